@@ -1,0 +1,121 @@
+"""Runs an eager tape's sweep as one compiled step, once a tape of the same structure recurs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from eagerflow.autodiff.results import seeds_for
+from eagerflow.autodiff.rules import Ghost
+from eagerflow.autodiff.sweep import Record, backpropagate
+from eagerflow.compiler.executable import Executable
+from eagerflow.core import nest
+from eagerflow.core.context import state
+from eagerflow.core.dispatch import spec_of
+from eagerflow.core.op import frozen
+from eagerflow.core.settings import settings
+from eagerflow.core.subgraph import FunctionGraph
+from eagerflow.core.tensor import Array, EagerTensor
+from eagerflow.ops.conversion import identity
+
+_SIGHTINGS_BEFORE_COMPILING = 3
+_MOST_RECORDS = 4000
+_MOST_SAVED_BYTES = 256 << 20  # Beyond this, freeing records one by one matters more than speed.
+_MOST_STRUCTURES = 8
+
+
+class _CompiledSweep:
+    def __init__(
+        self, records: list[Record], targets: Sequence[Any], sources: list[int], arrays: list[Array]
+    ) -> None:
+        graph = FunctionGraph("gradient")
+        with graph.tracing():
+            parameters = {id(array): graph.parameter(spec_of(array)) for array in arrays}
+
+            def symbolic(saved: Any) -> Any:
+                if type(saved) is Ghost:
+                    return saved
+                stand_in = identity(parameters[id(saved.array)])
+                stand_in.uid = saved.uid
+                return stand_in
+
+            uses = [
+                use._replace(
+                    inputs=[*map(symbolic, use.inputs)], outputs=[*map(symbolic, use.outputs)]
+                )
+                for use in records
+            ]
+            found = backpropagate(uses, seeds_for(targets, None), set(sources))
+            self.positions = [n for n, uid in enumerate(sources) if uid in found]
+            self.structure = [found[sources[n]] for n in self.positions]
+            graph.outputs = list(map(graph.own, nest.flatten(self.structure, True)))
+        self.dtypes = [output.dtype for output in graph.outputs]
+        self.is_flat = len(self.dtypes) == len(self.positions)
+        self.executable = Executable(graph.body())
+
+    def __call__(self, arrays: list[Array], sources: list[int]) -> dict[int, Any]:
+        results = list(map(EagerTensor, self.executable.run(arrays), self.dtypes))
+        if not self.is_flat:
+            results = nest.pack_sequence_as(self.structure, results, True)
+        return {sources[n]: result for n, result in zip(self.positions, results)}  # noqa: B905
+
+
+_sightings: dict[int, int] = {}
+_sweeps: dict[Hashable, _CompiledSweep] = {}
+
+
+def run_compiled(
+    records: list[Record], targets: Sequence[Any], sources: list[int]
+) -> dict[int, Any] | None:
+    """The gradients by uid, or None if the sweep should run op by op."""
+    if state.graph is not None or state.recorders or settings.never_compile:
+        return None
+    if not 0 < len(records) <= _MOST_RECORDS:
+        return None
+    numbers: dict[int, int] = {}
+    arrays: dict[int, tuple[int, Array]] = {}
+    parts: list[Any] = []
+    for op, inputs, outputs, attrs, _ in records:
+        if op.lower is None:  # Its rule may be user code, which has to run every time.
+            return None
+        parts += op, frozen(attrs) if attrs else None
+        for saved in (*inputs, *outputs):
+            number = numbers.setdefault(saved.uid, len(numbers))
+            if type(saved) is Ghost:
+                parts += number, saved[1], saved[2]
+            else:
+                array = saved.array
+                place = arrays.setdefault(id(array), (len(arrays), array))[0]
+                parts += ~number, place, array.shape, saved.dtype
+    if any(target.uid not in numbers for target in targets):
+        return None
+    key = (*parts, *[numbers[target.uid] for target in targets], None, *map(numbers.get, sources))
+    arguments = [array for _, array in arrays.values()]
+    sweep = _sweeps.get(key) or _admitted(key, records, targets, sources, arguments)
+    if sweep is None:
+        return None
+    found = sweep(arguments, sources)
+    records.clear()
+    return found
+
+
+def _admitted(
+    key: Hashable,
+    records: list[Record],
+    targets: Sequence[Any],
+    sources: list[int],
+    arrays: list[Array],
+) -> _CompiledSweep | None:
+    if len(_sightings) > 1024:
+        _sightings.clear()
+    count = _sightings[hash(key)] = _sightings.get(hash(key), 0) + 1
+    # Once the cache is full, a newcomer has to recur for much longer to displace another.
+    patience = _SIGHTINGS_BEFORE_COMPILING * (1 if len(_sweeps) < _MOST_STRUCTURES else 100)
+    if count < patience and not settings.compile_at_once:
+        return None
+    if sum(array.nbytes for array in arrays) > _MOST_SAVED_BYTES:
+        return None
+    if len(_sweeps) >= _MOST_STRUCTURES:
+        _sweeps.pop(next(iter(_sweeps)), None)
+    del _sightings[hash(key)]
+    return _sweeps.setdefault(key, _CompiledSweep(records, targets, sources, arrays))

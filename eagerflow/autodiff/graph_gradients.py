@@ -1,0 +1,42 @@
+"""`gradients`: differentiates a graph that has been built already."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eagerflow.autodiff.results import UnconnectedGradients, in_order_of, seeds_for
+from eagerflow.autodiff.sweep import backpropagate
+from eagerflow.core.context import state
+from eagerflow.core.convert import convert
+from eagerflow.core.dispatch import graph_for
+from eagerflow.core.graph import ancestors
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """The gradient of the sum of `ys` for each of `xs`, inside a function or a session's graph.
+
+    `gate_gradients` and `aggregation_method` are performance hints, and are ignored.
+    """
+    targets, sources = [convert(y) for y in _listed(ys)], _listed(xs)
+    graph = graph_for(targets)
+    if graph is None or state.graph is None:
+        raise RuntimeError("gradients() needs a graph. In eager mode, use GradientTape.")
+    stops = {tensor.uid for tensor in _listed([] if stop_gradients is None else stop_gradients)}
+    with graph.as_default(), graph.name_scope(name):
+        nodes = ancestors(graph.own(target).op for target in targets)
+        seeds = seeds_for(targets, None if grad_ys is None else _listed(grad_ys))
+        found = backpropagate(nodes, seeds, {source.uid for source in sources}, stops)
+        return in_order_of(sources, found, unconnected_gradients)

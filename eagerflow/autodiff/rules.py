@@ -1,0 +1,130 @@
+"""Calls an op's gradient rules, giving each what it asks for by parameter name.
+
+For an op whose `impl` is `(xp, x, *values, axis)`, a rule may ask for:
+
+- `g`: the output's cotangent; for several outputs, a list with None where one is unused
+- `x`, `values`, `out`: inputs and outputs, which a tape then has to keep
+- `x_shape`, `values_shape`, `out_shape`: a tuple if the shape is static, else a tensor
+- `x_dtype`, `out_dtype`
+- `axis`, or `attrs` for all the attributes
+- `needed`: for each input, whether its gradient is wanted
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from eagerflow.core.dtypes import DType
+from eagerflow.core.op import Op, Rule
+from eagerflow.core.shapes import Dims
+from eagerflow.ops.shaping import shape_of
+
+
+class Ghost(NamedTuple):
+    """What a tape keeps of a tensor whose elements no derivative needs."""
+
+    uid: int
+    dims: Dims
+    dtype: DType
+
+
+class Application(Protocol):
+    """One use of an op: a graph's node or a tape's record."""
+
+    @property
+    def op(self) -> Op: ...
+
+    @property
+    def inputs(self) -> Sequence[Any]: ...
+
+    @property
+    def outputs(self) -> Sequence[Any]: ...
+
+    @property
+    def attrs(self) -> dict[str, Any]: ...
+
+    @property
+    def is_multiple(self) -> bool: ...
+
+
+_Getter = Callable[[Application, Any, tuple[bool, ...]], Any]
+_VIEWS: dict[str, Callable[[Any], Any]] = {
+    "": lambda tensor: tensor,
+    "_shape": shape_of,
+    "_dtype": lambda tensor: tensor.dtype,
+}
+
+
+class BoundRule:
+    """A rule, with the means to fetch its arguments."""
+
+    def __init__(self, op: Op, rule: Rule) -> None:
+        self.rule = rule
+        self.kept_inputs: list[slice] = []
+        self.keeps_outputs = False
+        places: dict[str, int | slice] = {}
+        for n, parameter in enumerate(list(inspect.signature(op.impl).parameters.values())[1:]):
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                places[parameter.name] = slice(n, None)
+            elif parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+                places[parameter.name] = n
+        names = list(inspect.signature(rule).parameters)
+        self.takes_cotangent = "g" in names
+        self._getters = [self._getter(name, places) for name in names]
+
+    def _getter(self, name: str, places: dict[str, int | slice]) -> _Getter:
+        special: dict[str, _Getter] = {
+            "g": lambda use, g, needed: g,
+            "needed": lambda use, g, needed: needed,
+            "attrs": lambda use, g, needed: use.attrs,
+        }
+        for suffix, view in _VIEWS.items():
+            stem = name.removesuffix(suffix)
+            if name.endswith(suffix) and stem in places:
+                return self._input_getter(places[stem], view, keeps=not suffix)
+            if name.endswith(suffix) and stem == "out":
+                self.keeps_outputs |= not suffix
+                return lambda use, g, needed: (
+                    list(map(view, use.outputs)) if use.is_multiple else view(use.outputs[0])
+                )
+        return special.get(name) or (lambda use, g, needed: use.attrs[name])
+
+    def _input_getter(self, place: int | slice, view: Callable[[Any], Any], keeps: bool) -> _Getter:
+        if keeps:
+            self.kept_inputs.append(place if isinstance(place, slice) else slice(place, place + 1))
+        if isinstance(place, slice):
+            return lambda use, g, needed: list(map(view, use.inputs[place]))
+        return lambda use, g, needed: view(use.inputs[place])
+
+    def __call__(self, use: Application, g: Any, needed: tuple[bool, ...]) -> Any:
+        return self.rule(*[get(use, g, needed) for get in self._getters])
+
+
+class Derivative:
+    """An op's bound rules: one for all inputs, or one for each."""
+
+    def __init__(self, op: Op) -> None:
+        rules = op.gradient
+        self.joint = BoundRule(op, rules) if callable(rules) else None
+        self.each = [r and BoundRule(op, r) for r in rules] if isinstance(rules, tuple) else []
+        self._keeps_all_inputs = op.plain is not None
+        self._kept: dict[tuple[bool, ...], tuple[list[bool], bool] | None] = {}
+
+    def kept(self, needed: tuple[bool, ...]) -> tuple[list[bool], bool] | None:
+        """Which inputs to keep, and whether to keep the outputs. None if no gradient can flow."""
+        if needed not in self._kept:
+            rules = [rule for rule, n in zip(self.each, needed, strict=False) if rule and n]
+            rules += [self.joint] if self.joint else []
+            inputs = [self._keeps_all_inputs] * len(needed)
+            for place in (place for rule in rules for place in rule.kept_inputs):
+                inputs[place] = [True] * len(inputs[place])
+            self._kept[needed] = (inputs, any(r.keeps_outputs for r in rules)) if rules else None
+        return self._kept[needed]
+
+
+def derivative_of(op: Op) -> Derivative:
+    if op.derivative is None:
+        object.__setattr__(op, "derivative", Derivative(op))
+    return op.derivative  # type: ignore[no-any-return]

@@ -1,0 +1,191 @@
+"""The reverse sweep, which serves tapes and `gradients` alike."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from eagerflow.autodiff.rules import Application, BoundRule, derivative_of
+from eagerflow.core import shapes
+from eagerflow.core.convert import convert
+from eagerflow.core.dtypes import int32
+from eagerflow.core.op import Op
+from eagerflow.core.tensor import Tensor
+from eagerflow.ops.arithmetic import conj
+from eagerflow.ops.broadcasting import broadcast_to, sum_to_shape
+from eagerflow.ops.conversion import IDENTITY, cast
+from eagerflow.ops.gathering import IndexedSlices
+from eagerflow.ops.joining import concat
+from eagerflow.ops.logic import SELECT, keep_where
+from eagerflow.ops.shaping import shape_of
+
+
+class Record(NamedTuple):
+    """An `Application` that is not a graph's node."""
+
+    op: Op
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+    attrs: dict[str, Any]
+    is_multiple: bool
+
+
+class Masked(NamedTuple):
+    """A cotangent that is 0 wherever `mask` is false, because `where` chose something else.
+
+    Elementwise derivatives leave those elements at 0, even where they are infinite or NaN.
+    """
+
+    value: Tensor
+    mask: Tensor  # Broadcasts to the value's shape.
+
+
+Gradient: TypeAlias = Tensor | IndexedSlices
+_Cotangent: TypeAlias = Tensor | IndexedSlices | Masked
+
+
+def backpropagate(
+    uses: list[Any],
+    seeds: Iterable[tuple[int, Any]],
+    sources: Collection[int],
+    stops: Collection[int] = (),
+) -> dict[int, Gradient]:
+    """Gradients by uid, from cotangents by uid. Empties `uses`, freeing each as it is passed."""
+    seeds = list(seeds)
+    path, reached = _relevant(uses, sources, stops)
+    uses.clear()
+    made = {output.uid for use, _ in path for output in use.outputs}.difference(stops)
+    # A stable logarithm skips the probabilities, so their own gradients need a sweep that doesn't.
+    skipped = {
+        tensor.uid
+        for use, _ in path
+        if use.op.plain is not None and _takes_shortcut(use, made)
+        for tensor in use.inputs[:-1]
+        if tensor.uid in sources
+    }
+    plain = _sweep(list(path), seeds, skipped, stops, set()) if skipped else {}
+    return (
+        _sweep(path, [seed for seed in seeds if seed[0] in reached], sources, stops, made) | plain
+    )
+
+
+def _relevant(
+    uses: Iterable[Application], sources: Collection[int], stops: Collection[int]
+) -> tuple[list[tuple[Application, tuple[bool, ...]]], set[int]]:
+    """The uses that depend on a source, each with which of its inputs do; and all such uids."""
+    reached, path = set(sources), []
+    for use in uses:
+        needed = tuple([t.uid in reached and t.dtype.is_inexact for t in use.inputs])
+        if use.op.gradient is not None and True in needed:
+            path.append((use, needed))
+            reached.update([output.uid for output in use.outputs if output.uid not in stops])
+    return path, reached
+
+
+def _takes_shortcut(use: Application, made: set[int]) -> bool:
+    return all(tensor.uid in made for tensor in use.inputs[:-1])
+
+
+def _sweep(
+    path: list[tuple[Application, tuple[bool, ...]]],
+    seeds: Iterable[tuple[int, Any]],
+    sources: Collection[int],
+    stops: Collection[int],
+    made: set[int],
+) -> dict[int, Gradient]:
+    cotangents: dict[int, _Cotangent] = {}
+    for uid, seed in seeds:
+        _accumulate(cotangents, uid, seed)
+    while path:
+        use, needed = path.pop()
+        incoming = [
+            None
+            if t.uid in stops
+            else cotangents.get(t.uid)
+            if t.uid in sources
+            else cotangents.pop(t.uid, None)
+            for t in use.outputs
+        ]
+        if all(g is None for g in incoming):
+            continue
+        if use.op.plain is not None:
+            if _takes_shortcut(use, made):
+                _accumulate(cotangents, use.inputs[-1].uid, _shortcut(use, incoming[0]))
+                continue
+            use, needed = Record(use.op.plain, use.inputs[:1], use.outputs, {}, False), needed[:1]
+        results = pull_back(use, incoming, needed)
+        for tensor, result, is_needed in zip(use.inputs, results, needed, strict=False):
+            if is_needed and result is not None:
+                _accumulate(cotangents, tensor.uid, result)
+    found = {uid: cotangents[uid] for uid in sources if uid in cotangents}
+    return {uid: g.value if isinstance(g, Masked) else g for uid, g in found.items()}
+
+
+def _shortcut(use: Application, g: Any) -> Any:
+    rule = derivative_of(use.op).joint
+    assert rule is not None
+    return rule(use, dense(g), ())
+
+
+def dense(g: Any) -> Tensor:
+    return g if isinstance(g, Tensor) else g.value if isinstance(g, Masked) else convert(g)
+
+
+def pull_back(use: Application, incoming: list[Any], needed: tuple[bool, ...]) -> Sequence[Any]:
+    """The cotangents of one use's inputs, from those of its outputs."""
+    if use.op is IDENTITY:
+        return incoming
+    derivative = derivative_of(use.op)
+    if use.op.elementwise:
+        return [
+            _elementwise(use, rule, incoming[0], position) if rule and needed[position] else None
+            for position, rule in enumerate(derivative.each)
+        ]
+    g = (
+        [None if g is None else dense(g) for g in incoming]
+        if use.is_multiple
+        else dense(incoming[0])
+    )
+    if derivative.joint is None:
+        pairs = zip(derivative.each, needed, strict=True)
+        return [rule(use, g, needed) if rule and is_needed else None for rule, is_needed in pairs]
+    results = derivative.joint(use, g, needed)
+    return results if isinstance(results, list | tuple) else [results]
+
+
+def _elementwise(use: Application, rule: BoundRule, incoming: Any, position: int) -> _Cotangent:
+    g, source = dense(incoming), use.inputs[position]
+    mask = incoming.mask if isinstance(incoming, Masked) else None
+    # TensorFlow's convention: the gradient of a holomorphic function is its conjugate derivative.
+    conjugates = g.dtype.is_complex and source.dtype.is_complex
+    seed = conj(g) if conjugates else g
+    result = rule(use, seed, ()) if rule.takes_cotangent else seed * rule(use, None, ())
+    result = conj(result) if conjugates else result
+    if use.op is SELECT:
+        chosen = use.inputs[0] if position == 1 else ~use.inputs[0]
+        mask = chosen if mask is None else mask & chosen
+    elif mask is not None and result is not g:
+        result = keep_where(mask, result)
+    if len(use.inputs) > 1 and not (source.dims == result.dims and shapes.is_static(source.dims)):
+        shape = shape_of(source)
+        if mask is not None:
+            mask = sum_to_shape(cast(broadcast_to(mask, shape_of(result)), int32), shape) > 0
+        result = sum_to_shape(result, shape)
+    return result if mask is None else Masked(result, mask)
+
+
+def _accumulate(cotangents: dict[int, _Cotangent], uid: int, new: _Cotangent) -> None:
+    old = cotangents.get(uid)
+    cotangents[uid] = new if old is None else add_gradients(old, new)
+
+
+def add_gradients(a: Any, b: Any) -> Any:
+    """The sum, which stays sparse or masked if both are."""
+    if isinstance(a, Masked) and isinstance(b, Masked):
+        return Masked(a.value + b.value, a.mask | b.mask)
+    if isinstance(a, IndexedSlices) and isinstance(b, IndexedSlices):
+        indices = [a.indices, cast(b.indices, a.indices.dtype)]
+        return IndexedSlices(concat([a.values, b.values], 0), concat(indices, 0), a.dense_shape)
+    if isinstance(a, IndexedSlices):
+        return a.added_to(dense(b))
+    return b.added_to(dense(a)) if isinstance(b, IndexedSlices) else dense(a) + dense(b)

@@ -1,0 +1,184 @@
+"""Variables whose values live in sessions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from eagerflow.compat.v1.graphs import (
+    Graph,
+    GraphKeys,
+    add_to_collections,
+    get_collection,
+    group,
+    outermost_graph,
+)
+from eagerflow.core import shapes
+from eagerflow.core.context import overridden, state
+from eagerflow.core.dispatch import add_node
+from eagerflow.core.graph import Node
+from eagerflow.core.op import Op
+from eagerflow.core.storage import Slot
+from eagerflow.core.tensor import Array, SymbolicTensor, Tensor
+from eagerflow.core.tensor_shape import as_dims
+from eagerflow.core.variable import (
+    ASSIGN,
+    READ,
+    Variable,
+    VariableAggregation,
+    VariableSynchronization,
+    read_slot,
+)
+from eagerflow.ops.conversion import IDENTITY, placed
+
+VARIABLE = dataclasses.replace(READ, name="VariableV2")
+# It shares the variable's uid, so a gradient has nowhere further to go.
+SNAPSHOT = dataclasses.replace(IDENTITY, gradient=None)
+
+
+class GraphVariable(Variable):
+    """A variable of a session's graph. Assignments are ops, which give the new value when run."""
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        collections: Iterable[str] | None = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        *,
+        dtype: Any = None,
+        use_resource: bool | None = None,
+        constraint: Callable[[Tensor], Tensor] | None = None,
+        synchronization: VariableSynchronization = VariableSynchronization.AUTO,
+        aggregation: VariableAggregation = VariableAggregation.NONE,
+        shape: Any = None,
+    ) -> None:
+        self.graph = graph = outermost_graph()
+        with (
+            overridden(graph=graph, recorders=()),
+            graph.control_dependencies(None),
+            graph.name_scope(name or "Variable") as scope,
+        ):
+            value = placed(self._converted(initial_value, dtype), "initial_value")
+            if validate_shape and shape is None and not shapes.is_static(value.dims):
+                raise ValueError(f"the initial value's shape, {value.shape}, must be fully known")
+            dims = value.dims if validate_shape and shape is None else as_dims(shape)
+            slot = Slot(f"{scope[:-1]}:0", dims, value.dtype)
+            self._adopt(slot, trainable, constraint, synchronization, aggregation)
+            self.initial_value = value
+            self.handle = graph.add(VARIABLE, (), {"slot": slot}, scope).outputs[0]
+            self.initializer = graph.initializers[slot] = graph.add(ASSIGN, [value], {"slot": slot})
+            self._snapshot = graph.add(SNAPSHOT, [self.handle], {}, "read").outputs[0]
+            self._snapshot.uid = self.handle.uid = slot.uid
+        names = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
+        with graph.as_default():
+            add_to_collections(names + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
+
+    @property
+    def op(self) -> Node:
+        return self.handle.op
+
+    @property
+    def array(self) -> Array:
+        return self.handle.array
+
+    def read(self) -> Tensor:
+        for recorder in state.recorders:
+            recorder.accessed(self)
+        if state.graph is not None and state.graph.is_function:
+            state.graph.variables_used[self.uid] = self
+            return read_slot(self.slot)
+        if not self.graph.has_control_dependencies:
+            return self._snapshot
+        with self.graph.as_default():
+            return read_slot(self.slot)
+
+    def value(self) -> Tensor:  # type: ignore[override]
+        return self.read()
+
+    def initialized_value(self) -> Tensor:
+        """The value, for use in another variable's initial value."""
+        return self._snapshot
+
+    def write(
+        self, op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any
+    ) -> SymbolicTensor:
+        is_traced = state.graph is not None and state.graph.is_function
+        with overridden(graph=state.graph if is_traced else self.graph):
+            return add_node(op, inputs, attrs | {"slot": self.slot}, name).outputs[0]
+
+    def eval(self, session: Any = None) -> Any:
+        """The value in `session`, or in the default session."""
+        return self.handle.eval(session=session)
+
+    def load(self, value: Any, session: Any = None) -> None:
+        """Set the value in `session`, or in the default session, without adding an op."""
+        self.initializer.run({self.initial_value: value}, session)
+
+    __hash__ = object.__hash__
+
+    def __iadd__(self, other: Any) -> Any:  # type: ignore[misc]
+        return self + other
+
+    def __isub__(self, other: Any) -> Any:  # type: ignore[misc]
+        return self - other
+
+    def __repr__(self) -> str:
+        return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}_ref>"
+
+
+Graph.variable_type = GraphVariable
+
+
+def global_variables(scope: str | None = None) -> list[Any]:
+    """The default graph's variables, except local ones."""
+    return get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
+
+
+def local_variables(scope: str | None = None) -> list[Any]:
+    """The default graph's local variables, such as metrics' counters."""
+    return get_collection(GraphKeys.LOCAL_VARIABLES, scope)
+
+
+def trainable_variables(scope: str | None = None) -> list[Any]:
+    """The variables that optimizers update by default."""
+    return get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
+
+
+def variables_initializer(var_list: Iterable[Any], name: str = "init") -> Node | None:
+    """An operation that gives these variables their initial values."""
+    return group([v.initializer for v in var_list if isinstance(v, GraphVariable)], name=name)
+
+
+def global_variables_initializer() -> Node | None:
+    """An operation that initialises the global variables made so far."""
+    return variables_initializer(global_variables())
+
+
+def local_variables_initializer() -> Node | None:
+    """An operation that initialises the local variables made so far."""
+    return variables_initializer(local_variables())
+
+
+def assign(
+    ref: Variable, value: Any, *, use_locking: bool | None = None, name: str | None = None
+) -> Any:
+    """`ref.assign(value)`."""
+    return ref.assign(value, use_locking, name)
+
+
+def assign_add(
+    ref: Variable, value: Any, use_locking: bool | None = None, name: str | None = None
+) -> Any:
+    """`ref.assign_add(value)`."""
+    return ref.assign_add(value, use_locking, name)
+
+
+def assign_sub(
+    ref: Variable, value: Any, use_locking: bool | None = None, name: str | None = None
+) -> Any:
+    """`ref.assign_sub(value)`."""
+    return ref.assign_sub(value, use_locking, name)

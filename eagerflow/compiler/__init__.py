@@ -1,0 +1,1 @@
+"""Runs graphs: first in an interpreter, then as native code."""

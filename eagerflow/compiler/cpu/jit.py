@@ -1,0 +1,81 @@
+"""Describes the host CPU, and turns LLVM IR into code for it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from eagerflow.compiler.cpu.builder import Module
+
+COMPILE_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=COMPILE_LOCK._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class Target:
+    """What kernels are sized for."""
+
+    vector_bytes: int
+    registers: int
+
+    def lanes(self, itemsize: int = 4) -> int:
+        return self.vector_bytes // itemsize
+
+
+@functools.cache
+def _llvm() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding
+
+
+@functools.cache
+def _features() -> Any:
+    return _llvm().get_host_cpu_features()
+
+
+def is_x86() -> bool:
+    return "sse2" in _features()
+
+
+def has_feature(name: str) -> bool:
+    return bool(_features().get(name))
+
+
+@functools.cache
+def host_target() -> Target:
+    if has_feature("avx512f"):
+        return Target(64, 32)
+    if has_feature("avx"):
+        return Target(32, 16)
+    return Target(16, 16 if is_x86() else 32)
+
+
+class Library:
+    """Compiled functions, which stay in memory for as long as this object does."""
+
+    def __init__(self, module: Module, optimisation: int = 2) -> None:
+        llvm = _llvm()
+        with COMPILE_LOCK:
+            # An engine and a context per library, because shared ones never give memory back.
+            self._context = llvm.create_context()
+            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+                llvm.get_host_cpu_name(), _features().flatten(), opt=optimisation, jit=True
+            )
+            parsed = llvm.parse_assembly(str(module), self._context)
+            parsed.verify()
+            self._engine = llvm.create_mcjit_compiler(parsed, machine)
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_engine"):
+            self._engine.close()  # Before its context goes.

@@ -1,0 +1,195 @@
+"""The thread pool, written in generated code so that workers never need the GIL.
+
+A job is cut into chunks. Each thread starts on its own share, which keeps data in its cache from
+step to step, and then takes from the others, so the caller finishes alone if it has to.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from eagerflow.compiler.cpu import jit
+from eagerflow.compiler.cpu.builder import Function, Module, Value
+from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES
+from eagerflow.core.settings import settings
+from eagerflow.core.storage import aligned_empty
+
+MOST_THREADS = 256
+_LINE = 16  # Words. Two cache lines, since neighbouring ones are fetched in pairs.
+# Words of the pool's table. Each thread then has a line: its share as (end << 32 | next), whether it
+# is asleep, the lock that it sleeps on, and its scratch memory.
+_OWNER, _THREADS, _STARTED = 0, 1, 2
+_KERNEL, _BUFFERS, _UNITS, _CHUNKS, _SHARERS = range(_LINE, _LINE + 5)
+_DONE, _FAILED = 2 * _LINE, 2 * _LINE + 1
+_FIRST_THREAD = 3 * _LINE
+_SHARE, _ASLEEP, _LOCK, _SCRATCH = range(4)
+_SPINS_BEFORE_SLEEP = 8000
+_FLUSH_TO_ZERO = 0x8000
+
+
+def c_address(name: str) -> int:
+    """The address of a function of Python's C API."""
+    return int(ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0)
+
+
+def available_cores() -> int:
+    """The cores that this process may use, by its affinity and its container's quota."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return cores if quota == "max" else max(1, min(cores, math.ceil(int(quota) / int(period))))
+
+
+def set_float_mode(code: Function, mode: Value | None = None) -> Value:
+    """Flush denormal results to zero, or go back to `mode`. Gives the mode from before."""
+    if not jit.is_x86():  # Other CPUs handle denormals at full speed.
+        return code.constant("i32", 0)
+    slot = code.local(code.constant("i32", 0))
+    code.call("llvm.x86.sse.stmxcsr", "void", slot)
+    before = code.load(slot, "i32")
+    code.store(before | _FLUSH_TO_ZERO if mode is None else mode, slot)
+    code.call("llvm.x86.sse.ldmxcsr", "void", slot)
+    return before
+
+
+def _relax(code: Function) -> None:
+    if jit.is_x86():
+        code.call("llvm.x86.sse2.pause", "void")
+
+
+class Pool:
+    """The pool's table, the code that uses it, and the starting of its threads."""
+
+    def __init__(self) -> None:
+        self.table = aligned_empty((_FIRST_THREAD + MOST_THREADS * _LINE,), np.dtype(np.int64))
+        self._scratch: list[np.ndarray[tuple[int], np.dtype[np.uint8]]] = []
+        self._worker_address = 0
+        self._reset()
+
+    def _reset(self) -> None:
+        self.table[:] = 0
+        self.table[[_THREADS, _STARTED]] = 1
+        self._scratch.clear()
+
+    def adopt(self, library: jit.Library) -> None:
+        self._worker_address = library.address("worker")
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def resize(self) -> None:
+        """Start the workers that the settings ask for."""
+        wanted = min(settings.threads or _CORES, MOST_THREADS)
+        if self.table[_THREADS] == wanted:
+            return
+        address, word = ctypes.c_void_p, ctypes.c_int
+        allocate = ctypes.PYFUNCTYPE(address)(c_address("PyThread_allocate_lock"))
+        acquire = ctypes.PYFUNCTYPE(word, address, word)(c_address("PyThread_acquire_lock"))
+        start = ctypes.PYFUNCTYPE(ctypes.c_long, address, address)
+        with jit.COMPILE_LOCK:
+            for thread in range(int(self.table[_STARTED]), wanted):
+                line = self.table[_FIRST_THREAD + thread * _LINE :]
+                self._scratch.append(aligned_empty((SCRATCH_BYTES,), np.dtype(np.uint8)))
+                line[_LOCK], line[_SCRATCH] = allocate(), self._scratch[-1].ctypes.data
+                acquire(int(line[_LOCK]), 1)
+                start(c_address("PyThread_start_new_thread"))(self._worker_address, thread)
+                self.table[_STARTED] = thread + 1
+            self.table[_THREADS] = wanted
+
+    def _word(self, code: Function, word: int, thread: Value | None = None) -> Value:
+        offset = word if thread is None else thread * _LINE + (_FIRST_THREAD + word)
+        return code.at(self.table.ctypes.data, offset)
+
+    def emit(self, module: Module) -> Function:
+        """Add the pool's code. Gives `failed = launch(kernel, buffers, units, chunks, scratch)`."""
+        help_out = self._emit_help_out(module)
+        self._emit_worker(module, help_out)
+        return self._emit_launch(module, help_out)
+
+    def _emit_help_out(self, module: Module) -> Function:
+        code = Function(module, "help_out", "void", ["i64", "ptr"])
+        thread, scratch = code.parameters
+        sharers = code.larger(code.atomic_load(self._word(code, _SHARERS)), 1)
+        with code.loop(0, sharers) as turn, code.forever() as leave_if:
+            share = self._word(code, _SHARE, (thread + turn) % sharers)
+            claim = code.atomic_load(share)
+            chunk, end = claim & 0xFFFFFFFF, claim >> 32
+            leave_if(chunk >= end)
+            # Owners take from the front and others from the back. A claim that succeeds belongs to
+            # a job that is still running, so only then is it safe to read the job.
+            is_own = turn.eq(0)
+            with code.when(code.swap_if(share, claim, claim + code.select(is_own, 1, -(1 << 32)))):
+                chunk = code.select(is_own, chunk, end - 1)
+                kernel, buffers, units, chunks = (
+                    code.load(self._word(code, word))
+                    for word in (_KERNEL, _BUFFERS, _UNITS, _CHUNKS)
+                )
+                bounds = [(chunk + side) * units // chunks for side in (0, 1)]
+                failed = code.call(kernel, "i64", code.pointer(buffers), *bounds, scratch)
+                with code.when(failed.ne(0)):
+                    code.atomic_store(1, self._word(code, _FAILED))
+                code.atomic("add", self._word(code, _DONE), 1)
+        code.finish()
+        return code
+
+    def _emit_worker(self, module: Module, help_out: Function) -> None:
+        code = Function(module, "worker", "void", ["i64"])
+        (thread,) = code.parameters
+        set_float_mode(code)
+        share, asleep = self._word(code, _SHARE, thread), self._word(code, _ASLEEP, thread)
+        lock, scratch = (code.load(self._word(code, w, thread), "ptr") for w in (_LOCK, _SCRATCH))
+        idle = code.local(_SPINS_BEFORE_SLEEP)
+        with code.forever():
+            claim = code.atomic_load(share)
+            with code.when((claim & 0xFFFFFFFF) < (claim >> 32)):
+                code.call(help_out, "void", thread, scratch)
+                code.store(0, idle)
+            _relax(code)
+            code.store(code.load(idle) + 1, idle)
+            with code.when(code.load(idle) > _SPINS_BEFORE_SLEEP):
+                # A job posted just now is missed, which only means that others do this share.
+                code.atomic("xchg", asleep, 1)
+                code.call(c_address("PyThread_acquire_lock"), "i32", lock, code.constant("i32", 1))
+                code.store(0, idle)
+        code.finish()
+
+    def _emit_launch(self, module: Module, help_out: Function) -> Function:
+        code = Function(module, "launch", "i64", ["i64", "ptr", "i64", "i64", "ptr"])
+        kernel, buffers, units, chunks, scratch = code.parameters
+        owner, done = self._word(code, _OWNER), self._word(code, _DONE)
+        threads = code.load(self._word(code, _THREADS))
+        with code.when((chunks > 1) & (threads > 1)), code.when(code.swap_if(owner, 0, 1)):
+            sharers = code.smaller(threads, chunks)
+            chunks = code.smaller(chunks - chunks % sharers, sharers * 8)
+            chunks = code.select(units <= sharers * 8, units, chunks)
+            job = [kernel, buffers, units, chunks, sharers]
+            for word, value in enumerate(job, _KERNEL):
+                code.store(value, self._word(code, word))
+            for word in (_DONE, _FAILED):
+                code.store(0, self._word(code, word))
+            with code.loop(0, sharers) as thread:
+                begin, end = ((thread + side) * chunks // sharers for side in (0, 1))
+                code.atomic_store((end << 32) | begin, self._word(code, _SHARE, thread))
+                asleep = self._word(code, _ASLEEP, thread)
+                with code.when(code.atomic_load(asleep).ne(0)):
+                    code.atomic_store(0, asleep)
+                    lock = code.load(self._word(code, _LOCK, thread), "ptr")
+                    code.call(c_address("PyThread_release_lock"), "void", lock)
+            code.call(help_out, "void", 0, scratch)
+            with code.forever() as leave_if:
+                leave_if(code.atomic_load(done).eq(chunks))
+                _relax(code)
+            failed = code.load(self._word(code, _FAILED))
+            code.atomic_store(0, owner)
+            code.leave(failed)
+        code.finish(code.call(kernel, "i64", buffers, 0, units, scratch))
+        return code
+
+
+_CORES = available_cores()

@@ -1,0 +1,171 @@
+"""Assembles scheduled steps into the tables that the runtime executes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eagerflow.compiler.cpu.codegen import compile_kernels
+from eagerflow.compiler.cpu.jit import Target, host_target
+from eagerflow.compiler.cpu.runtime import Header, Opcode, Operand, runtime
+from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES
+from eagerflow.compiler.lowering import Lowered
+from eagerflow.compiler.memory import Layout, plan_arena
+from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step
+from eagerflow.core.storage import Cell, Slot, aligned_copy, aligned_empty
+
+_CYCLES_PER_CHUNK = 6000  # Less work than this is not worth handing to another core.
+_CYCLES_TO_RELEASE_GIL = 20_000
+_BYTE = np.dtype(np.uint8)
+
+
+class _Label(NamedTuple):
+    """Stands for the address of an instruction. The list gets its position once that is known."""
+
+    position: list[int]
+
+
+class _Table(np.ndarray[Any, Any]):
+    """A step's header, which also keeps alive all that its addresses point to."""
+
+    kept: list[Any]
+
+
+def launches(steps: Sequence[Step]) -> Iterator[Launch]:
+    for step in steps:
+        if isinstance(step, Launch):
+            yield step
+        elif isinstance(step, Repeat):
+            yield from launches(step.test + step.body)
+        elif isinstance(step, Choose):
+            yield from launches([inner for arm in step.arms for inner in arm])
+
+
+class Program:
+    """A compiled step. Each function that `instantiate` gives has an arena of its own."""
+
+    def __init__(
+        self, lowered: Lowered, target: Target | None = None, layout: Layout | None = None
+    ) -> None:
+        self.lowered, self.target = lowered, target or host_target()
+        self.layout = layout or plan_arena(lowered.steps)
+        self.kernels = compile_kernels(
+            [step.kernel for step in launches(lowered.steps)], self.target
+        )
+        self._words: list[int | Buffer | _Label] = []
+        self._loops = 0
+        self.cycles = self._assemble(lowered.steps)
+        self._instruction(Opcode.END, 0, 0, 0)
+        buffers = {word for word in self._words if isinstance(word, Buffer)}
+        self._constants = {b: aligned_copy(b.constant) for b in buffers if b.constant is not None}
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that the program and one instance hold."""
+        code = 16_000 * len(set(self.kernels.values())) + 200 * len(self._words)
+        return self.layout.size + code + sum(array.nbytes for array in self._constants.values())
+
+    def _instruction(self, opcode: Opcode, *words: Any, then: _Label | None = None) -> None:
+        following = _Label([len(self._words) + 2 + len(words)])
+        self._words += [int(opcode), then or following, *words]
+
+    def _mark(self, label: _Label) -> None:
+        label.position.append(len(self._words))
+
+    def _assemble(self, steps: Sequence[Step]) -> float:
+        """Append the instructions, and give a rough count of their cycles."""
+        cycles = 0.0
+        for step in steps:
+            if isinstance(step, Launch):
+                kernel = self.kernels[step.kernel]
+                chunks = max(1, min(kernel.work.units, int(kernel.work.cycles / _CYCLES_PER_CHUNK)))
+                self._instruction(
+                    Opcode.LAUNCH, kernel.address, kernel.work.units, chunks, *step.buffers
+                )
+                cycles += kernel.work.cycles + 20
+            elif isinstance(step, Copy):
+                self._instruction(Opcode.COPY, step.target.size, step.target, step.source)
+                cycles += step.target.size / 16 + 20
+            elif isinstance(step, Repeat):
+                cycles += self._repeat(step)
+            else:
+                cycles += self._choose(step)
+        return cycles
+
+    def _repeat(self, loop: Repeat) -> float:
+        top, body, after = _Label([]), _Label([]), _Label([])
+        self._loops += 1
+        self._mark(top)
+        cycles = self._assemble(loop.test)
+        self._instruction(Opcode.SWITCH, loop.flag, 2, after, body)
+        self._mark(body)
+        cycles += self._assemble(loop.body)
+        self._instruction(Opcode.REPEAT, int(cycles) + 20, then=top)
+        self._mark(after)
+        return cycles
+
+    def _choose(self, choice: Choose) -> float:
+        starts, after, cycles = [_Label([]) for _ in choice.arms], _Label([]), 0.0
+        self._instruction(Opcode.SWITCH, choice.selector, len(starts), *starts)
+        for start, arm in zip(starts, choice.arms, strict=True):
+            self._mark(start)
+            cycles = max(cycles, self._assemble(arm))
+            self._instruction(Opcode.SWITCH, choice.selector, 1, after)
+        self._mark(after)
+        return cycles
+
+    def instantiate(self, cell_of: Callable[[Slot], Cell], arena: Any = None) -> Callable[..., Any]:
+        """The step as a built-in function of its arguments; see `runtime`."""
+        lowered = self.lowered
+        arena = aligned_empty((self.layout.size,), _BYTE) if arena is None else arena
+        scratch = aligned_empty((SCRATCH_BYTES,), _BYTE)  # Untouched pages cost nothing.
+        code, patches = self._resolved(arena)
+        cells = [cell_of(slot) for slot in lowered.slots]
+        allocations = [(field.shape, field.dtype) for field in lowered.results]
+        sources = [None] * len(lowered.arguments) + cells + allocations
+        fields = lowered.arguments + lowered.variables + lowered.results
+        shapes = [np.array(field.shape, np.int64) for field in fields]
+        operands = np.zeros((len(fields), len(Operand)), np.int64)
+        for row, field, shape, source in zip(operands, fields, shapes, sources, strict=True):
+            row[: Operand.IS_WRITTEN] = id(field.dtype), field.rank, shape.ctypes.data, id(source)
+        for number, slot in enumerate(lowered.slots, len(lowered.arguments)):
+            operands[number, Operand.IS_WRITTEN] = slot in lowered.written
+        header = {
+            Header.BUSY: 0,
+            Header.ARGUMENTS: len(lowered.arguments),
+            Header.VARIABLES: len(cells),
+            Header.RESULTS: len(allocations),
+            Header.OPERANDS: operands.ctypes.data,
+            Header.PATCHES: patches.ctypes.data,
+            Header.PATCH_COUNT: len(patches),
+            Header.CODE: code.ctypes.data,
+            Header.SCRATCH: scratch.ctypes.data,
+            Header.RELEASES_GIL: self._loops > 0 or self.cycles > _CYCLES_TO_RELEASE_GIL,
+        }
+        table = np.array([header[word] for word in Header], np.int64).view(_Table)
+        table.kept = [self, arena, scratch, code, patches, sources, shapes, operands]
+        if self.cycles > _CYCLES_PER_CHUNK:
+            runtime().pool.resize()
+        return runtime().bind(table)
+
+    def _resolved(self, arena: Any) -> tuple[Any, Any]:
+        """The instructions with addresses filled in, and where those of operands will go."""
+        code = np.zeros(len(self._words) + 4, np.int64)
+        start, arena_start = code.ctypes.data, arena.ctypes.data
+        patches, words = [], []
+        for position, word in enumerate(self._words):
+            if isinstance(word, _Label):
+                word = start + 8 * word.position[0]
+            elif isinstance(word, Buffer):
+                if word.operand is not None:
+                    patches.append((start + 8 * position, word.operand))
+                    word = 0
+                elif word.constant is not None:
+                    word = self._constants[word].ctypes.data
+                else:
+                    word = arena_start + self.layout.offsets[word]
+            words.append(word)
+        code[: len(words)] = words
+        return code, np.array(patches, np.int64)

@@ -1,0 +1,300 @@
+"""The native code that every compiled step goes through. It is generated once per process.
+
+A step is a table of instructions and a table of operands. `enter` is a built-in function of
+Python: it checks the arguments and variables against the table, allocates the results, and runs
+the instructions.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eagerflow.compiler.cpu import jit
+from eagerflow.compiler.cpu.builder import Function, Module, Value
+from eagerflow.compiler.cpu.pool import Pool, c_address, set_float_mode
+from eagerflow.core.storage import Block, Cell
+from eagerflow.core.tensor import EagerTensor
+
+
+class Opcode(enum.IntEnum):
+    """An instruction is its opcode, the address of the next one, and these words."""
+
+    LAUNCH = 0  # kernel, units, chunks, buffers...
+    COPY = 1  # bytes, target, source
+    SWITCH = 2  # address of an int32, number of targets, targets...
+    REPEAT = 3  # rough cycles per round
+    END = 4
+
+
+class Header(enum.IntEnum):
+    """The words that a step's table starts with."""
+
+    BUSY = 0
+    ARGUMENTS = 1  # Operands come in this order: arguments, variables, results.
+    VARIABLES = 2
+    RESULTS = 3
+    OPERANDS = 4
+    PATCHES = 5  # Pairs: where in the instructions an operand's address goes, and which operand.
+    PATCH_COUNT = 6
+    CODE = 7
+    SCRATCH = 8
+    RELEASES_GIL = 9
+
+
+class Operand(enum.IntEnum):
+    """The words that describe one operand."""
+
+    DTYPE = 0
+    RANK = 1
+    SHAPE = 2
+    SOURCE = 3  # A variable's cell, or the arguments of `numpy.empty` for a result.
+    IS_WRITTEN = 4
+    ARRAY = 5  # Set for the length of a call.
+
+
+_FAILED, _INTERRUPTED = 1, 2
+_CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
+_HEAD = object.__basicsize__
+# The start of NumPy's PyArrayObject, which its C API has kept fixed since version 1.7.
+_DATA, _RANK, _SHAPE, _BASE, _DTYPE, _FLAGS = (_HEAD + 8 * word for word in (0, 1, 2, 4, 5, 6))
+_C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+_METH_FASTCALL = 0x80
+
+
+def _slot_offset(instance: Any, name: str) -> int:
+    """Where in an object the pointer to one of its `__slots__` is."""
+    words = (ctypes.c_size_t * (type(instance).__basicsize__ // 8)).from_address(id(instance))
+    return 8 * list(words).index(id(getattr(instance, name)))
+
+
+def _field(code: Function, instance: Value, offset: int, type: str = "i64") -> Value:
+    return code.load(code.at(instance, offset, "i8"), type)
+
+
+def _python(code: Function, name: str, *arguments: Value | int, result: str = "i64") -> Value:
+    return code.call(c_address(name), result, *arguments)
+
+
+def _emit_run(module: Module, launch: Function) -> Function:
+    """`status = run(first instruction, scratch, address of the saved thread state)`."""
+    code = Function(module, "run", "i64", ["i64", "ptr", "ptr"])
+    first, scratch, thread_state = code.parameters
+    counter, cycles = code.local(first), code.local(0)
+    with code.forever():
+        here = code.load(counter)
+        opcode, following, a, b, c = (code.load(code.at(here, word)) for word in range(5))
+        code.store(following, counter)
+        with code.when(opcode.eq(Opcode.LAUNCH)):
+            with code.when(code.call(launch, "i64", a, code.at(here, 5), b, c, scratch).ne(0)):
+                code.leave(_FAILED)
+        with code.when(opcode.eq(Opcode.COPY)):
+            code.call("memcpy", "ptr", code.pointer(b), code.pointer(c), a)
+        with code.when(opcode.eq(Opcode.SWITCH)):
+            choice = code.convert("zext", code.load(a, "i32"), "i64")
+            code.store(code.load(code.at(here, code.smaller(choice, b - 1) + 4)), counter)
+        with code.when(opcode.eq(Opcode.REPEAT)):
+            code.store(code.load(cycles) + a, cycles)
+            with code.when(code.load(cycles) > _CYCLES_BETWEEN_SIGNAL_CHECKS):
+                code.store(0, cycles)
+                _python(code, "PyEval_RestoreThread", code.load(thread_state), result="void")
+                raised = _python(code, "PyErr_CheckSignals", result="i32")
+                code.store(_python(code, "PyEval_SaveThread"), thread_state)
+                with code.when(raised.ne(0)):
+                    code.leave(_INTERRUPTED)
+        with code.when(opcode.eq(Opcode.END)):
+            code.leave(0)
+    code.finish(0)
+    return code
+
+
+def _emit_fits(module: Module) -> Function:
+    """`fits(object, operand)`: whether it is a dense array of the operand's dtype and shape."""
+    code = Function(module, "fits", "i1", ["i64", "ptr"])
+    array, operand = code.parameters
+    with code.when(_field(code, array, _HEAD - 8).ne(id(np.ndarray))):
+        code.leave(0)
+    dtype, rank, shape = (code.load(code.at(operand, word)) for word in range(3))
+    dense = _C_CONTIGUOUS | _ALIGNED
+    is_dense = (_field(code, array, _FLAGS, "i32") & dense).eq(dense)
+    has_rank = code.convert("zext", _field(code, array, _RANK, "i32"), "i64").eq(rank)
+    with code.when(is_dense & has_rank & _field(code, array, _DTYPE).eq(dtype)):
+        sizes = _field(code, array, _SHAPE)
+        with code.loop(0, rank) as axis:
+            with code.when(code.load(code.at(sizes, axis)).ne(code.load(code.at(shape, axis)))):
+                code.leave(0)
+        code.leave(1)
+    code.finish(0)
+    return code
+
+
+class _Entry:
+    """Emits `enter(table, arguments, count)`.
+
+    It gives a tuple of arrays; None if the operands do not fit or the step is busy; or False if a
+    check failed, in which case no variable has changed.
+    """
+
+    def __init__(self, module: Module, run: Function) -> None:
+        self.fits, self.run = _emit_fits(module), run
+        self.code = code = Function(module, "enter", "i64", ["i64", "ptr", "i64"])
+        self.table = _field(code, code.parameters[0], _DATA)
+        self.header = {word: code.load(code.at(self.table, word)) for word in Header}
+        self.first_variable = self.header[Header.ARGUMENTS]
+        self.first_result = self.first_variable + self.header[Header.VARIABLES]
+        self.cell_offset = _slot_offset(Cell(), "array")
+
+    def word(self, operand: Value, word: Operand) -> Value:
+        return self.code.at(self.header[Header.OPERANDS], operand * len(Operand) + word)
+
+    def cell(self, operand: Value) -> Value:
+        source = self.code.load(self.word(operand, Operand.SOURCE))
+        return self.code.at(source, self.cell_offset, "i8")
+
+    def give(self, singleton: Any) -> None:
+        _python(self.code, "Py_IncRef", id(singleton), result="void")
+        self.code.leave(id(singleton))
+
+    def decline_unless(self, condition: Value) -> None:
+        with self.code.when(condition.eq(0)):
+            self.give(None)
+
+    def accept(self, operand: Value, array: Value) -> None:
+        self.decline_unless(
+            self.code.call(self.fits, "i1", array, self.word(operand, Operand.DTYPE))
+        )
+        self.code.store(array, self.word(operand, Operand.ARRAY))
+
+    def emit(self) -> None:
+        code, header = self.code, self.header
+        busy = code.at(self.table, Header.BUSY)
+        self.decline_unless(header[Header.BUSY].eq(0) & code.parameters[2].eq(self.first_variable))
+        self.accept_operands()
+        code.store(1, busy)
+        self.hold_variables()
+        results = self.allocate_results()
+        status = code.unless(results.ne(0), code.coerce(_INTERRUPTED), self.execute)
+        self.release_variables()
+        code.store(0, busy)
+        with code.when(status.eq(0)):
+            code.leave(results)
+        _python(code, "Py_DecRef", results, result="void")
+        with code.when(status.eq(_FAILED)):
+            self.give(False)
+        code.finish(0)
+
+    def accept_operands(self) -> None:
+        code = self.code
+        array_offset = _slot_offset(EagerTensor(np.zeros(()), None), "array")  # type: ignore[arg-type]
+        with code.loop(0, self.first_variable) as operand:
+            given = code.load(code.at(code.parameters[1], operand))
+            is_tensor = _field(code, given, _HEAD - 8).eq(id(EagerTensor))
+            self.accept(
+                operand, code.unless(is_tensor, given, lambda: _field(code, given, array_offset))
+            )
+        with code.loop(self.first_variable, self.first_result) as operand:
+            array = code.load(self.cell(operand))
+            self.accept(operand, array)
+            with code.when(code.load(self.word(operand, Operand.IS_WRITTEN)).ne(0)):
+                # As in `Cell.exclusive`: nothing else may see the memory change.
+                self.decline_unless(code.load(array, "i32").eq(1))
+                self.decline_unless((_field(code, array, _FLAGS, "i32") & _WRITEABLE).ne(0))
+                base = _field(code, array, _BASE)
+                with code.when(base.ne(0)):
+                    self.decline_unless(_field(code, base, _HEAD - 8).eq(id(Block)))
+
+    def hold_variables(self) -> None:
+        code = self.code
+        with code.loop(self.first_variable, self.first_result) as operand:
+            array = code.load(self.word(operand, Operand.ARRAY))
+            is_written = code.load(self.word(operand, Operand.IS_WRITTEN)).ne(0)
+            held = code.select(is_written, id(None), array)
+            _python(code, "Py_IncRef", held, result="void")
+            code.store(held, self.cell(operand))
+
+    def release_variables(self) -> None:
+        code = self.code
+        with code.loop(self.first_variable, self.first_result) as operand:
+            array = code.load(self.word(operand, Operand.ARRAY))
+            is_written = code.load(self.word(operand, Operand.IS_WRITTEN)).ne(0)
+            with code.when(is_written):
+                code.store(array, self.cell(operand))
+            _python(code, "Py_DecRef", code.select(is_written, id(None), array), result="void")
+
+    def allocate_results(self) -> Value:
+        """A tuple of new arrays, or null with an exception set."""
+        code, count = self.code, self.header[Header.RESULTS]
+        results = code.local(_python(code, "PyTuple_New", count))
+        with code.loop(0, count) as number, code.when(code.load(results).ne(0)):
+            operand = self.first_result + number
+            arguments = code.load(self.word(operand, Operand.SOURCE))
+            array = _python(code, "PyObject_Call", id(np.empty), arguments, 0)
+            code.store(array, self.word(operand, Operand.ARRAY))
+            _python(code, "PyTuple_SetItem", code.load(results), number, array, result="i32")
+            with code.when(array.eq(0)):
+                _python(code, "Py_DecRef", code.load(results), result="void")
+                code.store(0, results)
+        return code.load(results)
+
+    def execute(self) -> Value:
+        code, header = self.code, self.header
+        with code.loop(0, header[Header.PATCH_COUNT]) as number:
+            place, operand = (
+                code.load(code.at(header[Header.PATCHES], number * 2 + n)) for n in (0, 1)
+            )
+            code.store(_field(code, code.load(self.word(operand, Operand.ARRAY)), _DATA), place)
+        thread_state, releases = code.local(0), header[Header.RELEASES_GIL].ne(0)
+        with code.when(releases):
+            code.store(_python(code, "PyEval_SaveThread"), thread_state)
+        mode = set_float_mode(code)
+        scratch = code.pointer(header[Header.SCRATCH])
+        status = code.call(self.run, "i64", header[Header.CODE], scratch, thread_state)
+        set_float_mode(code, mode)
+        with code.when(releases):
+            _python(code, "PyEval_RestoreThread", code.load(thread_state), result="void")
+        return status
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class Runtime:
+    """The compiled runtime and its thread pool."""
+
+    def __init__(self) -> None:
+        module = Module()
+        self.pool = Pool()
+        _Entry(module, _emit_run(module, self.pool.emit(module))).emit()
+        self._library = jit.Library(module, optimisation=1)
+        self.pool.adopt(self._library)
+        entry = self._library.address("enter")
+        self._method = _MethodDefinition(b"compiled_step", entry, _METH_FASTCALL, None)
+        # Workers outlive the interpreter's clean-up, so their code and table must too.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def bind(self, table: np.ndarray[Any, Any]) -> Callable[..., Any]:
+        """`enter` for one step. The function keeps the table alive."""
+        prototype = ctypes.PYFUNCTYPE(
+            ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+        new_function = prototype(c_address("PyCFunction_NewEx"))
+        return new_function(ctypes.addressof(self._method), table, None)  # type: ignore[no-any-return]
+
+
+_cached_runtime = functools.cache(Runtime)
+
+
+def runtime() -> Runtime:
+    with jit.COMPILE_LOCK:
+        return _cached_runtime()

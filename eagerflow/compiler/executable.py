@@ -1,0 +1,235 @@
+"""Runs a body, moving each part of it from the interpreter to native code once it recurs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from eagerflow.compiler.interpreter import Interpreter, OverBudgetError, last_uses
+from eagerflow.compiler.lowering import RefusedError, lower_call
+from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_of
+from eagerflow.core import shapes
+from eagerflow.core.dtypes import OF_NUMPY
+from eagerflow.core.errors import ResourceExhaustedError, locate
+from eagerflow.core.graph import Body, Node
+from eagerflow.core.settings import settings
+from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot, aligned_copy
+from eagerflow.core.tensor import Array
+from eagerflow.loops.fields import CannotLowerError
+
+if TYPE_CHECKING:
+    from eagerflow.compiler.cpu.program import Program
+
+CellSource = Callable[[Slot], Cell]
+
+_CACHE_BYTES = 256 << 20
+_MOST_SHAPES = 1024
+# The first few shapes of a part are compiled on their second call. After that a shape must first
+# have cost the interpreter as much as compiling it would, in small ops per node.
+_EARLY_SHAPES = 4
+_COMPILE_COST = 300
+_LARGE_GRAPH = 2000
+
+
+def own_cell(slot: Slot) -> Cell:
+    return slot.cell
+
+
+def _decline(*arguments: Any) -> None:
+    """Stands in for native code that does not exist yet."""
+
+
+@dataclass(eq=False)
+class Variant:
+    """A segment at one set of shapes."""
+
+    calls: int = 0
+    work: float = 0.0
+    program: Program | None = None
+    instances: list[Callable[..., Any]] = field(default_factory=list)
+    fallback: Executable | None = None  # The segment, cut around a node that would not lower.
+
+
+class Segment:
+    """A run of nodes that becomes one native call."""
+
+    def __init__(self, part: Part, cell_of: CellSource, refused: Mapping[Node, str]) -> None:
+        self.body, self.cell_of, self.refused = part.body, cell_of, refused
+        self.fixed = [n for n, tensor in enumerate(self.body.inputs) if tensor in part.fixed]
+        slots = slots_of(self.body)
+        self.cells = {slot: cell_of(slot) for slot in slots}
+        self.written = [self.cells[slot] for slot, is_written in slots.items() if is_written]
+        self.reshapable = [c for slot, c in self.cells.items() if not shapes.is_static(slot.dims)]
+        self.node_count = sum(1 for _ in self.body.all_nodes())
+        self.variants: dict[Hashable, Variant] = {}  # Least recently used first.
+        self.compiled = 0
+        self.native: Callable[..., Any] = _decline  # The instance that ran last.
+
+    def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        if not self.fixed and type(results := self.native(*arrays)) is tuple:
+            return results
+        variant = self._variant(arrays)
+        if variant.program is None and variant.fallback is None:
+            is_ready = not settings.never_compile and all(
+                c.get() is not UNSET for c in self.cells.values()
+            )
+            if not is_ready:
+                return self._interpret(arrays, variant)
+            if not self._is_due(variant):
+                try:
+                    return self._interpret(arrays, variant, self._compile_cost() - variant.work)
+                except OverBudgetError:
+                    pass
+            self._compile(variant, arrays)
+        if variant.fallback is not None:
+            return variant.fallback.run(arrays)
+        # After a failed check the interpreter meets the same fault, and names it.
+        results = self._run_native(variant, arrays)
+        return self._interpret(arrays, variant) if results is False else results
+
+    def _variant(self, arrays: Sequence[Array]) -> Variant:
+        key = (
+            *[array.shape for array in arrays],
+            *[arrays[position].tobytes() for position in self.fixed],
+            *[np.shape(cell.get()) for cell in self.reshapable],
+        )
+        variant = self.variants[key] = self.variants.pop(key, None) or Variant()
+        if len(self.variants) > _MOST_SHAPES:
+            self.variants.pop(next(iter(self.variants)), None)
+        return variant
+
+    def _compile_cost(self) -> float:
+        return _COMPILE_COST * (self.node_count + 10)
+
+    def _is_due(self, variant: Variant) -> bool:
+        is_early = self.compiled < _EARLY_SHAPES and variant.calls > self.node_count // _LARGE_GRAPH
+        return settings.compile_at_once or is_early or variant.work >= self._compile_cost()
+
+    def _interpret(
+        self, arrays: Sequence[Array], variant: Variant, budget: float = math.inf
+    ) -> list[Array]:
+        interpreter = Interpreter(self.cell_of, budget)
+        with WRITE_LOCK if self.written else nullcontext():
+            held = [cell.get() for cell in self.cells.values()]  # Keeps native writers away.
+            results = interpreter.run(self.body, arrays)
+            interpreter.commit()
+            del held
+        variant.calls += 1
+        variant.work += interpreter.work
+        return results
+
+    def _compile(self, variant: Variant, arrays: Sequence[Array]) -> None:
+        from eagerflow.compiler.cpu.program import Program  # Loads LLVM.
+
+        self.compiled += 1
+        variables = {slot: cell.get() for slot, cell in self.cells.items()}
+        try:
+            variant.program = Program(lower_call(self.body, arrays, self.fixed, variables))
+        except (RefusedError, CannotLowerError) as error:
+            nodes = [error.node] if isinstance(error, RefusedError) else self.body.nodes
+            refused = {**self.refused, **dict.fromkeys(nodes, str(error))}
+            variant.fallback = Executable(self.body, self.cell_of, refused)
+        total = 0
+        for other in reversed(list(self.variants.values())):
+            total += other.program.size if other.program else 0
+            if total > _CACHE_BYTES and other is not variant and other.program:
+                other.program, other.instances, other.work = None, [], 0.0
+
+    def _run_native(self, variant: Variant, arrays: Sequence[Array]) -> Any:
+        """The results, or False if a check failed."""
+        program, instances = variant.program, variant.instances
+        if program is None:  # Another thread has just evicted it.
+            return False
+        dense = [_dense(array) for array in arrays]
+        with WRITE_LOCK if self.written else nullcontext():
+            for _ in range(3):  # Another thread's native call can get in between these steps.
+                for slot, cell in self.cells.items():
+                    if slot in program.lowered.written:
+                        cell.exclusive()
+                    elif (array := cell.get()) is not _dense(array):
+                        cell.array = _dense(array)
+                array = None
+                for instance in instances:
+                    if (results := instance(*dense)) is not None:
+                        self.native = instance
+                        return results
+                try:
+                    instances.append(program.instantiate(self.cell_of))
+                except MemoryError as error:
+                    raise locate(ResourceExhaustedError(f"out of memory: {error}")) from None
+        return False
+
+
+def _dense(array: Array) -> Array:
+    """The array in the form that native code takes."""
+    dtype = OF_NUMPY[array.dtype].numpy
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype is dtype:
+        return array
+    return aligned_copy(array.astype(dtype, copy=False).view(dtype))
+
+
+class HostStep:
+    """A node that stays in the interpreter. Its bodies, if it has any, may still be compiled."""
+
+    def __init__(self, part: Part, cell_of: CellSource) -> None:
+        self.body, self.reason, self.cell_of = part.body, part.reason, cell_of
+        (self.node,) = part.body.nodes
+        self.inner: dict[Body, Executable] = {}
+
+    def _run_body(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
+        if body not in self.inner:
+            self.inner[body] = Executable(body, self.cell_of)
+        return list(self.inner[body].run(arrays))
+
+    def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        values = dict(zip(self.body.inputs, arrays, strict=True))
+        interpreter = Interpreter(self.cell_of)
+        slot = self.node.attrs.get("slot")
+        with nullcontext() if slot is None else WRITE_LOCK:
+            held = slot and self.cell_of(slot).get()  # Keeps native writers away.
+            interpreter.execute(self.node, values, self._run_body)
+            interpreter.commit()
+            del held
+        return [values[output] for output in self.body.outputs]
+
+
+class Executable:
+    """A body bound to the cells of its variables. `function` and `Session` both run one."""
+
+    def __init__(
+        self, body: Body, cell_of: CellSource = own_cell, refused: Mapping[Node, str] | None = None
+    ) -> None:
+        self.body = body
+        parts = partition(body, refused or {})
+        # With one native part, callers can go straight to its code: `whole.native(*arguments)`
+        # takes arrays or eager tensors, and gives a tuple of new arrays if it could run.
+        is_whole = len(parts) == 1 and not parts[0].reason and not parts[0].fixed
+        if is_whole := is_whole and all(t.dtype in NATIVE_DTYPES for t in body.inputs):
+            parts[0].body.inputs, parts[0].body.outputs = body.inputs, body.outputs
+        self.steps = [
+            HostStep(part, cell_of) if part.reason else Segment(part, cell_of, refused or {})
+            for part in parts
+        ]
+        self.whole: Any = self.steps[0] if is_whole else _NotWhole
+        self._dying = last_uses([step.body.inputs for step in self.steps], body.outputs)
+
+    def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """The outputs, which may share memory with the inputs, constants and variables."""
+        if self.whole is not _NotWhole:
+            return self.steps[0].run(arrays)
+        values = dict(zip(self.body.inputs, arrays, strict=True))
+        for step, dying in zip(self.steps, self._dying, strict=True):
+            results = step.run([values[tensor] for tensor in step.body.inputs])
+            values.update(zip(step.body.outputs, results, strict=True))
+            for tensor in dying:
+                del values[tensor]
+        return [values[output] for output in self.body.outputs]
+
+
+class _NotWhole:
+    native = staticmethod(_decline)

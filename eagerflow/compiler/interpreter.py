@@ -1,0 +1,114 @@
+"""Runs nodes one at a time through their `impl`: the first tier, and the compiler's oracle."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core.context import QUIET
+from eagerflow.core.dispatch import as_array, raise_explained, run_impl, spec_of
+from eagerflow.core.graph import CONST, Body, Node
+from eagerflow.core.op import Effect, Op
+from eagerflow.core.partial_values import python_value
+from eagerflow.core.storage import Cell, Slot
+from eagerflow.core.tensor import Array, SymbolicTensor
+
+_ELEMENTS_PER_NODE = 3000  # An op on this many elements takes about as long as dispatching one.
+_LAST_USES: weakref.WeakKeyDictionary[Body, list[list[SymbolicTensor]]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+class OverBudgetError(Exception):
+    """A loop has run for long enough that compiling it is the quicker way to finish."""
+
+
+def last_uses(
+    reads: Sequence[Sequence[SymbolicTensor]], kept: Sequence[SymbolicTensor]
+) -> list[list[SymbolicTensor]]:
+    """For each step, the tensors that no later step reads."""
+    seen, dying = set(kept), []
+    for operands in reversed(reads):
+        dying.append([tensor for tensor in dict.fromkeys(operands) if tensor not in seen])
+        seen.update(operands)
+    return dying[::-1]
+
+
+class Interpreter:
+    """One run. Writes to variables wait in `written`, so a run that fails changes nothing."""
+
+    # Control-flow ops run their own bodies: `rule(run_body, inputs, attrs)`.
+    control_rules: dict[Op, Callable[..., list[Array]]] = {}  # noqa: RUF012
+
+    def __init__(self, cell_of: Callable[[Slot], Cell], budget: float = math.inf) -> None:
+        self.cell_of, self.budget = cell_of, budget
+        self.work = 0.0  # In units of one small op.
+        self.written: dict[Slot, Array] = {}
+
+    def commit(self) -> None:
+        for slot, array in self.written.items():
+            self.cell_of(slot).array = array
+
+    def run(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
+        """Run a body that calls no user code."""
+        return QUIET.copy().run(self._run, body, arrays)
+
+    def _run(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
+        if body not in _LAST_USES:
+            _LAST_USES[body] = last_uses([node.operands for node in body.nodes], body.outputs)
+        values = dict(zip(body.inputs, arrays, strict=True))
+        for node, dying in zip(body.nodes, _LAST_USES[body], strict=True):
+            self.execute(node, values, self._run_inner)
+            for tensor in dying:
+                del values[tensor]
+        return [values[output] for output in body.outputs]
+
+    def _run_inner(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
+        if self.work > self.budget:
+            raise OverBudgetError
+        return self._run(body, arrays)
+
+    def execute(
+        self,
+        node: Node,
+        values: dict[SymbolicTensor, Array],
+        run_body: Callable[[Body, Sequence[Array]], list[Array]],
+    ) -> None:
+        """Run one node, adding its outputs to `values`."""
+        op, attrs, effect = node.op, node.attrs, node.effect
+        arrays = [values[tensor] for tensor in node.inputs]
+        if node.late:
+            attrs = attrs | {name: python_value(values[attrs[name]]) for name in node.late}
+        try:
+            if op is CONST:
+                result: Any = attrs["value"]
+            elif effect is Effect.READ:
+                result = self._current(attrs["slot"])
+            elif "bodies" in attrs:
+                result = self.control_rules[op](run_body, arrays, attrs)
+            else:
+                if effect is Effect.UPDATE:
+                    arrays.insert(0, self._current(attrs["slot"]))
+                if not op.checks_itself:
+                    op.infer(*map(spec_of, arrays), **attrs)
+                result = run_impl(op, arrays, attrs)
+        except OverBudgetError:
+            raise
+        except Exception as error:
+            raise_explained(error, op, list(map(spec_of, arrays)), attrs, node.line)
+        for output, array in zip(
+            node.outputs, result if node.is_multiple else [result], strict=False
+        ):
+            if type(array) is not np.ndarray:
+                array = as_array(array)
+            values.setdefault(output, array)  # A fed output keeps the fed value.
+            self.work += 1 + array.size / _ELEMENTS_PER_NODE
+        if effect is Effect.WRITE or effect is Effect.UPDATE:
+            self.written[attrs["slot"]] = as_array(result)
+
+    def _current(self, slot: Slot) -> Array:
+        return self.written[slot] if slot in self.written else slot.value_in(self.cell_of(slot))

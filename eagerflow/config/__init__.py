@@ -1,0 +1,10 @@
+"""`tf.config`."""
+
+from eagerflow.config import experimental, threading
+from eagerflow.core.devices import PhysicalDevice, list_physical_devices
+from eagerflow.core.settings import (
+    functions_run_eagerly,
+    get_soft_device_placement,
+    run_functions_eagerly,
+    set_soft_device_placement,
+)

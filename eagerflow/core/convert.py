@@ -1,0 +1,199 @@
+"""Turns Python and NumPy values into tensors and attributes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core import dtypes
+from eagerflow.core.context import QUIET
+from eagerflow.core.dtypes import OF_NUMPY, DType
+from eagerflow.core.errors import DTypeError, ShapeError, locate
+from eagerflow.core.partial_values import python_value, static_value
+from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
+from eagerflow.core.tensor_shape import TensorShape
+
+_DEFAULTS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
+# The kinds of dtype that each kind of value may become.
+_MAY_BECOME = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "O": "O"}
+
+
+class Hooks:
+    """What conversion needs from `ops`, which binds it."""
+
+    stack: Callable[[Sequence[Tensor]], Tensor]
+    cast: Callable[[Tensor, DType], Tensor]
+
+
+def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
+    """`value` as a tensor: of `dtype`, or else of `hint` if it fits.
+
+    Python and NumPy values give eager tensors even while a graph is being built; the graph turns
+    them into constants when an op uses them. Other classes convert through `__tf_tensor__`.
+    """
+    if isinstance(value, Tensor):
+        tensor = value
+    elif hasattr(value, "__tf_tensor__"):
+        tensor = value.__tf_tensor__(dtype)
+    elif isinstance(value, list | tuple) and (inner := _first_operand(value)) is not None:
+        tensor = Hooks.stack([convert(item, dtype or inner.dtype) for item in value])
+    else:
+        array = to_array(value, dtype, hint)
+        return EagerTensor(array, OF_NUMPY[array.dtype])
+    if dtype is not None and tensor.dtype is not dtype:
+        message = (
+            f"expected {dtype.name}, got a {tensor.dtype.name} tensor. Convert it with cast()."
+        )
+        raise locate(DTypeError(message))
+    return tensor
+
+
+def _first_operand(values: Sequence[Any]) -> Any:
+    if {int, float, bool, str, bytes}.issuperset(map(type, values)):
+        return None
+    for item in values:
+        if isinstance(item, Operand) or hasattr(item, "__tf_tensor__"):
+            return item
+        if isinstance(item, list | tuple) and (inner := _first_operand(item)) is not None:
+            return inner
+    return None
+
+
+def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) -> Array:
+    """A new array that holds a Python or NumPy value."""
+    target = dtype or hint
+    if type(value) is float and -6e4 < value < 6e4 and (target is None or target.is_inexact):
+        return np.array(value, (target or dtypes.float32).numpy)
+    if isinstance(value, TensorShape):
+        value.assert_is_fully_defined()
+        value, hint = value.as_list(), hint or dtypes.int32
+    array = _parsed(value)
+    own = OF_NUMPY[array.dtype]
+    is_python = not _holds_numpy(value)
+    if dtype is None and hint is not None and (not array.size or _suits(array, own, hint)):
+        dtype = hint
+    if dtype is None:
+        dtype = _default_dtype(array, own) if is_python else own
+    elif array.size and dtype.kind not in _MAY_BECOME[own.kind]:
+        # TensorFlow lets NumPy numbers take any numeric dtype.
+        if is_python or dtypes.string in (own, dtype):
+            shown = repr(value) if array.size < 9 else f"{own.name} values"
+            raise locate(DTypeError(f"cannot convert {shown} to {dtype.name}."))
+    if dtype.is_integer and dtype is not own and not _fits(array, dtype):
+        message = f"values from {array.min()} to {array.max()} do not fit in {dtype.name}."
+        raise locate(DTypeError(message))
+    if dtype is own:
+        return np.array(array, dtype.numpy, order="C")
+    return QUIET.copy().run(array.astype, dtype.numpy, order="C")
+
+
+def _holds_numpy(value: Any) -> bool:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return hasattr(value, "__array__")
+
+
+def _suits(array: Array, own: DType, hint: DType) -> bool:
+    return hint.kind in _MAY_BECOME[own.kind] and (hint.is_bool or not own.is_bool)
+
+
+def _fits(array: Array, dtype: DType) -> bool:
+    if not array.size or array.dtype.kind == "b":
+        return True
+    low, high = (array.min(), array.max()) if array.ndim else (array, array)
+    return bool(dtype.min <= low.item() and high.item() <= dtype.max)
+
+
+def _default_dtype(array: Array, own: DType) -> DType:
+    if own is dtypes.int64 and _fits(array, dtypes.int32):
+        return dtypes.int32
+    return _DEFAULTS.get(own.kind, own)
+
+
+def _parsed(value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise locate(ShapeError("cannot make a tensor from rows of different lengths.")) from None
+    if array.dtype.kind not in "OSUT":
+        return array
+    items = np.array(value, object)  # Keeps the trailing zero bytes that NumPy's strings drop.
+    if items.size and all(hasattr(item, "__index__") for item in items.flat):
+        try:
+            return np.array([operator.index(item) for item in items.flat], np.int64).reshape(
+                items.shape
+            )
+        except OverflowError:
+            raise locate(DTypeError("an integer does not fit in 64 bits.")) from None
+    flat = items.reshape(-1)
+    for position, item in enumerate(flat):
+        if not isinstance(item, str | bytes):
+            raise locate(DTypeError(f"cannot convert {item!r:.80} to a tensor."))
+        flat[position] = item.encode() if isinstance(item, str) else bytes(item)
+    return flat.reshape(items.shape)
+
+
+def convert_pair(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
+    """Two operands. One that is not a tensor yet takes the other's dtype if it can."""
+    if isinstance(x, Operand):
+        return convert(x), convert(y, None, x.dtype)
+    if isinstance(y, Operand):
+        return convert(x, None, y.dtype), convert(y)
+    first, second = convert_all((x, y))
+    return first, second
+
+
+def convert_all(values: Sequence[TensorLike]) -> list[Tensor]:
+    """Operands that should share a dtype: a tensor's, else an array's, else the widest kind."""
+    typed = next((v for v in values if isinstance(v, Operand)), None)
+    if typed is not None:
+        return [convert(value, None, typed.dtype) for value in values]
+    tensors = [convert(value) for value in values]
+    if len({tensor.dtype for tensor in tensors}) > 1:
+        rank = [
+            ("biufc".find(t.dtype.kind.replace("u", "i")), _holds_numpy(v), t.dtype.size)
+            for t, v in zip(tensors, values, strict=True)
+        ]
+        hint = tensors[rank.index(max(rank))].dtype
+        return [convert(value, None, hint) for value in values]
+    return tensors
+
+
+def as_attribute(value: Any) -> Any:
+    """Integers (a shape, axes, a count) as Python values, or as a late symbolic tensor."""
+    if value is None or type(value) is int:
+        return value
+    if type(value) in (tuple, list) and {int}.issuperset(map(type, value)):
+        return tuple(value)
+    tensor = integer_tensor(value)
+    known = static_value(tensor)
+    return tensor if known is None else python_value(known)
+
+
+def integer_tensor(value: Any) -> Tensor:
+    """An integer tensor from a value that may mix int32 and int64 tensors with numbers."""
+    if isinstance(value, list | tuple) and _first_operand(value) is not None:
+        parts = [integer_tensor(item) for item in value]
+        widest = max((part.dtype for part in parts), key=lambda dtype: dtype.size)
+        return Hooks.stack([Hooks.cast(part, widest) for part in parts])
+    tensor = convert(value, None, None if _holds_numpy(value) else _index_dtype(value))
+    if not tensor.dtype.is_integer and tensor.dims != (0,):
+        raise locate(DTypeError(f"expected integers, got {tensor.dtype.name}."))
+    return tensor
+
+
+def _index_dtype(value: Any) -> DType | None:
+    return dtypes.int32 if isinstance(value, list | tuple) and not value else None
+
+
+def as_shape(value: Any) -> Any:
+    """A shape attribute. One size stands for a vector."""
+    shape = as_attribute(value)
+    if isinstance(shape, Tensor) and shape.dims == ():
+        return Hooks.stack([shape])
+    if shape is None:
+        raise locate(DTypeError("a shape cannot be None."))
+    return (shape,) if type(shape) is int else shape

@@ -1,0 +1,147 @@
+"""`apply`: the one road from a public function to an op, eagerly or in a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from eagerflow.core.context import QUIET, state
+from eagerflow.core.dtypes import OF_NUMPY
+from eagerflow.core.errors import (
+    InvalidArgumentError,
+    OpError,
+    ResourceExhaustedError,
+    locate,
+)
+from eagerflow.core.graph import Graph, Node
+from eagerflow.core.op import Effect, Op, Spec
+from eagerflow.core.source import SourceLine
+from eagerflow.core.tensor import Array, EagerTensor, NoValueError, SymbolicTensor, Tensor
+
+_ndarray = np.ndarray
+_quiet = QUIET.copy
+
+
+def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Tensor:
+    """Apply an op that has one output. The inputs are tensors already."""
+    if state.graph is not None:
+        return add_node(op, inputs, attrs, name).outputs[0]
+    try:
+        arrays = [tensor.array for tensor in inputs]
+        if not op.checks_itself:
+            op.infer(*inputs, **attrs)
+        array = _quiet().run(op.impl, np, *arrays, **attrs)
+    except NoValueError:
+        return add_node(op, inputs, attrs, name).outputs[0]
+    except Exception as error:
+        raise_explained(error, op, inputs, attrs)
+    if type(array) is not _ndarray:
+        array = as_array(array)
+    output = EagerTensor(array, OF_NUMPY[array.dtype])
+    for recorder in state.recorders:
+        recorder.record(op, inputs, (output,), attrs)
+    return output
+
+
+def apply_multiple(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> list[Tensor]:
+    """Apply an op that has a list of outputs."""
+    if state.graph is not None or any(type(tensor) is SymbolicTensor for tensor in inputs):
+        return list(add_node(op, inputs, attrs, name).outputs)
+    try:
+        if not op.checks_itself:
+            op.infer(*inputs, **attrs)
+        arrays = run_impl(op, [tensor.array for tensor in inputs], attrs)
+    except Exception as error:
+        raise_explained(error, op, inputs, attrs)
+    outputs: list[Tensor] = [wrap(array) for array in arrays]
+    for recorder in state.recorders:
+        recorder.record(op, inputs, outputs, attrs)
+    return outputs
+
+
+def run_impl(op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
+    """Call `op.impl`. Only users' own code, in a callback, sees their NumPy error settings."""
+    if op.effect is Effect.CALLBACK:
+        return op.impl(np, *arrays, **attrs)
+    return _quiet().run(op.impl, np, *arrays, **attrs)
+
+
+def as_array(result: Any) -> Array:
+    """An impl's result as an array: NumPy gives scalars where the rank is 0."""
+    return np.array(result, object) if isinstance(result, bytes) else np.asarray(result)
+
+
+def wrap(result: Any) -> EagerTensor:
+    """A tensor around an array that nothing will write to again."""
+    array = as_array(result)
+    return EagerTensor(array, OF_NUMPY[array.dtype])
+
+
+def graph_for(inputs: Sequence[Any]) -> Graph | None:
+    """Where an op goes: into the function being traced, else into its inputs' graph."""
+    graph = state.graph
+    if graph is not None and graph.is_function:
+        return graph
+    for tensor in inputs:
+        if type(tensor) is SymbolicTensor:
+            if tensor.graph.is_function:
+                raise out_of_scope(tensor)
+            return tensor.graph
+    return graph
+
+
+def out_of_scope(tensor: SymbolicTensor) -> TypeError:
+    return TypeError(
+        f"{tensor!r} was made inside a traced function and cannot be used outside it. "
+        f"Return it instead. It was made\n  {tensor.op.line}"
+    )
+
+
+def add_node(
+    op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None = None
+) -> Node:
+    """The graph half of `apply`."""
+    graph = graph_for(inputs)
+    assert graph is not None
+    node = graph.add(op, inputs, attrs, name)
+    for recorder in state.recorders:
+        recorder.record(op, node.inputs, node.outputs, node.attrs)
+    return node
+
+
+def raise_explained(
+    error: Exception,
+    op: Op,
+    inputs: Sequence[Any],
+    attrs: dict[str, Any],
+    line: SourceLine | None = None,
+) -> NoReturn:
+    """Raise an impl's failure as the error that users should see."""
+    if op.effect is Effect.CALLBACK and not isinstance(error, OpError):
+        raise error
+    explained = error
+    if isinstance(error, MemoryError):
+        explained = ResourceExhaustedError(f"out of memory: {error}")
+    elif not isinstance(error, OpError):
+        explained = _inference_error(op.infer, inputs, attrs) or error
+    if isinstance(explained, ValueError | IndexError) and not isinstance(explained, OpError):
+        explained = InvalidArgumentError(str(error))
+    if not isinstance(explained, OpError):
+        raise error
+    raise locate(explained, op.label, line).with_traceback(None) from None
+
+
+def _inference_error(
+    infer: Callable[..., Any], inputs: Sequence[Any], attrs: dict[str, Any]
+) -> OpError | None:
+    try:
+        infer(*inputs, **attrs)
+    except OpError as error:
+        return error
+    return None
+
+
+def spec_of(array: Array) -> Spec:
+    return Spec(array.shape, OF_NUMPY[array.dtype])

@@ -1,0 +1,114 @@
+"""Nested lists, tuples and dictionaries, with TensorFlow's rules: dictionaries go by sorted key."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+
+class Composite:
+    """A value made of several tensors, which `expand_composites` looks inside."""
+
+    __slots__ = ()
+
+    def components(self) -> tuple[Any, ...]:
+        """The tensors inside."""
+        raise NotImplementedError
+
+    def with_components(self, components: Sequence[Any]) -> Any:
+        """A value like this one around other tensors. It must not keep or check the old ones."""
+        raise NotImplementedError
+
+
+def is_nested(seq: Any) -> bool:
+    """Whether `seq` is a structure rather than a leaf."""
+    return isinstance(seq, list | tuple | Mapping)
+
+
+def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] | None:
+    """What is directly inside a structure; None for a leaf."""
+    if isinstance(structure, list | tuple):
+        return structure
+    if isinstance(structure, Mapping):
+        return [structure[key] for key in sorted(structure)]
+    if expand_composites and isinstance(structure, Composite):
+        return structure.components()
+    return None
+
+
+def rebuild(structure: Any, items: list[Any]) -> Any:
+    """A structure of the same kind with other children."""
+    if isinstance(structure, Mapping):
+        by_key = dict(zip(sorted(structure), items, strict=True))
+        ordered = {key: by_key[key] for key in structure}
+        if isinstance(structure, defaultdict):
+            return defaultdict(structure.default_factory, ordered)
+        return ordered if type(structure) is dict else type(structure)(ordered)  # type: ignore[call-arg]
+    if isinstance(structure, Composite):
+        return structure.with_components(items)
+    return type(structure)(*items) if hasattr(structure, "_fields") else type(structure)(items)
+
+
+def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
+    """The leaves, in order."""
+    items = children(structure, expand_composites)
+    if items is None:
+        return [structure]
+    return [leaf for item in items for leaf in flatten(item, expand_composites)]
+
+
+def _packed(structure: Any, leaves: Iterator[Any], expand_composites: bool) -> Any:
+    items = children(structure, expand_composites)
+    if items is None:
+        return next(leaves)
+    return rebuild(structure, [_packed(item, leaves, expand_composites) for item in items])
+
+
+def pack_sequence_as(
+    structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False
+) -> Any:
+    """`structure` with its leaves replaced by `flat_sequence`."""
+    leaves = iter(flat_sequence)
+    try:
+        packed = _packed(structure, leaves, expand_composites)
+        if next(leaves, leaves) is leaves:
+            return packed
+    except StopIteration:
+        pass
+    count = len(flatten(structure, expand_composites))
+    raise ValueError(f"the structure has {count} leaves, but {len(flat_sequence)} were given")
+
+
+def assert_same_structure(
+    nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
+) -> None:
+    """Raise ValueError if the layouts differ, or TypeError if the containers' types do."""
+    first, second = children(nest1, expand_composites), children(nest2, expand_composites)
+    if first is None and second is None:
+        return
+    are_mappings = isinstance(nest1, Mapping) and isinstance(nest2, Mapping)
+    if first is not None and second is not None:
+        if check_types and not are_mappings and type(nest1).__name__ != type(nest2).__name__:
+            raise TypeError(f"structures differ: {type(nest1)} against {type(nest2)}")
+        if len(first) == len(second) and (not are_mappings or set(nest1) == set(nest2)):
+            for a, b in zip(first, second, strict=True):
+                assert_same_structure(a, b, check_types, expand_composites)
+            return
+    raise ValueError(f"structures differ: {nest1!r:.200} against {nest2!r:.200}")
+
+
+def map_structure(
+    func: Callable[..., Any],
+    *structure: Any,
+    check_types: bool = True,
+    expand_composites: bool = False,
+) -> Any:
+    """Apply `func` to the matching leaves of one or more structures."""
+    if not structure:
+        raise ValueError("map_structure needs at least one structure")
+    for other in structure[1:]:
+        assert_same_structure(structure[0], other, check_types, expand_composites)
+    columns = [flatten(each, expand_composites) for each in structure]
+    results = [func(*leaves) for leaves in zip(*columns, strict=True)]
+    return pack_sequence_as(structure[0], results, expand_composites)

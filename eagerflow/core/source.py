@@ -1,0 +1,32 @@
+"""Finds the line of user code that is calling into eagerflow."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class SourceLine(NamedTuple):
+    """A place in the user's program."""
+
+    code: CodeType
+    number: int
+
+    def __str__(self) -> str:
+        path = self.code.co_filename
+        place = f"in {os.path.basename(path)}:{self.number}, {self.code.co_name}"
+        text = linecache.getline(path, self.number).strip()
+        return f"{place}:  {text}" if text else place
+
+
+def user_line() -> SourceLine | None:
+    """The innermost frame outside this package."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)

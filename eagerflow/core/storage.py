@@ -1,0 +1,119 @@
+"""Where variables keep their values.
+
+A graph names a variable by its `Slot`. Whoever runs the graph supplies a `Cell` for each slot: the
+slot's own, or a session's.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core import shapes
+from eagerflow.core.dtypes import DType
+from eagerflow.core.errors import FailedPreconditionError, ShapeError
+from eagerflow.core.shapes import Dims
+from eagerflow.core.tensor import Array, next_uid
+
+ALIGNMENT = 64
+
+# Held by Python code from reading a cell to writing it back. Native code needs no lock: it only
+# takes an array that nothing else refers to, and leaves None in the cell while it writes.
+WRITE_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=WRITE_LOCK.acquire,
+        after_in_parent=WRITE_LOCK.release,
+        after_in_child=WRITE_LOCK._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+class Block(np.ndarray[Any, Any]):
+    """Memory behind one aligned array.
+
+    NumPy points a view at the last plain ndarray in its chain of bases. With this class underneath,
+    that is the aligned array, whose reference count therefore counts its views.
+    """
+
+
+def aligned_empty(dims: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An uninitialised array that starts on a cache line."""
+    if dtype.hasobject:
+        return np.empty(dims, dtype)
+    block = Block(math.prod(dims) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(dims, dtype, block, -block.ctypes.data % ALIGNMENT)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+class _Unset:
+    """The content of a cell that was never assigned."""
+
+
+UNSET: Any = _Unset()
+
+
+class Cell:
+    """A variable's current array."""
+
+    __slots__ = ("array",)  # Native code relies on this being the only field.
+
+    def __init__(self, array: Array = UNSET) -> None:
+        self.array = array
+
+    def get(self) -> Array:
+        """The array or `UNSET`, once no native call on another thread is writing it."""
+        while (array := self.array) is None:
+            time.sleep(2e-5)
+        return array
+
+    def exclusive(self) -> Array:
+        """The array, made safe to change in place. Hold `WRITE_LOCK`."""
+        array = self.get()
+        is_view = array.base is not None and type(array.base) is not Block
+        # The three references are the cell's, this function's and getrefcount's.
+        if is_view or sys.getrefcount(array) > 3 or not array.flags.carray:
+            array = self.array = aligned_copy(array)
+        return array
+
+
+class Slot:
+    """The identity, type and own cell of a variable."""
+
+    __slots__ = ("__weakref__", "cell", "dims", "dtype", "name", "restart", "uid")
+
+    def __init__(self, name: str, dims: Dims, dtype: DType) -> None:
+        self.name, self.dims, self.dtype = name, dims, dtype
+        self.uid = next_uid()
+        self.cell = Cell()
+        # For state that needs no initialiser: makes the value that a new session starts from.
+        self.restart: Callable[[], Array] | None = None
+
+    def value_in(self, cell: Cell) -> Array:
+        array = cell.get()
+        if array is UNSET:
+            raise FailedPreconditionError(
+                f"variable {self.name} is uninitialised. Run global_variables_initializer() first."
+            )
+        return array
+
+    def check_fits(self, dims: Dims) -> None:
+        if not shapes.compatible(self.dims, dims):
+            raise ShapeError(
+                f"variable {self.name} has shape {shapes.show(self.dims)}, "
+                f"but the value has {shapes.show(dims)}."
+            )
+
+    def __repr__(self) -> str:
+        return f"<slot {self.name}>"

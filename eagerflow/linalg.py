@@ -1,0 +1,3 @@
+"""`tf.linalg`."""
+
+from eagerflow.ops.matmul import matmul

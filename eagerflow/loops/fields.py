@@ -1,0 +1,259 @@
+"""Fields: arrays defined by a formula. An op's lowering maps fields to fields."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from eagerflow.loops import indices as ix
+from eagerflow.loops.expressions import FLOAT32, INT64, Expr, Type, checked, const, rewrite
+from eagerflow.loops.indices import Index
+
+Shape: TypeAlias = tuple[int, ...]
+Indices: TypeAlias = tuple[Index, ...]
+
+FIRST_REDUCED_AXIS = 1000  # Keeps reduced axes apart from those of any field or kernel.
+next_serial = itertools.count().__next__
+
+
+class CannotLowerError(Exception):
+    """A lowering does not cover this case, so the op stays in the interpreter."""
+
+
+def compute_type(dtype: Type) -> Type:
+    """Half types are stored as such, and computed with in float32."""
+    return FLOAT32 if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
+
+
+class Patch(NamedTuple):
+    """For each point of `shape`, `value` is combined into the element at `target`."""
+
+    base: Field
+    shape: Shape
+    target: Indices
+    value: Expr
+    combine: str | None  # "add", "sub", "mul", "max" or "min"; None replaces.
+
+
+class Field:
+    """An array of static shape: given, defined by `body` at each index, or a patched `base`."""
+
+    __slots__ = ("body", "control", "dtype", "is_free", "known", "patch", "serial", "shape")
+
+    def __init__(self, shape: Sequence[int], dtype: Type, body: Expr | None = None) -> None:
+        self.shape, self.dtype, self.body = tuple(shape), dtype, body
+        self.patch: Patch | None = None
+        self.control: Any = None  # The `Loop` or `Branch` that gives this field.
+        self.known: Any = None  # The array, for a constant.
+        # Costs no more to recompute than to load, so readers use the formula instead.
+        self.is_free = body is not None and body.kind in ("const", "read", "position")
+        self.serial = next_serial()  # Every field is younger than those it reads.
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, where: Any) -> Expr:
+        """The element at a tuple of indices or numbers, which must be in range."""
+        at = tuple(map(ix.of, where if isinstance(where, tuple | list) else (where,)))
+        if not self.size:
+            return const(0, compute_type(self.dtype))
+        if self.is_free:
+            assert self.body is not None
+            return instantiate(self.body, self.shape, at)
+        return Expr("read", compute_type(self.dtype), (), (self, at))
+
+    def broadcast_at(self, at: Indices) -> Expr:
+        """The element that broadcasting puts at `at`."""
+        trailing = at[len(at) - self.rank :]
+        return self[[ix.ZERO if n == 1 else i for i, n in zip(trailing, self.shape, strict=True)]]
+
+
+def instantiate(body: Expr, shape: Shape, at: Indices) -> Expr:
+    """A field's formula at the indices `at`."""
+    if at == ix.counters(shape):
+        return body
+    values = dict(zip(ix.axes_for(shape), at, strict=True))
+
+    def moved(node: Expr) -> Expr:
+        if node.kind == "read":
+            field, where = node.detail
+            return Expr("read", node.dtype, (), (field, tuple(i.substitute(values) for i in where)))
+        if node.kind == "position":
+            return Expr("position", node.dtype, (), node.detail.substitute(values))
+        return node
+
+    return rewrite([body], moved)[body]
+
+
+def constant(array: Any) -> Field:
+    is_uniform = array.size == 1 or (array.size and not any(array.strides))
+    value = const(array.flat[0], compute_type(array.dtype)) if is_uniform else None
+    field = Field(array.shape, array.dtype, value)
+    field.known = array
+    return field
+
+
+def full(shape: Sequence[int], dtype: Type, value: Any) -> Field:
+    return constant(np.broadcast_to(np.array(value, dtype), shape))
+
+
+def tabulate(shape: Sequence[int], formula: Callable[[Indices], Expr], dtype: Any = None) -> Field:
+    """The field whose element at `at` is `formula(at)`, stored as `dtype`."""
+    shape = tuple(shape)
+    if 0 in shape:
+        return full(shape, np.dtype(FLOAT32 if dtype is None else dtype), 0)
+    body = formula(ix.counters(shape))
+    dtype = body.dtype if dtype is None else np.dtype(dtype)
+    if compute_type(dtype) != dtype and body.kind != "read":
+        body = body.astype(dtype)  # Rounds as storing would.
+    return Field(shape, dtype, body.astype(compute_type(dtype)))
+
+
+def pointwise(formula: Callable[..., Expr], *fields: Field, dtype: Any = None) -> Field:
+    """`formula` of the matching elements of broadcast fields."""
+    shape = np.broadcast_shapes(*[field.shape for field in fields])
+    return tabulate(shape, lambda at: formula(*[f.broadcast_at(at) for f in fields]), dtype)
+
+
+def view(field: Field, shape: Sequence[int], source: Callable[[Indices], Sequence[Any]]) -> Field:
+    """The field whose element at `at` is `field[source(at)]`. Nothing is copied."""
+    return tabulate(shape, lambda at: field[list(source(at))], field.dtype)
+
+
+def reshape(field: Field, shape: Sequence[int]) -> Field:
+    if tuple(shape) == field.shape:
+        return field
+    return view(field, shape, lambda at: ix.unflatten(ix.flatten(at, shape), field.shape))
+
+
+def broadcast(field: Field, shape: Sequence[int]) -> Field:
+    return (
+        field if tuple(shape) == field.shape else tabulate(shape, field.broadcast_at, field.dtype)
+    )
+
+
+def identity_of(combine: str, dtype: Type) -> Any:
+    """The result of reducing nothing."""
+    if combine in ("add", "mul"):
+        return int(combine == "mul")
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if combine == "max" else np.iinfo(dtype).max
+    if dtype.kind == "b":
+        return combine == "min"
+    return -math.inf if combine == "max" else math.inf
+
+
+def fold(
+    combine: str,
+    shape: Sequence[int],
+    extents: Sequence[int],
+    term: Callable[[Indices, Indices], Expr],
+    dtype: Type,
+) -> Field:
+    """At each `at`, `term(at, k)` combined over all `k` in `extents`. Halves widen to float32."""
+    shape, extents, dtype = tuple(shape), tuple(extents), compute_type(dtype)
+    if 0 in shape or 0 in extents:
+        return full(shape, dtype, identity_of(combine, dtype))
+    inner = term(ix.counters(shape), ix.counters(extents, FIRST_REDUCED_AXIS))
+    axes = tuple(axis for axis in ix.axes_for(extents, FIRST_REDUCED_AXIS) if axis.extent > 1)
+    return Field(shape, dtype, Expr("reduce", dtype, (inner,), (combine, axes)) if axes else inner)
+
+
+_LONG_REDUCTION = 1 << 15
+_PARTIAL_RESULTS = 32
+
+
+def reduce(combine: str, field: Field, axes: Sequence[int], keepdims: bool = False) -> Field:
+    """`field` combined along sorted, non-negative `axes`."""
+    kept = [axis for axis in range(field.rank) if axis not in axes]
+    extents = [field.shape[axis] for axis in axes]
+    shape = [field.shape[axis] for axis in kept]
+    order = np.argsort([*kept, *axes])
+    result_shape = [1 if axis in axes else n for axis, n in enumerate(field.shape)]
+    parts = math.gcd(extents[0], _PARTIAL_RESULTS) if extents else 1
+    if field.size >= _LONG_REDUCTION and math.prod(shape) <= 64 and 1 < parts < extents[0]:
+        # Too few results to share among threads, so reduce in two stages.
+        first, length = axes[0], extents[0] // parts
+        split = reshape(field, (*field.shape[:first], parts, length, *field.shape[first + 1 :]))
+        shifted = [first, *[a + (a > first) for a in kept], *[a + 1 for a in axes]]
+        term = _term_of(split, np.argsort(shifted))
+        partial = fold(combine, [parts, *shape], [length, *extents[1:]], term, field.dtype)
+        result = fold(combine, shape, [parts], lambda at, k: partial[k + at], partial.dtype)
+    else:
+        result = fold(combine, shape, extents, _term_of(field, order), field.dtype)
+    return reshape(result, result_shape) if keepdims else result
+
+
+def _term_of(field: Field, order: Any) -> Callable[[Indices, Indices], Expr]:
+    return lambda at, k: field[[(at + k)[place] for place in order]]
+
+
+def contract(
+    shape: Sequence[int],
+    extents: Sequence[int],
+    factors: Callable[[Indices, Indices], tuple[Expr, Expr]],
+    dtype: Type,
+) -> Field:
+    """At each `at`, the product of `factors(at, k)` summed over `k`: a matmul or convolution."""
+    pair: list[Expr] = []
+
+    def product(at: Indices, k: Indices) -> Expr:
+        pair.extend(factors(at, k))
+        return pair[0] * pair[1]
+
+    field = fold("add", shape, extents, product, dtype)
+    if field.body is not None and field.body.kind == "reduce" and field.dtype.kind == "f":
+        field.body = Expr("contract", field.dtype, tuple(pair), field.body.reduced_axes)
+    return stored_as(field, dtype)
+
+
+def stored_as(field: Field, dtype: Type) -> Field:
+    return field if field.dtype == dtype else pointwise(lambda x: x, field, dtype=dtype)
+
+
+def blank(shape: Sequence[int], dtype: Type) -> Field:
+    """A field with no values yet, for patches that will cover all of it."""
+    return Field(shape, dtype, Expr("blank", dtype))
+
+
+def patched(
+    base: Field,
+    shape: Sequence[int],
+    target: Callable[[Indices], Sequence[Any]],
+    value: Callable[[Indices], Expr],
+    combine: str | None = None,
+) -> Field:
+    """`base`, with `value(at)` combined into `target(at)` for each `at` in `shape`, in order.
+
+    This happens in place where nothing reads `base` afterwards.
+    """
+    if 0 in shape:
+        return base
+    at = ix.counters(tuple(shape))
+    patch = Patch(base, tuple(shape), tuple(map(ix.of, target(at))), value(at), combine)
+    field = Field(base.shape, base.dtype)
+    field.patch = patch
+    return field
+
+
+def index_table(indices: Field, extent: int) -> Callable[[Sequence[Index]], Index]:
+    """Use integer data as indices. The step fails unless each is from 0 to `extent` - 1."""
+    if not extent and indices.size:
+        raise CannotLowerError("indices into an empty axis")
+
+    def in_range(index: Expr) -> Expr:
+        wide = index.astype(INT64)
+        return checked(wide, (wide >= 0) & (wide < extent))
+
+    table = pointwise(in_range, indices, dtype=INT64)
+    # Even an axis of length 1 gets a real lookup, or the check would be dropped.
+    return lambda at: Index({ix.Lookup(table, ix.flatten(at, table.shape), extent): 1})

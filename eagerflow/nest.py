@@ -1,0 +1,9 @@
+"""`tf.nest`."""
+
+from eagerflow.core.nest import (
+    assert_same_structure,
+    flatten,
+    is_nested,
+    map_structure,
+    pack_sequence_as,
+)

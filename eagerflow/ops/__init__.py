@@ -1,0 +1,1 @@
+"""The op definitions and their public functions, one file per family."""

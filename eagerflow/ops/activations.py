@@ -1,0 +1,96 @@
+"""The activation functions of neural networks."""
+
+from __future__ import annotations
+
+import math
+
+from eagerflow.core.convert import convert
+from eagerflow.core.dtypes import FLOATS, REALS
+from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.loops import expressions as ex
+from eagerflow.ops.arithmetic import divide, multiply, square
+from eagerflow.ops.exponentials import erf, sigmoid, tanh
+from eagerflow.ops.families import elementwise, unary
+from eagerflow.ops.logic import keep_where, select
+
+RELU = elementwise(
+    "Relu",
+    dtypes=REALS,
+    impl=lambda xp, x: xp.maximum(x, x.dtype.type(0)),
+    lower=lambda x: ex.select(x < 0, 0, x),
+    derivative=lambda g, out: keep_where(out > 0, g),
+)
+RELU6 = elementwise(
+    "Relu6",
+    dtypes=REALS,
+    impl=lambda xp, x: xp.clip(x, x.dtype.type(0), x.dtype.type(6)).astype(x.dtype, copy=False),
+    lower=lambda x: ex.select(x < 0, 0, ex.select(x > 6, 6, x)),
+    derivative=lambda g, out: keep_where((out > 0) & (out < 6), g),
+)
+LEAKY_RELU = elementwise(
+    "LeakyRelu",
+    dtypes=FLOATS,
+    impl=lambda xp, x, *, alpha: xp.where(x > 0, x, x * x.dtype.type(alpha)),
+    lower=lambda x, alpha: ex.select(x > 0, x, x * alpha),
+    derivative=lambda g, x, alpha: select(x > 0, g, g * alpha),
+)
+ELU = elementwise(
+    "Elu",
+    dtypes=FLOATS,
+    impl=lambda xp, x: xp.where(x > 0, x, xp.expm1(x)),
+    lower=lambda x: ex.select(x > 0, x, ex.expm1(x)),
+    derivative=lambda g, out: select(out > 0, g, g * (out + 1)),
+)
+_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+
+
+def relu(features: TensorLike, name: str | None = None) -> Tensor:
+    """`maximum(x, 0)` for each element."""
+    return unary(RELU, features, name)
+
+
+def relu6(features: TensorLike, name: str | None = None) -> Tensor:
+    """Each element, clipped to between 0 and 6."""
+    return unary(RELU6, features, name)
+
+
+def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> Tensor:
+    """`x` where it is positive and `alpha * x` elsewhere."""
+    x = convert(features)
+    x = x / 1 if x.dtype.is_integer else x
+    if isinstance(alpha, int | float):
+        return unary(LEAKY_RELU, x, name, alpha=float(alpha))
+    return select(x > 0, x, x * alpha, name)
+
+
+def elu(features: TensorLike, name: str | None = None) -> Tensor:
+    """`x` where it is positive and `exp(x) - 1` elsewhere."""
+    return unary(ELU, features, name)
+
+
+def selu(features: TensorLike, name: str | None = None) -> Tensor:
+    """The scaled `elu` of self-normalising networks."""
+    y = elu(features)
+    return multiply(select(y > 0, y, y * _SELU_ALPHA), _SELU_SCALE, name)
+
+
+def softsign(features: TensorLike, name: str | None = None) -> Tensor:
+    """`x / (1 + abs(x))` for each element."""
+    x = convert(features)
+    return divide(x, 1 + abs(x), name)
+
+
+def silu(features: TensorLike, beta: TensorLike = 1.0, name: str | None = None) -> Tensor:
+    """`x * sigmoid(beta * x)` for each element."""
+    x = convert(features)
+    return multiply(x, sigmoid(x if isinstance(beta, float) and beta == 1 else x * beta), name)
+
+
+def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
+    """`x` times the normal distribution function of `x`, or its approximation by `tanh`."""
+    x = convert(features)
+    if approximate:
+        spread = tanh(x * (square(x) * 0.044715 + 1) * math.sqrt(2 / math.pi))
+    else:
+        spread = erf(x * math.sqrt(0.5))
+    return multiply(x * 0.5, spread + 1, name)

@@ -1,0 +1,96 @@
+"""Broadcasting, and the accurate sum that undoes it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import as_shape, convert
+from eagerflow.core.dispatch import apply
+from eagerflow.core.errors import ShapeError
+from eagerflow.core.op import Op, Spec, require_dtype
+from eagerflow.core.shapes import Dims, show
+from eagerflow.core.tensor import Array, Tensor, TensorLike
+from eagerflow.loops import fields
+from eagerflow.loops.fields import Field
+from eagerflow.ops.families import rearrangement
+from eagerflow.ops.shaping import requested_dims
+
+_SHORT_SUM = 64
+
+
+def accumulator_type(x: Array, axes: tuple[int, ...]) -> Any:
+    """The type to sum in. NumPy only sums pairwise along the axes that are last in memory."""
+    if x.dtype.kind in "iub":
+        return x.dtype
+    is_last = x.flags.c_contiguous and (not axes or axes[0] == x.ndim - len(axes))
+    is_accurate = is_last or math.prod([x.shape[axis] for axis in axes]) <= _SHORT_SUM
+    return np.promote_types(x.dtype, np.float32 if is_accurate else np.float64)
+
+
+def sum_array(xp: Any, x: Array, axes: tuple[int, ...], keepdims: bool = False) -> Array:
+    """The sum along sorted, non-negative axes, with an error that does not grow with its length."""
+    total = xp.sum(x, axes, accumulator_type(x, axes), keepdims=keepdims)
+    return total.astype(x.dtype, copy=False)
+
+
+def _broadcast_dims(dims: Dims, *, shape: Any) -> Dims:
+    wanted = requested_dims(shape)
+    if dims is not None and wanted is not None:
+        pairs = zip(dims[::-1], wanted[::-1], strict=False)
+        if len(dims) > len(wanted) or any(
+            m not in (1, n, None) and n is not None for m, n in pairs
+        ):
+            raise ShapeError(f"cannot broadcast shape {show(dims)} to {show(wanted)}.")
+    return wanted
+
+
+BROADCAST_TO = rearrangement(
+    "BroadcastTo",
+    impl=lambda xp, x, *, shape: xp.broadcast_to(x, shape),
+    dims=_broadcast_dims,
+    lower=lambda out, x, shape: fields.broadcast(x, shape),
+    gradient=lambda g, x_shape: sum_to_shape(g, x_shape),
+)
+
+
+def broadcast_to(input: TensorLike, shape: Any, name: str | None = None) -> Tensor:
+    """Repeat a tensor to fill a shape that it broadcasts to."""
+    return apply(BROADCAST_TO, convert(input), shape=as_shape(shape), name=name)
+
+
+def _repeated_axes(full: tuple[int, ...], original: tuple[int, ...]) -> tuple[int, ...]:
+    padded = (1,) * (len(full) - len(original)) + original
+    return tuple(axis for axis, size in enumerate(padded) if size != full[axis])
+
+
+def _lower_sum_to_shape(out: Spec, x: Field, *, shape: tuple[int, ...]) -> Field:
+    axes = _repeated_axes(x.shape, shape)
+    total = fields.stored_as(fields.reduce("add", x, axes), x.dtype) if axes else x
+    return fields.reshape(total, shape)
+
+
+def _sum_to_shape(xp: Any, x: Array, *, shape: tuple[int, ...]) -> Array:
+    axes = _repeated_axes(x.shape, shape)
+    return (sum_array(xp, x, axes) if axes else x).reshape(shape)
+
+
+SUM_TO_SHAPE = Op(
+    "SumToShape",
+    impl=_sum_to_shape,
+    infer=lambda x, *, shape: Spec(requested_dims(shape), require_dtype(dtypes.NUMBERS, x)),
+    gradient=lambda g, x_shape: broadcast_to(g, x_shape),
+    lower=_lower_sum_to_shape,
+    checks_itself=True,
+)
+
+
+def sum_to_shape(x: Tensor, shape: Any) -> Tensor:
+    """Sum over the axes along which a tensor of this shape was broadcast."""
+    shape = as_shape(shape)
+    if isinstance(shape, tuple) and shapes.is_static(x.dims) and x.dims == shape:
+        return x
+    return apply(SUM_TO_SHAPE, x, shape=shape)

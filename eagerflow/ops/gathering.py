@@ -1,0 +1,238 @@
+"""Picking slices by integer indices, and writing them back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert, integer_tensor
+from eagerflow.core.dispatch import apply
+from eagerflow.core.errors import InvalidArgumentError, ShapeError
+from eagerflow.core.nest import Composite
+from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow.core.shapes import Dims, positive_axis, show
+from eagerflow.core.tensor import Array, Tensor, TensorLike
+from eagerflow.core.tensor_shape import TensorShape
+from eagerflow.loops import fields
+from eagerflow.loops.fields import Field, Indices
+from eagerflow.ops.broadcasting import sum_to_shape
+from eagerflow.ops.conversion import convert_to_tensor, get_static_value
+from eagerflow.ops.creation import zeros
+from eagerflow.ops.joining import concat
+from eagerflow.ops.shaping import reshape, single_axis
+
+
+class IndexedSlices(Composite):
+    """Some rows of a tensor that is zero elsewhere, as a gradient of `gather`. Repeats add up."""
+
+    is_tensor_like = True
+
+    def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
+        self.values, self.indices, self.dense_shape = values, indices, dense_shape
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return convert(self.values).dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(get_static_value(self.dense_shape, partial=True))
+
+    def components(self) -> tuple[Any, ...]:
+        return self.values, self.indices, self.dense_shape
+
+    def with_components(self, components: Sequence[Any]) -> IndexedSlices:
+        return IndexedSlices(*components)
+
+    def with_values(self, values: Any) -> IndexedSlices:
+        return IndexedSlices(values, self.indices, self.dense_shape)
+
+    def __neg__(self) -> IndexedSlices:
+        return self.with_values(-self.values)
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Tensor:
+        if self.dense_shape is None:
+            raise ValueError("IndexedSlices need a dense_shape to become a tensor")
+        return self.added_to(zeros(self.dense_shape, self.dtype))
+
+    def added_to(self, dense: Tensor) -> Tensor:
+        return scatter(dense, integer_tensor(self.indices), convert(self.values), "add")
+
+    def __repr__(self) -> str:
+        return f"IndexedSlices(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"
+
+
+def require_in_range(indices: Array, extent: int) -> None:
+    if indices.size and (indices.min() < 0 or indices.max() >= extent):
+        place = tuple(np.argwhere((indices < 0) | (indices >= extent))[0].tolist())
+        label = f"indices{list(place)}" if place else "index"
+        raise InvalidArgumentError(f"{label} = {indices[place]} is not in [0, {extent}).")
+
+
+def _picked_dims(x: Typed, indices: Typed, axis: Any, batch_dims: int) -> Dims:
+    require_dtype(dtypes.INTEGERS, indices)
+    if x.dims is None or indices.dims is None:
+        return None
+    if axis is UNKNOWN:
+        return (None,) * (len(x.dims) + len(indices.dims) - batch_dims - 1)
+    axis = positive_axis(axis, len(x.dims))
+    if batch_dims > min(axis, len(indices.dims)):
+        raise ShapeError(f"batch_dims = {batch_dims} is more than the axis or the indices' rank.")
+    batch = shapes.merge(x.dims[:batch_dims], indices.dims[:batch_dims]) or ()
+    return (*batch, *x.dims[batch_dims:axis], *indices.dims[batch_dims:], *x.dims[axis + 1 :])
+
+
+def _selector(xp: Any, x: Array, indices: Array, axis: int, batch_dims: int) -> tuple[Any, ...]:
+    """A NumPy index that picks what `gather` does."""
+    axis %= x.ndim
+    require_in_range(indices, x.shape[axis])
+    if not batch_dims:
+        return (*[slice(None)] * axis, indices)
+    trailing = indices.shape[batch_dims:]
+    grid = xp.ix_(*map(xp.arange, x.shape[:axis]))
+    spread = indices.reshape(*indices.shape[:batch_dims], *[1] * (axis - batch_dims), *trailing)
+    return (*[g.reshape(*g.shape, *[1] * len(trailing)) for g in grid], spread)
+
+
+def _source(x: Field, indices: Field, axis: int, batch_dims: int) -> Any:
+    axis %= x.rank
+    table, end = fields.index_table(indices, x.shape[axis]), axis + indices.rank - batch_dims
+
+    def source(at: Indices) -> Indices:
+        return (*at[:axis], table(at[:batch_dims] + at[axis:end]), *at[end:])
+
+    return source
+
+
+def _gather(xp: Any, x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
+    selector = _selector(xp, x, indices, axis, batch_dims)
+    return x[selector] if batch_dims else x.take(indices, axis)
+
+
+def _gather_gradient(
+    g: Tensor, indices: Tensor, x_shape: Any, axis: Any, batch_dims: int
+) -> Tensor | IndexedSlices:
+    if isinstance(axis, Tensor) or axis != 0 or batch_dims:
+        return scatter(zeros(x_shape, g.dtype), indices, g, "add", axis, batch_dims)
+    if isinstance(x_shape, tuple):
+        count = shapes.element_count(indices.dims)
+        rows: Any = (-1 if count is None else count, *x_shape[1:])
+    else:
+        rows = concat([[-1], x_shape[1:]], 0)
+    dense_shape = convert_to_tensor(x_shape, None, dtypes.int32)
+    return IndexedSlices(reshape(g, rows), reshape(indices, -1), dense_shape)
+
+
+GATHER = Op(
+    "GatherV2",
+    impl=_gather,
+    infer=lambda x, indices, *, axis, batch_dims: Spec(
+        _picked_dims(x, indices, axis, batch_dims), x.dtype
+    ),
+    gradient=(_gather_gradient, None),
+    lower=lambda out, x, indices, **attrs: fields.view(x, out.dims, _source(x, indices, **attrs)),
+)
+
+
+def gather(
+    params: TensorLike,
+    indices: TensorLike,
+    validate_indices: bool | None = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> Tensor:
+    """The slices of `params` at `indices` along an axis. Indices are always checked."""
+    picks = integer_tensor(indices)
+    if batch_dims < 0:
+        batch_dims += len(picks.shape)
+    axis = batch_dims if axis is None else single_axis(axis)
+    return apply(GATHER, convert(params), picks, axis=axis, batch_dims=batch_dims, name=name)
+
+
+_UFUNCS = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "div": "divide",
+    "max": "maximum", "min": "minimum",
+}  # fmt: skip
+
+
+def _infer_scatter(
+    x: Typed, indices: Typed, updates: Typed, *, combine: str | None, axis: Any, batch_dims: int
+) -> Spec:
+    dims = _picked_dims(x, indices, axis, batch_dims)
+    if updates.dims != () and not shapes.compatible(dims, updates.dims):
+        raise ShapeError(f"updates must have shape {show(dims)}, but have {show(updates.dims)}.")
+    allowed = dtypes.INEXACT if combine == "div" else dtypes.NUMBERS if combine else dtypes.ANY
+    return Spec(x.dims, require_dtype(allowed, x, updates))
+
+
+def _scatter_in_place(
+    xp: Any, x: Array, indices: Array, updates: Array, *, combine: Any, axis: int, batch_dims: int
+) -> Array:
+    selector = _selector(xp, x, indices, axis, batch_dims)
+    if combine is None:
+        x[selector] = updates
+    elif math.prod(indices.shape) == 1:
+        x[selector] = getattr(xp, _UFUNCS[combine])(x[selector], updates)
+    else:
+        getattr(xp, _UFUNCS[combine]).at(x, selector, updates)
+    return x
+
+
+def _lower_scatter(
+    out: Spec, x: Field, indices: Field, updates: Field, *, combine: Any, axis: int, batch_dims: int
+) -> Field:
+    axis %= x.rank
+    shape = (*x.shape[:axis], *indices.shape[batch_dims:], *x.shape[axis + 1 :])
+    return fields.patched(
+        x, shape, _source(x, indices, axis, batch_dims), updates.broadcast_at, combine
+    )
+
+
+def _require_linear(combine: str | None) -> None:
+    if combine not in (None, "add", "sub"):
+        raise LookupError(f"scattering with {combine!r} has no gradient")
+
+
+def _scatter_by_x(g: Tensor, indices: Tensor, combine: Any, axis: Any, batch_dims: int) -> Tensor:
+    _require_linear(combine)
+    return g if combine else scatter(g, indices, zeros((), g.dtype), None, axis, batch_dims)
+
+
+def _scatter_by_updates(
+    g: Tensor, indices: Tensor, updates_shape: Any, combine: Any, axis: Any, batch_dims: int
+) -> Tensor:
+    _require_linear(combine)
+    picked = sum_to_shape(gather(g, indices, axis=axis, batch_dims=batch_dims), updates_shape)
+    return -picked if combine == "sub" else picked
+
+
+SCATTER = Op(
+    "Scatter",
+    impl=lambda xp, x, indices, updates, **attrs: _scatter_in_place(
+        xp, x.copy(), indices, updates, **attrs
+    ),
+    in_place=_scatter_in_place,
+    infer=_infer_scatter,
+    gradient=(_scatter_by_x, None, _scatter_by_updates),
+    lower=_lower_scatter,
+)
+
+
+def scatter(
+    x: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    combine: str | None = None,
+    axis: Any = 0,
+    batch_dims: int = 0,
+) -> Tensor:
+    """`x` with `updates` combined, in order, into the places that `gather` would pick.
+
+    `combine` is "add", "sub", "mul", "div", "max" or "min"; None replaces.
+    """
+    return apply(SCATTER, x, indices, updates, combine=combine, axis=axis, batch_dims=batch_dims)

@@ -1,0 +1,75 @@
+"""Binds Python's operators, and the other parts of `core` that are made of ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from eagerflow.core import shapes
+from eagerflow.core.convert import Hooks, convert_pair
+from eagerflow.core.settings import settings
+from eagerflow.core.tensor import Operand, Tensor
+from eagerflow.core.variable import Variable
+from eagerflow.ops import arithmetic, conversion, exponentials, logic, variable_updates
+from eagerflow.ops.indexing import get_item
+from eagerflow.ops.joining import stack
+from eagerflow.ops.matmul import matmul
+
+_Binary = Callable[..., Tensor]
+
+
+def _bind_binary(method: str, function: _Binary, node_name: str | None = None) -> None:
+    name = node_name or method
+    setattr(Operand, f"__{method}__", lambda x, y: function(x, y, name=name))
+    setattr(Operand, f"__r{method}__", lambda y, x: function(x, y, name=name))
+
+
+def _equality(compare: _Binary, when_unlike: bool) -> Any:
+    def method(x: Operand, y: Any) -> Any:
+        if not settings.tensor_equality:
+            return (x is y) != when_unlike
+        if y is None or not (hasattr(y, "__array__") or isinstance(y, _COMPARABLE)):
+            return when_unlike
+        left, right = convert_pair(x, y)
+        try:
+            shapes.broadcast(left.dims, right.dims)
+        except ValueError:
+            return conversion.constant(when_unlike)
+        return compare(left, right)
+
+    return method
+
+
+_COMPARABLE = (int, float, complex, str, bytes, list, tuple)
+
+
+def bind() -> None:
+    _bind_binary("add", arithmetic.add)
+    _bind_binary("sub", arithmetic.subtract)
+    _bind_binary("mul", arithmetic.multiply)
+    _bind_binary("truediv", arithmetic.divide)
+    _bind_binary("floordiv", arithmetic.floordiv)
+    _bind_binary("mod", arithmetic.floormod)
+    _bind_binary("pow", exponentials.pow)
+    _bind_binary("matmul", matmul)
+    _bind_binary("and", logic.logical_and)
+    _bind_binary("or", logic.logical_or)
+    _bind_binary("xor", logic.logical_xor)
+    methods = {
+        "lt": logic.less,
+        "le": logic.less_equal,
+        "gt": logic.greater,
+        "ge": logic.greater_equal,
+        "eq": _equality(logic.equal, False),
+        "ne": _equality(logic.not_equal, True),
+        "neg": arithmetic.negative,
+        "pos": conversion.convert_to_tensor,
+        "abs": arithmetic.abs,
+        "invert": logic.logical_not,
+        "getitem": get_item,
+    }
+    for name, method in methods.items():
+        setattr(Operand, f"__{name}__", method)
+    for name, method in variable_updates.METHODS.items():
+        setattr(Variable, name, method)
+    Hooks.stack, Hooks.cast = stack, conversion.cast

@@ -1,0 +1,115 @@
+"""Random draws and dropout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eagerflow.core import dtypes
+from eagerflow.core.convert import as_shape, convert
+from eagerflow.core.dispatch import apply
+from eagerflow.core.dtypes import DType, as_dtype
+from eagerflow.core.op import Op
+from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.ops.arithmetic import add
+from eagerflow.ops.checks import require
+from eagerflow.ops.conversion import cast, convert_to_tensor
+from eagerflow.ops.logic import select
+from eagerflow.ops.random_bits import BITS, NORMAL, TRUNCATED_NORMAL, UNIFORM
+from eagerflow.ops.random_streams import next_key
+from eagerflow.ops.shaping import shape_of
+
+
+def scaled_draw(
+    op: Op, key: Tensor, shape: Any, offset: TensorLike, scale: TensorLike, dtype: Any, name: str
+) -> Tensor:
+    """`offset + scale * draw`."""
+    dtype = as_dtype(dtype)
+    draw = apply(op, key, shape=as_shape(shape), dtype=dtype)
+    return add(draw * convert(scale, dtype), convert(offset, dtype), name)
+
+
+def uniform_from(
+    key: Tensor, shape: Any, minval: TensorLike, maxval: TensorLike, dtype: DType, name: str
+) -> Tensor:
+    if dtype.is_integer and maxval is None:
+        raise ValueError("random integers need a maxval")
+    low, high = convert(minval, dtype), convert(1 if maxval is None else maxval, dtype)
+    if not dtype.is_integer:
+        return scaled_draw(UNIFORM, key, shape, low, high - low, dtype, name)
+    is_ordered = require(low < high, "minval {} must be less than maxval {}.".format, low, high)
+    span = select(is_ordered, cast(high, dtypes.uint64) - cast(low, dtypes.uint64), 1)
+    bits = apply(BITS, key, shape=as_shape(shape), dtype=dtypes.uint64)
+    return add(cast(bits % span, dtype), low, name)
+
+
+def uniform(
+    shape: Any,
+    minval: TensorLike = 0,
+    maxval: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws from `minval` up to but not including `maxval`, which for floats defaults to 1."""
+    return uniform_from(
+        next_key(seed), shape, minval, maxval, as_dtype(dtype), name or "random_uniform"
+    )
+
+
+def normal(
+    shape: Any,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws from a normal distribution."""
+    return scaled_draw(NORMAL, next_key(seed), shape, mean, stddev, dtype, name or "random_normal")
+
+
+def truncated_normal(
+    shape: Any,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws from a normal distribution that lie within two deviations of the mean."""
+    name = name or "truncated_normal"
+    return scaled_draw(TRUNCATED_NORMAL, next_key(seed), shape, mean, stddev, dtype, name)
+
+
+def dropout_from(
+    key: Tensor, x: Tensor, rate: TensorLike, noise_shape: Any, name: str | None
+) -> Tensor:
+    wide = dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32
+    if isinstance(rate, int | float):
+        if not 0 <= rate < 1:
+            raise ValueError(f"the dropout rate must be at least 0 and less than 1, got {rate}")
+        threshold, scale = rate, 1 / (1 - rate)
+    else:
+        rate = cast(rate, wide)
+        message = "the dropout rate must be at least 0 and less than 1, got {}."
+        threshold = select(require((rate >= 0) & (rate < 1), message.format, rate), rate, 0)
+        scale = cast(1 / (1 - threshold), x.dtype)
+    if noise_shape is None:
+        noise_shape = shape_of(x)
+    elif isinstance(noise_shape, list | tuple):
+        noise_shape = [shape_of(x)[a] if n is None else n for a, n in enumerate(noise_shape)]
+    noise = apply(UNIFORM, key, shape=as_shape(noise_shape), dtype=wide)
+    return select(noise >= threshold, x * scale, 0, name or "dropout")
+
+
+def dropout(
+    x: TensorLike,
+    rate: TensorLike,
+    noise_shape: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Zero each element with probability `rate`, and scale the rest to keep the expected sum."""
+    if isinstance(rate, int | float) and rate == 0:
+        return convert_to_tensor(x)
+    return dropout_from(next_key(seed), convert(x), rate, noise_shape, name)

@@ -1,0 +1,79 @@
+"""The state behind random ops: streams of keys, and how seeds start them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core import dtypes
+from eagerflow.core.context import state
+from eagerflow.core.op import Op, Spec
+from eagerflow.core.storage import WRITE_LOCK, Slot
+from eagerflow.core.tensor import Array, Tensor
+from eagerflow.core.variable import updating, write_slot
+from eagerflow.loops import fields
+from eagerflow.ops.random_bits import GAMMA
+
+NEXT_KEY = updating(
+    "NextRandomKey",
+    Op(
+        "",
+        impl=lambda xp, key: key + GAMMA,
+        infer=lambda key: Spec((), dtypes.uint64),
+        lower=lambda out, key: fields.pointwise(lambda k: k + GAMMA, key),
+    ),
+)
+
+
+def first_key(*seeds: Any) -> Array:
+    """Where a stream starts. Without any seed, somewhere unpredictable."""
+    if all(seed is None for seed in seeds):
+        return np.frombuffer(os.urandom(8), np.uint64).reshape(()).copy()
+    text = repr([None if seed is None else int(seed) for seed in seeds])
+    return np.array(int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]), np.uint64)
+
+
+def _stream(*seeds: Any) -> Slot:
+    slot = Slot("random stream", (), dtypes.uint64)
+    slot.restart = lambda: first_key(*seeds)
+    slot.cell.array = first_key(*seeds)
+    return slot
+
+
+class _Streams:
+    """One stream per op seed. Traces refer to their slots, so a new seed takes effect at once."""
+
+    seed: int | None = None
+    by_op_seed: dict[int | None, Slot] = {}  # noqa: RUF012
+
+
+def set_seed(seed: int | None) -> None:
+    """Restart all random ops, so that the same draws follow; or, in a graph, seed its new ops."""
+    if state.graph is not None and not state.graph.is_function:
+        state.graph.seed = seed
+        return
+    with WRITE_LOCK:
+        _Streams.seed = seed
+        for op_seed, slot in _Streams.by_op_seed.items():
+            slot.cell.get()
+            slot.cell.array = first_key(seed, op_seed)
+
+
+def next_key(seed: int | None = None) -> Tensor:
+    """A new key each time that the op runs."""
+    graph: Any = state.graph
+    while graph is not None and graph.is_function:
+        graph = graph.parent
+    if graph is not None:  # Each op has a stream of its own, which each session starts afresh.
+        is_numbered = seed is None and graph.seed is not None
+        graph.random_ops += 1
+        return write_slot(
+            NEXT_KEY, _stream(graph.seed, seed, graph.random_ops if is_numbered else None)
+        )
+    seed = None if seed is None else int(seed)
+    if seed not in _Streams.by_op_seed:
+        _Streams.by_op_seed.setdefault(seed, _stream(_Streams.seed, seed))
+    return write_slot(NEXT_KEY, _Streams.by_op_seed[seed])

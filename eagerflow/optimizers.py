@@ -1,0 +1,4 @@
+"""`tf.optimizers`."""
+
+from eagerflow.train.optimizer import Optimizer
+from eagerflow.train.optimizers import SGD, Adam, AdamW, RMSprop

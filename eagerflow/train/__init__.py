@@ -1,0 +1,1 @@
+"""Optimizers and the rest of what training loops need."""

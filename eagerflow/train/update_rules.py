@@ -1,0 +1,55 @@
+"""The mathematics of each optimizer, written once for the Keras and the v1 classes.
+
+A rule takes a gradient, the optimizer's state for one variable and hyperparameters. It updates the
+state, a dictionary of tensors, and gives what to subtract from the variable.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eagerflow.core.tensor import Tensor
+from eagerflow.ops.arithmetic import maximum, sqrt, square
+
+State = dict[str, Tensor]
+
+
+def is_zero(hyperparameter: Any) -> bool:
+    return isinstance(hyperparameter, int | float) and hyperparameter == 0
+
+
+def with_momentum(step: Tensor, state: State, momentum: Any, nesterov: bool = False) -> Tensor:
+    """`step` plus the decaying sum of earlier steps."""
+    if "momentum" not in state:
+        return step
+    velocity = state["momentum"] = (
+        step if is_zero(momentum) else state["momentum"] * momentum + step
+    )
+    return velocity * momentum + step if nesterov else velocity
+
+
+def _move_average(state: State, name: str, value: Tensor, decay: Any) -> Tensor:
+    state[name] += (value - state[name]) * (1 - decay)
+    return state[name]
+
+
+def rmsprop(g: Tensor, state: State, rate: Any, decay: Any, momentum: Any, epsilon: Any) -> Tensor:
+    """Centred if the state has a "mean"."""
+    variance = _move_average(state, "square", square(g), decay)
+    if "mean" in state:
+        variance -= square(_move_average(state, "mean", g, decay))
+    return with_momentum(g * rate / sqrt(variance + epsilon), state, momentum)
+
+
+def adam_rate(rate: Any, beta_1_power: Tensor, beta_2_power: Tensor) -> Tensor:
+    """The learning rate, corrected for the averages' having started at 0."""
+    return sqrt(1 - beta_2_power) * rate / (1 - beta_1_power)
+
+
+def adam(g: Tensor, state: State, rate: Any, beta_1: Any, beta_2: Any, epsilon: Any) -> Tensor:
+    """AMSGrad if the state has a "peak". `rate` comes from `adam_rate`."""
+    mean = _move_average(state, "mean", g, beta_1)
+    variance = _move_average(state, "square", square(g), beta_2)
+    if "peak" in state:
+        variance = state["peak"] = maximum(state["peak"], variance)
+    return mean * rate / (sqrt(variance) + epsilon)
