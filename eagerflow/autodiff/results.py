@@ -31,7 +31,8 @@ def seeds_for(targets: Sequence[Any], given: Sequence[Any] | None) -> list[tuple
             continue
         seed = ones(shape_of(target), target.dtype) if seed is None else convert(seed, target.dtype)
         if not shapes.compatible(seed.dims, target.dims):
-            message = f"a target is {shapes.show(target.dims)}, but its gradient is {shapes.show(seed.dims)}."
+            wanted, given_shape = shapes.show(target.dims), shapes.show(seed.dims)
+            message = f"a target is {wanted}, but its gradient is {given_shape}."
             raise locate(ShapeError(message), "gradient")
         seeds.append((target.uid, seed))
     return seeds

@@ -98,7 +98,7 @@ class Segment:
             *[arrays[position].tobytes() for position in self.fixed],
             *[np.shape(cell.get()) for cell in self.reshapable],
         )
-        variant = self.variants[key] = self.variants.pop(key, None) or Variant()
+        variant = self.variants[key] = self.variants.pop(key, Variant())
         if len(self.variants) > _MOST_SHAPES:
             self.variants.pop(next(iter(self.variants)), None)
         return variant
@@ -131,6 +131,9 @@ class Segment:
         try:
             variant.program = Program(lower_call(self.body, arrays, self.fixed, variables))
         except (RefusedError, CannotLowerError) as error:
+            if isinstance(error, RefusedError) and error.is_fault:
+                # Raise now, before a first part could change variables. It may be in a dead branch.
+                Interpreter(self.cell_of).run(self.body, arrays)
             nodes = [error.node] if isinstance(error, RefusedError) else self.body.nodes
             refused = {**self.refused, **dict.fromkeys(nodes, str(error))}
             variant.fallback = Executable(self.body, self.cell_of, refused)

@@ -176,7 +176,7 @@ class _Fusion:
         group.bases = [base for base in control.bases if base is not None]
         for base in group.bases:
             self.need(base, group)
-        # A branch's arms find their bases in its results, and a loop's regions their carried values.
+        # Arms find their bases in the branch's results, and a loop's regions their carried values.
         inside = set(control.carried if is_loop else group.bases)
         used = [] if is_loop else [control.selector]
         for region, groups in zip(regions, group.regions, strict=True):

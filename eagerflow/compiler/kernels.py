@@ -11,7 +11,7 @@ from typing import NamedTuple
 from eagerflow.compiler.fusion import Group
 from eagerflow.loops import indices as ix
 from eagerflow.loops.expressions import INT64, Expr, Type, in_order, position, rewrite
-from eagerflow.loops.fields import Field
+from eagerflow.loops.fields import Field, density
 from eagerflow.loops.indices import Axis, Digit, Index
 
 
@@ -32,6 +32,8 @@ class Kernel:
     inner_axes: tuple[Axis, ...]  # Those of its one reduction or contraction.
     buffer_types: tuple[Type, ...]
     stores: tuple[Store, ...]
+    # For a contraction: the share of each operand that is expected not to be zero.
+    densities: tuple[float, ...]
     is_ordered: bool  # Two points may store to one element, so their order matters.
 
     @cached_property
@@ -56,7 +58,15 @@ class Kernel:
             for node in self.nodes
         )
         stores = tuple((numbers[s.target], numbers[s.value], *s[2:]) for s in self.stores)
-        return self.axes, self.inner_axes, self.buffer_types, nodes, stores, self.is_ordered
+        return (
+            self.axes,
+            self.inner_axes,
+            self.buffer_types,
+            nodes,
+            stores,
+            self.densities,
+            self.is_ordered,
+        )
 
     @property
     def points(self) -> int:
@@ -165,7 +175,9 @@ def build_kernel(group: Group) -> tuple[Kernel, list[Field]]:
     owner = group.members[0]
     is_ordered = owner.field.patch is not None and not ix.is_one_to_one(owner.position, group.axes)
     types = tuple(field.dtype for field in buffers)
-    return Kernel(space.outer, space.inner, types, tuple(stores), is_ordered), list(buffers)
+    densities = tuple(density(a) for m in members if m.body.kind == "contract" for a in m.body.args)
+    kernel = Kernel(space.outer, space.inner, types, tuple(stores), densities, is_ordered)
+    return kernel, list(buffers)
 
 
 class _LoopSpace:

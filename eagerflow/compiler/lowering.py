@@ -35,6 +35,7 @@ class RefusedError(Exception):
     def __init__(self, node: Node, reason: str) -> None:
         super().__init__(reason)
         self.node = node
+        self.is_fault = False  # The node would raise if it ran.
 
 
 @dataclass
@@ -106,7 +107,9 @@ class Lowering:
             try:
                 results = self._node(node, values)
             except (CannotLowerError, RefusedError, OpError) as error:
-                raise RefusedError(node, str(error)) from None
+                refusal = RefusedError(node, str(error))
+                refusal.is_fault = isinstance(error, OpError) or getattr(error, "is_fault", False)
+                raise refusal from None
             for output, result in zip(node.outputs, results, strict=False):
                 values.setdefault(output, result)  # A fed output keeps the fed value.
         return [values[output] for output in body.outputs]

@@ -49,8 +49,8 @@ class _Lifetimes:
                 self.touch([b for b, end in self.last.items() if self.first[b] <= start <= end])
 
 
-def plan_arena(steps: Sequence[Step], padding: int = 0, reuse: bool = True) -> Layout:
-    """Best-fit offsets, with at least `padding` bytes after each buffer."""
+def plan_arena(steps: Sequence[Step]) -> Layout:
+    """Offsets by best fit."""
     lifetimes = _Lifetimes()
     lifetimes.walk(steps)
     dying: dict[int, list[Buffer]] = defaultdict(list)
@@ -61,10 +61,10 @@ def plan_arena(steps: Sequence[Step], padding: int = 0, reuse: bool = True) -> L
     freed_until = 0
 
     def rounded(buffer: Buffer) -> int:
-        return -(-(buffer.size + padding) // ALIGNMENT) * ALIGNMENT
+        return -(-buffer.size // ALIGNMENT) * ALIGNMENT
 
     for buffer, start in lifetimes.first.items():
-        for moment in range(freed_until, start if reuse else 0):
+        for moment in range(freed_until, start):
             for dead in dying.pop(moment, ()):
                 holes.release(offsets[dead], rounded(dead))
         freed_until = start

@@ -22,10 +22,12 @@ _MAY_BECOME = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "O":
 
 
 class Hooks:
-    """What conversion needs from `ops`, which binds it."""
+    """Ops that are needed below where they are defined. `ops.operators` binds them."""
 
     stack: Callable[[Sequence[Tensor]], Tensor]
     cast: Callable[[Tensor, DType], Tensor]
+    shape: Callable[[Tensor], Tensor]
+    broadcast_to: Callable[[Tensor, Any], Tensor]
 
 
 def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
@@ -73,15 +75,15 @@ def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) 
     array = _parsed(value)
     own = OF_NUMPY[array.dtype]
     is_python = not _holds_numpy(value)
+    # TensorFlow lets NumPy numbers take any numeric dtype.
+    is_strict = is_python or dtypes.string in (own, dtype)
     if dtype is None and hint is not None and (not array.size or _suits(array, own, hint)):
         dtype = hint
     if dtype is None:
         dtype = _default_dtype(array, own) if is_python else own
-    elif array.size and dtype.kind not in _MAY_BECOME[own.kind]:
-        # TensorFlow lets NumPy numbers take any numeric dtype.
-        if is_python or dtypes.string in (own, dtype):
-            shown = repr(value) if array.size < 9 else f"{own.name} values"
-            raise locate(DTypeError(f"cannot convert {shown} to {dtype.name}."))
+    elif is_strict and array.size and dtype.kind not in _MAY_BECOME[own.kind]:
+        shown = repr(value) if array.size < 9 else f"{own.name} values"
+        raise locate(DTypeError(f"cannot convert {shown} to {dtype.name}."))
     if dtype.is_integer and dtype is not own and not _fits(array, dtype):
         message = f"values from {array.min()} to {array.max()} do not fit in {dtype.name}."
         raise locate(DTypeError(message))

@@ -32,7 +32,8 @@ class DType:
         if self.name == "bfloat16":
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return dtype
         return np.dtype(object if self.kind == "O" else self.name)
 
     @property
@@ -63,7 +64,7 @@ class DType:
         if self.name == "bfloat16":
             import ml_dtypes
 
-            return ml_dtypes.finfo(self.numpy)
+            return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
         return np.finfo(self.numpy)
 
     def is_compatible_with(self, other: Any) -> builtins.bool:

@@ -68,7 +68,7 @@ class Op:
     gradient: Rule | tuple[Rule | None, ...] | None = None
     # `lower(out, *fields, **attrs)` gives the `loops.Field` with the `Spec` `out`, or a list.
     lower: Rule | None = None
-    # The op applied across a leading batch axis; see `eagerflow.autodiff.batching`.
+    # The op applied across a leading batch axis; see `eagerflow.ops.batch_rules`.
     batch: Rule | None = None
     effect: Effect = Effect.NONE
     # Each output element depends on the same element of each broadcast input.

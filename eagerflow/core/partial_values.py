@@ -42,6 +42,7 @@ def propagate_known(node: Node) -> None:
         return
     if not all(map(_is_small, node.outputs)):
         return
+    results: Any
     try:
         if op.reads_shape:
             dims = inputs[0].dims

@@ -6,6 +6,7 @@ slot's own, or a session's.
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import sys
@@ -23,6 +24,9 @@ from eagerflow.core.shapes import Dims
 from eagerflow.core.tensor import Array, next_uid
 
 ALIGNMENT = 64
+_HUGE_PAGE = 2 << 20
+# Arrays that are walked in step, such as a weight and its averages, should not share cache sets.
+_staggers = itertools.cycle(range(0, 7 * 9 * ALIGNMENT, 9 * ALIGNMENT))
 
 # Held by Python code from reading a cell to writing it back. Native code needs no lock: it only
 # takes an array that nothing else refers to, and leaves None in the cell while it writes.
@@ -47,8 +51,12 @@ def aligned_empty(dims: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An uninitialised array that starts on a cache line."""
     if dtype.hasobject:
         return np.empty(dims, dtype)
-    block = Block(math.prod(dims) * dtype.itemsize + ALIGNMENT, np.uint8)
-    return np.ndarray(dims, dtype, block, -block.ctypes.data % ALIGNMENT)
+    size = math.prod(dims) * dtype.itemsize
+    # NumPy asks for huge pages from 4 MB on, and only the aligned part of a block can get them.
+    boundary = _HUGE_PAGE if size > _HUGE_PAGE // 2 else ALIGNMENT
+    stagger = next(_staggers) if size > _HUGE_PAGE // 2 else 0
+    block = Block(-(-(size + stagger) // boundary) * boundary + boundary, np.uint8)
+    return np.ndarray(dims, dtype, block, -block.ctypes.data % boundary + stagger)
 
 
 def aligned_copy(array: Array) -> Array:

@@ -296,5 +296,6 @@ def with_origin(tensor: Tensor, origin: Origin) -> Tensor:
         marked = Probabilities(tensor.array, tensor.dtype)
         marked.uid = tensor.uid
         tensor = marked
+    assert isinstance(tensor, Probabilities | SymbolicTensor)
     tensor.origin = origin
     return tensor

@@ -105,7 +105,7 @@ def primitive(kind: str, *operands: Any, detail: Any = None) -> Expr:
     if kind == "div" and args[1].kind == "const" and dtype.kind == "f":
         mantissa, exponent = math.frexp(args[1].detail)
         if abs(mantissa) == 0.5 and abs(exponent) < 100:  # The reciprocal is exact.
-            return args[0] * (1 / args[1].detail)
+            return primitive("mul", args[0], 1 / args[1].detail)
     return Expr(kind, BOOL if kind in ("lt", "le", "eq", "ne") else dtype, args, detail)
 
 

@@ -29,6 +29,19 @@ def compute_type(dtype: Type) -> Type:
     return FLOAT32 if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
 
 
+def density(value: Expr) -> float:
+    """A guess at the share of a value's elements that are not zero. It only guides tiling."""
+    if value.kind == "read":
+        return float(value.detail[0].density)
+    if value.kind == "const":
+        return float(value.detail != 0)
+    if value.kind == "select" and any(x.kind == "const" for x in value.args[1:]):
+        return max(0.125, (density(value.args[1]) + density(value.args[2])) / 2)
+    if value.kind in ("mul", "div", "neg"):
+        return min(map(density, value.args[: 2 if value.kind == "mul" else 1]))
+    return 1.0
+
+
 class Patch(NamedTuple):
     """For each point of `shape`, `value` is combined into the element at `target`."""
 
@@ -42,12 +55,23 @@ class Patch(NamedTuple):
 class Field:
     """An array of static shape: given, defined by `body` at each index, or a patched `base`."""
 
-    __slots__ = ("body", "control", "dtype", "is_free", "known", "patch", "serial", "shape")
+    __slots__ = (
+        "body",
+        "control",
+        "density",
+        "dtype",
+        "is_free",
+        "known",
+        "patch",
+        "serial",
+        "shape",
+    )
 
     def __init__(self, shape: Sequence[int], dtype: Type, body: Expr | None = None) -> None:
         self.shape, self.dtype, self.body = tuple(shape), dtype, body
         self.patch: Patch | None = None
         self.control: Any = None  # The `Loop` or `Branch` that gives this field.
+        self.density = 1.0 if body is None else density(body)
         self.known: Any = None  # The array, for a constant.
         # Costs no more to recompute than to load, so readers use the formula instead.
         self.is_free = body is not None and body.kind in ("const", "read", "position")

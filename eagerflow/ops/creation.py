@@ -79,7 +79,7 @@ def _range_length(start: Any, limit: Any, delta: Any) -> int:
         raise InvalidArgumentError(f"steps of {delta} do not lead from {start} to {limit}.")
     if np.asarray(delta).dtype.kind in "iu":
         return -((int(start) - int(limit)) // int(delta))
-    return math.ceil(abs((limit - start) / delta))
+    return math.ceil(float(abs((limit - start) / delta)))
 
 
 def _infer_range(start: Typed, delta: Typed, *, length: Any) -> Spec:

@@ -95,6 +95,7 @@ def rearrangement(
     dims: Callable[..., Dims],
     lower: Rule,
     gradient: Rule,
+    batch: Rule | None = None,
     node_name: str = "",
     checks_itself: bool = False,
 ) -> Op:
@@ -105,6 +106,7 @@ def rearrangement(
         infer=lambda x, **attrs: Spec(dims(x.dims, **attrs), require_dtype(ANY, x)),
         gradient=gradient,
         lower=lower,
+        batch=batch,
         rearranges=True,
         checks_itself=checks_itself,
         node_name=node_name,

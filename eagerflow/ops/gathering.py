@@ -63,7 +63,8 @@ class IndexedSlices(Composite):
         return scatter(dense, integer_tensor(self.indices), convert(self.values), "add")
 
     def __repr__(self) -> str:
-        return f"IndexedSlices(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"
+        parts = f"indices={self.indices}, values={self.values}, dense_shape={self.dense_shape}"
+        return f"IndexedSlices({parts})"
 
 
 def require_in_range(indices: Array, extent: int) -> None:

@@ -28,17 +28,18 @@ def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
 
 def _infer_concat(*values: Typed, axis: Any) -> Spec:
     dtype = require_dtype(ANY, *values)
-    known = [value.dims for value in values if value.dims is not None]
+    known: list[Any] = [value.dims for value in values if value.dims is not None]
     if not known or axis is UNKNOWN:
         return Spec((None,) * len(known[0]) if known else None, dtype)
     axis = positive_axis(axis, len(known[0]))
+    others: list[Any] = [replaced(dims, axis, None) for dims in known]
     try:
-        dims: Any = functools.reduce(shapes.merge, [replaced(d, axis, None) for d in known])
-        lengths = [None if value.dims is None else value.dims[axis] for value in values]
+        dims: Any = functools.reduce(shapes.merge, others)
+        lengths: list[Any] = [None if value.dims is None else value.dims[axis] for value in values]
     except (ShapeError, IndexError):
         listed = ", ".join(show(value.dims) for value in values[:8])
         raise ShapeError(f"shapes must agree except along axis {axis}: {listed}.") from None
-    return Spec(replaced(dims, axis, None if None in lengths else sum(lengths)), dtype)  # type: ignore[arg-type]
+    return Spec(replaced(dims, axis, None if None in lengths else sum(lengths)), dtype)
 
 
 def _shifted(axis: int, start: int) -> Any:
@@ -207,7 +208,7 @@ def split(
     num: int | None = None,
     name: str | None = "split",
 ) -> list[Tensor]:
-    """Cut a tensor into a number of equal parts, or parts of given sizes, one of which may be -1."""
+    """Cut a tensor into equal parts, or parts of given sizes, one of which may be -1."""
     sizes = as_attribute(num_or_size_splits)
     if isinstance(sizes, int):
         sizes, num = None, sizes

@@ -11,9 +11,11 @@ from eagerflow.core.settings import settings
 from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.core.variable import Variable
 from eagerflow.ops import arithmetic, conversion, exponentials, logic, variable_updates
+from eagerflow.ops.broadcasting import broadcast_to
 from eagerflow.ops.indexing import get_item
 from eagerflow.ops.joining import stack
 from eagerflow.ops.matmul import matmul
+from eagerflow.ops.shaping import shape
 
 _Binary = Callable[..., Tensor]
 
@@ -73,3 +75,4 @@ def bind() -> None:
     for name, method in variable_updates.METHODS.items():
         setattr(Variable, name, method)
     Hooks.stack, Hooks.cast = stack, conversion.cast
+    Hooks.shape, Hooks.broadcast_to = shape, broadcast_to

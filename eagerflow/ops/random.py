@@ -85,6 +85,8 @@ def dropout_from(
     key: Tensor, x: Tensor, rate: TensorLike, noise_shape: Any, name: str | None
 ) -> Tensor:
     wide = dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32
+    threshold: TensorLike
+    scale: TensorLike
     if isinstance(rate, int | float):
         if not 0 <= rate < 1:
             raise ValueError(f"the dropout rate must be at least 0 and less than 1, got {rate}")

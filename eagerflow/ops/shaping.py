@@ -200,7 +200,7 @@ def _infer_transpose(dims: Dims, *, perm: Any, inverse: bool) -> Dims:
     return _transposed(dims, perm=perm)
 
 
-TRANSPOSE = rearrangement(
+TRANSPOSE: Op = rearrangement(
     "Transpose",
     impl=_transpose,
     dims=_infer_transpose,

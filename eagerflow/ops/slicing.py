@@ -90,7 +90,7 @@ def _source(shape: tuple[int, ...], key: Key, bounds: Any) -> Callable[[Indices]
     return source
 
 
-SLICE = rearrangement(
+SLICE: Op = rearrangement(
     "StridedSlice",
     impl=lambda xp, x, *, key, bounds: x[key if bounds is None else _filled(key, bounds)],
     dims=_sliced,
@@ -120,7 +120,7 @@ def _lower_set_slice(out: Spec, x: Field, value: Field, *, key: Key, bounds: Any
     return fields.patched(x, shape, _source(x.shape, key, bounds), value.broadcast_at)
 
 
-SET_SLICE = Op(
+SET_SLICE: Op = Op(
     "TensorStridedSliceUpdate",
     impl=lambda xp, x, value, **attrs: _set_slice_in_place(xp, x.copy(), value, **attrs),
     in_place=_set_slice_in_place,

@@ -35,9 +35,9 @@ class _ByIdentity:
         return self.identity
 
 
-def value_key(value: Any) -> Hashable:
+def value_key(value: Any) -> Any:
     """A key for a Python value. It tells 1, 1.0 and True apart, and 0.0 from -0.0."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is float or kind is complex:
         return kind, repr(value)
     if isinstance(value, Variable):
@@ -67,7 +67,7 @@ def tensors_in(value: Any) -> list[Any] | None:
 def describe_call(arguments: Any) -> Call:
     tensors: list[Any] = []
 
-    def key_of(value: Any) -> Hashable:
+    def key_of(value: Any) -> Any:
         if (found := tensors_in(value)) is not None:
             tensors.extend(found)
             origin: Origin | None = getattr(value, "origin", None)

@@ -30,7 +30,7 @@ _MOST_COMPILED_UPDATES = 16
 
 
 class Optimizer(Module):
-    """Base of the optimizers, with Keras's options. In eager mode an update is one compiled step."""
+    """Base of the optimizers, with Keras's options. An eager update is one compiled step."""
 
     def __init__(
         self,

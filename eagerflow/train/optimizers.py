@@ -26,7 +26,8 @@ class SGD(Optimizer):
     ) -> None:
         if not 0 <= momentum <= 1:
             raise ValueError(f"momentum must be between 0 and 1, got {momentum}")
-        super().__init__(learning_rate, **{"name": "SGD"} | options)
+        options.setdefault("name", "SGD")
+        super().__init__(learning_rate, **options)
         self.momentum, self.nesterov = momentum, nesterov
 
     def slot_names(self) -> list[str]:
@@ -50,7 +51,8 @@ class RMSprop(Optimizer):
         centered: bool = False,
         **options: Any,
     ) -> None:
-        super().__init__(learning_rate, **{"name": "rmsprop"} | options)
+        options.setdefault("name", "rmsprop")
+        super().__init__(learning_rate, **options)
         self.rho, self.momentum, self.epsilon, self.centered = rho, momentum, epsilon, centered
 
     def slot_names(self) -> list[str]:
@@ -72,7 +74,8 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         **options: Any,
     ) -> None:
-        super().__init__(learning_rate, **{"name": "adam"} | options)
+        options.setdefault("name", "adam")
+        super().__init__(learning_rate, **options)
         self.beta_1, self.beta_2, self.epsilon, self.amsgrad = beta_1, beta_2, epsilon, amsgrad
 
     def slot_names(self) -> list[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from eagerflow.core.tensor import Tensor
-from eagerflow.ops.arithmetic import maximum, sqrt, square
+from eagerflow.ops.arithmetic import divide, maximum, sqrt, square
 
 State = dict[str, Tensor]
 
@@ -43,7 +43,7 @@ def rmsprop(g: Tensor, state: State, rate: Any, decay: Any, momentum: Any, epsil
 
 def adam_rate(rate: Any, beta_1_power: Tensor, beta_2_power: Tensor) -> Tensor:
     """The learning rate, corrected for the averages' having started at 0."""
-    return sqrt(1 - beta_2_power) * rate / (1 - beta_1_power)
+    return divide(sqrt(1 - beta_2_power) * rate, 1 - beta_1_power)
 
 
 def adam(g: Tensor, state: State, rate: Any, beta_1: Any, beta_2: Any, epsilon: Any) -> Tensor:
@@ -52,4 +52,4 @@ def adam(g: Tensor, state: State, rate: Any, beta_1: Any, beta_2: Any, epsilon: 
     variance = _move_average(state, "square", square(g), beta_2)
     if "peak" in state:
         variance = state["peak"] = maximum(state["peak"], variance)
-    return mean * rate / (sqrt(variance) + epsilon)
+    return divide(mean * rate, sqrt(variance) + epsilon)

@@ -23,7 +23,7 @@ from eagerflow.compat.v1.graphs import (
     reset_default_graph,
 )
 from eagerflow.compat.v1.session import Session, get_default_session
-from eagerflow.compat.v1.spellings import reduce_max, reduce_mean, reduce_min, reduce_sum  # type: ignore[assignment]
+from eagerflow.compat.v1.spellings import reduce_max, reduce_mean, reduce_min, reduce_sum
 from eagerflow.compat.v1.variables import (
     assign,
     assign_add,

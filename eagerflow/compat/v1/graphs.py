@@ -75,7 +75,7 @@ class Graph(core.Graph):
         return self._collections.setdefault(name, [])
 
     def get_collection(self, name: str, scope: str | None = None) -> list[Any]:
-        """A copy of a collection; with `scope`, of the items whose names start with that pattern."""
+        """A copy of a collection; with `scope`, of the items whose names match that pattern."""
         items = self._collections.get(name, [])
         return [x for x in items if scope is None or re.match(scope, getattr(x, "name", "\0"))]
 

@@ -14,6 +14,7 @@ from eagerflow.core.convert import convert
 from eagerflow.core.scopes import control_dependencies, init_scope, name_scope
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.variable import Variable
+from eagerflow.ops.arithmetic import multiply
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import fill, zeros
 from eagerflow.ops.gathering import IndexedSlices
@@ -171,7 +172,7 @@ class GradientDescentOptimizer(Optimizer):
         self._learning_rate = learning_rate
 
     def step(self, gradient: Tensor, state: State) -> Tensor:
-        return gradient * hyperparameter(self._learning_rate, gradient)
+        return multiply(gradient, hyperparameter(self._learning_rate, gradient))
 
 
 class MomentumOptimizer(Optimizer):
@@ -197,7 +198,7 @@ class MomentumOptimizer(Optimizer):
     def step(self, gradient: Tensor, state: State) -> Tensor:
         momentum = hyperparameter(self._momentum, gradient)
         velocity = update_rules.with_momentum(gradient, state, momentum, self._use_nesterov)
-        return velocity * hyperparameter(self._learning_rate, gradient)
+        return multiply(velocity, hyperparameter(self._learning_rate, gradient))
 
 
 class RMSPropOptimizer(Optimizer):

@@ -6,11 +6,14 @@ import copy
 from collections.abc import Sequence
 
 from eagerflow.compat.v1.graphs import Graph
+from eagerflow.compiler.partition import slots_of
 from eagerflow.core import shapes
 from eagerflow.core.errors import InvalidArgumentError, locate
 from eagerflow.core.graph import PLACEHOLDER, Body, Node
 from eagerflow.core.op import Effect
 from eagerflow.core.tensor import SymbolicTensor
+
+_READING, _COMPUTING, _WRITING = range(3)
 
 
 def prune(
@@ -18,8 +21,9 @@ def prune(
 ) -> Body:
     """The body that computes `fetches` from `feeds`.
 
-    Reads that nothing orders come first, and so see the values from before the run. Everything else
-    goes in order of creation.
+    Reads that nothing orders come first, and so see the values from before the run. Writes and
+    what follows them come last, so that a run fails before it changes anything if it can. Otherwise
+    nodes go in order of creation.
     """
     fed = set(feeds)
     pending = [f if isinstance(f, Node) else f.op for f in fetches if f not in fed]
@@ -36,12 +40,24 @@ def prune(
         pending += [tensor.op for tensor in cut.operands if tensor not in fed]
         pending += node.control_inputs
 
-    def is_early(node: Node) -> bool:
-        is_read = node.effect is Effect.READ and not node.control_inputs
-        return is_read and graph.initializers.get(node.attrs["slot"]) not in needed
-
-    nodes = sorted(needed.values(), key=lambda node: (not is_early(node), node.position))
+    stages: dict[Node, int] = {}
+    for node in sorted(needed, key=lambda node: node.position):
+        before = [t.op for t in needed[node].operands if t not in fed] + node.control_inputs
+        if node.effect is Effect.READ and graph.initializers.get(node.attrs["slot"]) in needed:
+            stages[node] = _WRITING
+        elif node.effect is Effect.READ and not before:
+            stages[node] = _READING
+        else:
+            own = _WRITING if _writes(node) else _COMPUTING
+            stages[node] = max([own, *[stages.get(other, own) for other in before]])
+    nodes = [needed[node] for node in sorted(stages, key=stages.__getitem__)]
     return Body(nodes, list(feeds), [f for f in fetches if isinstance(f, SymbolicTensor)])
+
+
+def _writes(node: Node) -> bool:
+    """Random streams aside: drawing from one is part of computing."""
+    slots = slots_of(Body([node], [], []))
+    return any(is_written and slot.restart is None for slot, is_written in slots.items())
 
 
 def _cut_at(node: Node, fed: set[SymbolicTensor]) -> Node:
@@ -56,6 +72,6 @@ def _cut_at(node: Node, fed: set[SymbolicTensor]) -> Node:
 def _missing_feed(node: Node) -> InvalidArgumentError:
     (tensor,) = node.outputs
     return InvalidArgumentError(
-        f"placeholder {node.name!r} ({tensor.dtype.name}, shape {shapes.show(tensor.dims)}) must be "
-        f"fed. It was made {node.line}"
+        f"placeholder {node.name!r} ({tensor.dtype.name}, shape {shapes.show(tensor.dims)}) must "
+        f"be fed. It was made {node.line}"
     )

@@ -116,7 +116,7 @@ class Session:
     ) -> Any:
         """The values of `fetches`, in the same structure, with None for an operation.
 
-        A run that fails changes no variable. `options` and `run_metadata` only concern profiling,
+        `options` and `run_metadata` only concern profiling,
         and are ignored.
         """
         feeds = feed_dict or _NO_FEEDS

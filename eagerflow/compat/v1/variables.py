@@ -96,7 +96,7 @@ class GraphVariable(Variable):
         with self.graph.as_default():
             return read_slot(self.slot)
 
-    def value(self) -> Tensor:  # type: ignore[override]
+    def value(self) -> Tensor:
         return self.read()
 
     def initialized_value(self) -> Tensor:
@@ -120,10 +120,10 @@ class GraphVariable(Variable):
 
     __hash__ = object.__hash__
 
-    def __iadd__(self, other: Any) -> Any:  # type: ignore[misc]
+    def __iadd__(self, other: Any) -> Any:
         return self + other
 
-    def __isub__(self, other: Any) -> Any:  # type: ignore[misc]
+    def __isub__(self, other: Any) -> Any:
         return self - other
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 Number: TypeAlias = "Value | int"
+_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 
 
 def vector_of(element: str, width: int) -> str:
@@ -17,9 +18,8 @@ def vector_of(element: str, width: int) -> str:
 def _binary(instruction: str, swapped: bool = False) -> Callable[[Value, Number], Value]:
     def build(self: Value, other: Number) -> Value:
         x, y = self, self.code.coerce(other, self.type)
-        if y.name == ("1" if instruction in ("mul", "udiv") else "0") and instruction in _NEUTRAL:
-            if not swapped or instruction in ("add", "mul"):
-                return x
+        if y.name == _NEUTRAL.get(instruction) and (not swapped or instruction in ("add", "mul")):
+            return x
         x, y = (y, x) if swapped else (x, y)
         result = "i1" if instruction.startswith("icmp") else x.type
         return self.code.pure(result, f"{instruction} {x}, {y.name}")
@@ -27,7 +27,7 @@ def _binary(instruction: str, swapped: bool = False) -> Callable[[Value, Number]
     return build
 
 
-_NEUTRAL = ("add", "sub", "mul", "udiv")
+_NEUTRAL = {"add": "0", "sub": "0", "mul": "1", "udiv": "1"}
 
 
 class Value:
@@ -86,7 +86,7 @@ class Function:
 
     def __str__(self) -> str:
         parameters = ", ".join(map(str, self.parameters))
-        head = f'define {self.result} @{self.name}({parameters}) nounwind "min-legal-vector-width"="512" {{'
+        head = f"define {self.result} @{self.name}({parameters}) {_ATTRIBUTES} {{"
         return "\n".join([head, "start:", *self._stack_slots, *self._lines, "}"])
 
     def _fresh(self, prefix: str) -> str:

@@ -11,6 +11,7 @@ from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.emitter import Emitter, for_cpu
 from eagerflow.compiler.cpu.jit import COMPILE_LOCK, Library, Target
 from eagerflow.compiler.cpu.nests import Nest, Work
+from eagerflow.compiler.cpu.sparse_contraction import SparseContraction
 from eagerflow.compiler.cpu.tiling import choose_tiling
 from eagerflow.compiler.kernels import Kernel
 
@@ -34,7 +35,9 @@ def emit_kernel(module: Module, name: str, kernel: Kernel, target: Target) -> Wo
     if anchor is not None and anchor.kind == "contract" and not kernel.is_ordered:
         tiling = choose_tiling(emitter, target)
         if tiling is not None and tiling.cycles < nest.cycles:
-            return Contraction(emitter, tiling).emit()
+            return (SparseContraction if tiling.skips_zeros else Contraction)(
+                emitter, tiling
+            ).emit()
     return nest.emit()
 
 

@@ -11,9 +11,19 @@ from eagerflow.compiler.cpu import tiles
 from eagerflow.compiler.cpu.builder import Number, Value, vector_of
 from eagerflow.compiler.cpu.emitter import Emitter, needed_for, register_type
 from eagerflow.compiler.cpu.nests import Work, unflatten
-from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES, Tiling, ceil_div, is_plain, stride
+from eagerflow.compiler.cpu.tiling import (
+    MASK_BITS,
+    NO_AXIS,
+    SCRATCH_BYTES,
+    Tiling,
+    ceil_div,
+    is_contiguous,
+    stride,
+)
 from eagerflow.loops.expressions import Expr, in_order
 from eagerflow.loops.indices import Axis
+
+_PREFETCH_ROWS = 8
 
 
 class _Operand(NamedTuple):
@@ -23,6 +33,15 @@ class _Operand(NamedTuple):
     across: Number  # From row to row for A; from panel to panel for B.
     outer_k: Number
     inner_k: Number
+
+
+def _share(number: Value, parts: int, total: int, scale: int, limit: int) -> tuple[Value, Value]:
+    """The bounds of one of several near-equal parts of `total` items, each `scale` long."""
+    code = number.code
+    if parts == 1:
+        return code.coerce(0), code.coerce(limit)
+    first, end = ((number + side) * total // parts * scale for side in (0, 1))
+    return first, code.smaller(end, limit)
 
 
 class Contraction:
@@ -38,20 +57,27 @@ class Contraction:
         self.epilogue = [node for node in needed_for(kernel.stores) if node not in operands]
         store, *others = kernel.stores
         is_bare = store.value is self.anchor and not others and not store.combine
-        is_direct = is_plain(emitter, store.target) and stride(store.target, t.column_axis) == 1
-        self.output = store.target if is_bare and is_direct else None
+        is_direct = is_bare and is_contiguous(emitter, store.target, t.column_axis)
+        self.output = store.target if is_direct and not t.finishes_along_rows else None
         self.k_steps = math.prod(t.k_steps)
-        self.has_two_k_axes = t.last_k_axis.extent > 1
-        b_size = t.depth * t.column_block
-        a_size = ceil_div(t.depth * t.tile_rows, 16) * 16
-        kept_tiles = t.tiles_per_unit if self.k_steps > 1 else 1
-        used = b_size + a_size + kept_tiles * t.tile_rows * t.column_block
-        assert used * self.anchor.dtype.itemsize <= SCRATCH_BYTES
-        self.packed_b = emitter.scratch
-        self.packed_a = self._at(self.packed_b, b_size)
-        self.sums = self._at(self.packed_a, a_size)
+        self._scratch_used = 0
+        self.packed_b = self.reserve(t.depth * t.column_block)
+        self.packed_a = self.reserve(
+            (t.row_block + t.lanes) * MASK_BITS if t.skips_zeros else t.depth * t.tile_rows
+        )
+        self.sums = self.reserve((t.row_block if t.keeps_sums else t.tile_rows) * t.column_block)
+        self.turned_stride = ceil_div(t.row_block, t.lanes) * t.lanes
+        self.turned = self.reserve(
+            (self.turned_stride + t.column_block) * t.lanes * t.finishes_along_rows
+        )
 
-    def _at(self, base: Value, offset: Number) -> Value:
+    def reserve(self, elements: int) -> Value:
+        start = self.at(self.emitter.scratch, self._scratch_used)
+        self._scratch_used += ceil_div(elements, 16) * 16
+        assert self._scratch_used * self.anchor.dtype.itemsize <= SCRATCH_BYTES
+        return start
+
+    def at(self, base: Value, offset: Number) -> Value:
         return self.code.at(base, offset, self.element)
 
     def emit(self) -> Work:
@@ -59,25 +85,45 @@ class Contraction:
         emitter.hoist(self.epilogue)
         with code.loop(emitter.first_unit, emitter.end_unit, may_be_empty=False) as unit:
             *batch, block, run = unflatten(unit, t.unit_counts)
-            first_column, first_tile = block * t.column_block, run * t.tiles_per_unit
-            self.columns = (
-                first_column,
-                code.smaller(first_column + t.column_block, t.column_axis.extent),
+            self.columns = _share(
+                block, t.column_blocks, t.panels, t.tile_columns, t.column_axis.extent
             )
-            end_tile = code.smaller(first_tile + t.tiles_per_unit, t.all_row_tiles)
-            is_new_block = unit.eq(emitter.first_unit) | run.eq(0)
-            with emitter.at(dict(zip(t.batch_axes, batch, strict=True))), self._k_step() as step:
-                b = self._b_operand(None if self.k_steps > 1 else is_new_block)
-                with code.loop(first_tile, end_tile, may_be_empty=False) as tile:
-                    *outer, number = unflatten(
-                        tile, [x.extent for x in t.outer_row_axes] + [t.row_tiles]
-                    )
-                    kept = (tile - first_tile) * (t.tile_rows * t.column_block)
-                    sums = self._at(self.sums, kept if self.k_steps > 1 else 0)
-                    with emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
-                        self._strip(number * t.tile_rows, b, sums, step)
+            self.tiles = _share(run, t.row_runs, t.groups, t.tiles_per_group, t.all_row_tiles)
+            is_b_stale = unit.eq(emitter.first_unit) | run.eq(0) | int(self.k_steps > 1)
+            with emitter.at(dict(zip(t.batch_axes, batch, strict=True))):
+                with self._k_step() as step:
+                    self.multiply(step, is_b_stale)
+                if t.finishes_along_rows:
+                    self._finish_along_rows()
         code.finish(0)
         return Work(math.prod(t.unit_counts), t.cycles)
+
+    def multiply(self, step: Value, is_b_stale: Value) -> None:
+        """One step along K for the whole unit, and its epilogue after the last."""
+        code, t = self.code, self.tiling
+        if t.packs_b:
+            with code.when(is_b_stale):
+                self.pack_b()
+            strides = (
+                t.depth * t.tile_columns,
+                t.last_k_axis.extent * t.tile_columns,
+                t.tile_columns,
+            )
+            b = _Operand(self.packed_b, *strides)
+        else:
+            b = self.in_place(t.b, t.column_axis, self.columns[0], t.tile_columns)
+        with code.loop(*self.tiles, may_be_empty=False) as tile:
+            *outer, number = unflatten(tile, [x.extent for x in t.outer_row_axes] + [t.row_tiles])
+            kept = (tile - self.tiles[0]) * (t.tile_rows * t.column_block) if t.keeps_sums else 0
+            first_row = number * t.tile_rows
+            rows = code.smaller(t.row_axis.extent - first_row, t.tile_rows)
+            heights = {min(t.tile_rows, t.row_axis.extent), t.row_axis.extent % t.tile_rows} - {0}
+            with self.emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
+                c = self.destination(first_row, self.at(self.sums, kept))
+                for height in sorted(heights):
+                    with code.when(rows.eq(height)):
+                        self._tiles(self._a_operand(first_row, height), height, b, *c, step > 0)
+                self.finish_rows(step, first_row, rows, c[0])
 
     @contextmanager
     def _k_step(self) -> Iterator[Value]:
@@ -89,14 +135,12 @@ class Contraction:
             with self.emitter.at(dict(zip(t.outer_k_axes, outer, strict=True))):
                 yield step
 
-    def _in_place(self, operand: Expr, axis: Axis, first: Value, scale: int = 1) -> _Operand:
-        t = self.tiling
-        with self.emitter.at({axis: first, t.k_axis: self.first_k}):
-            start = self.emitter.address(operand)
-        strides = [stride(operand, x) for x in (axis, t.k_axis, t.last_k_axis)]
-        return _Operand(start, strides[0] * scale, strides[1], strides[2])
+    def k_counts(self) -> tuple[Number, Number]:
+        """This step's terms as runs along the innermost axis: how many, and how long."""
+        last = self.tiling.last_k_axis
+        return (1, self.k_count) if last is NO_AXIS else (self.k_count, last.extent)
 
-    def _each_k(self, body: Callable[[Value], None]) -> None:
+    def each_term(self, body: Callable[[Value], None]) -> None:
         """Run `body` for each term of this step, with the term's number."""
         code, t = self.code, self.tiling
         with (
@@ -106,119 +150,152 @@ class Contraction:
         ):
             body(j * t.last_k_axis.extent + k)
 
-    def _b_operand(self, is_stale: Value | None) -> _Operand:
+    def in_place(self, operand: Expr, axis: Axis, first: Value, scale: int = 1) -> _Operand:
         t = self.tiling
-        if not t.packs_b:
-            return self._in_place(t.b, t.column_axis, self.columns[0], t.tile_columns)
-        innermost = t.last_k_axis if self.has_two_k_axes else t.k_axis
-        transposes = is_plain(self.emitter, t.b) and stride(t.b, innermost) == 1
-        with self.code.when(is_stale or self.code.constant("i1", 1)):
-            if transposes and stride(t.b, t.column_axis) != 1:
-                self._pack_b_transposed()
-            else:
-                self._each_k(self._pack_b_row)
-        panel = t.depth * t.tile_columns
-        return _Operand(self.packed_b, panel, t.last_k_axis.extent * t.tile_columns, t.tile_columns)
+        with self.emitter.at({axis: first, t.k_axis: self.first_k}):
+            start = self.emitter.address(operand)
+        strides = [stride(operand, x) for x in (axis, t.k_axis, t.last_k_axis)]
+        return _Operand(start, strides[0] * scale, strides[1], strides[2])
 
-    def _packed_b_at(self, column: Value, term: Number) -> Value:
-        t, column = self.tiling, column - self.columns[0]
-        panel = column // t.tile_columns * (t.depth * t.tile_columns)
-        return self._at(self.packed_b, panel + column % t.tile_columns + term * t.tile_columns)
+    def destination(self, first_row: Value, sums: Value) -> tuple[Value, int]:
+        """Where sums go and their row stride: straight to the output if there is no epilogue."""
+        t = self.tiling
+        if self.output is None:
+            return sums, t.column_block
+        with self.emitter.at({t.row_axis: first_row, t.column_axis: self.columns[0]}):
+            return self.emitter.address(self.output), stride(self.output, t.row_axis)
 
-    def _pack_b_row(self, term: Value) -> None:
-        emitter, t = self.emitter, self.tiling
-        innermost = t.last_k_axis if self.has_two_k_axes else t.k_axis
-        streams = is_plain(emitter, t.b) and stride(t.b, t.column_axis) == 1
-
-        def copy() -> None:
-            if streams:
-                self.code.prefetch(self._at(emitter.address(t.b), 6 * stride(t.b, innermost)))
-            column = emitter.counters[t.column_axis]
-            self.code.store(emitter.vector(t.b), self._packed_b_at(column, term))
-
-        emitter.sweep(
-            t.column_axis, t.tile_columns if streams else t.lanes, copy, span=self.columns
-        )
-
-    def _pack_b_transposed(self) -> None:
+    def pack_b(self) -> None:
+        """Copy this step's part of B into panels, one tile wide."""
         emitter, code, t = self.emitter, self.code, self.tiling
+        is_streamed = is_contiguous(emitter, t.b, t.column_axis)
 
-        def copy() -> None:
-            column = emitter.counters[t.column_axis]
-            source = self._in_place(t.b, t.column_axis, column)
+        def place(term: Number) -> Value:
+            column = emitter.counters[t.column_axis] - self.columns[0]
+            panel = column // t.tile_columns * (t.depth * t.tile_columns)
+            return self.at(self.packed_b, panel + column % t.tile_columns + term * t.tile_columns)
+
+        def copy_row(term: Value) -> None:
+            def copy() -> None:
+                value = emitter.vector(t.b)
+                if is_streamed:
+                    ahead = _PREFETCH_ROWS * stride(t.b, t.innermost_k_axis)
+                    for line in range(0, value.width, 64 // self.anchor.dtype.itemsize):
+                        code.prefetch(self.at(emitter.address(t.b), ahead + line))
+                whole = ceil_div(value.width, t.lanes) * t.lanes
+                code.store(code.pad(value, whole, code.constant(self.element, 0)), place(term))
+
+            width = t.tile_columns if is_streamed else t.lanes
+            emitter.sweep(t.column_axis, width, copy, span=self.columns)
+
+        def copy_transposed() -> None:
+            source = self.in_place(t.b, t.column_axis, emitter.counters[t.column_axis])
             routine = tiles.transposing_copy(self.element, t.lanes, emitter.width)
-            runs, length = self._k_counts()
+            runs, length = self.k_counts()
             with code.loop(0, runs, may_be_empty=False) as j:
-                start = self._at(source.start, j * source.outer_k)
-                packed = self._packed_b_at(column, j * length)
-                code.call(routine, "void", start, source.across, length, packed, t.tile_columns)
+                start = self.at(source.start, j * source.outer_k)
+                code.call(
+                    routine, "void", start, source.across, length, place(j * length), t.tile_columns
+                )
 
-        emitter.sweep(t.column_axis, t.lanes, copy, span=self.columns)
-
-    def _k_counts(self) -> tuple[Number, Number]:
-        last = self.tiling.last_k_axis
-        return (self.k_count, last.extent) if self.has_two_k_axes else (1, self.k_count)
+        if not is_streamed and is_contiguous(emitter, t.b, t.innermost_k_axis):
+            emitter.sweep(t.column_axis, t.lanes, copy_transposed, span=self.columns)
+        else:
+            self.each_term(copy_row)
 
     def _a_operand(self, first_row: Value, rows: int) -> _Operand:
         emitter, t = self.emitter, self.tiling
         if not t.packs_a:
-            return self._in_place(t.a, t.row_axis, first_row)
+            return self.in_place(t.a, t.row_axis, first_row)
 
         def copy(term: Value) -> None:
             with emitter.at({t.row_axis: first_row}, rows):
-                self.code.store(emitter.vector(t.a), self._at(self.packed_a, term * rows))
+                if is_contiguous(emitter, t.a, t.row_axis):
+                    self.code.prefetch(self.at(emitter.address(t.a), 24), locality=2)
+                self.code.store(emitter.vector(t.a), self.at(self.packed_a, term * rows))
 
-        self._each_k(copy)
+        self.each_term(copy)
         return _Operand(self.packed_a, 1, t.last_k_axis.extent * rows, rows)
-
-    def _strip(self, first_row: Value, b: _Operand, sums: Value, step: Value) -> None:
-        """One row of tiles across the unit's columns, and its epilogue."""
-        emitter, code, t = self.emitter, self.code, self.tiling
-        c, c_row = sums, t.column_block
-        if self.output is not None:
-            with emitter.at({t.row_axis: first_row, t.column_axis: self.columns[0]}):
-                c, c_row = emitter.address(self.output), stride(self.output, t.row_axis)
-        rows = code.smaller(t.row_axis.extent - first_row, t.tile_rows)
-        heights = {min(t.tile_rows, t.row_axis.extent), t.row_axis.extent % t.tile_rows} - {0}
-        for height in sorted(heights):
-            with code.when(rows.eq(height)):
-                self._tiles(self._a_operand(first_row, height), height, b, c, c_row, step > 0)
-        if self.output is None:
-            with (
-                code.when(step.eq(self.k_steps - 1)),
-                code.loop(0, rows, may_be_empty=False) as row,
-            ):
-                with emitter.at({t.row_axis: first_row + row}):
-                    self._finish_row(self._at(sums, row * t.column_block))
 
     def _tiles(
         self, a: _Operand, rows: int, b: _Operand, c: Value, c_row: int, adds: Value
     ) -> None:
         emitter, code, t = self.emitter, self.code, self.tiling
-        outer, inner = self._k_counts()
-        if self.has_two_k_axes:
-            loops = [outer, a.outer_k, b.outer_k, inner, a.inner_k, b.inner_k]
-        else:
+        outer, inner = self.k_counts()
+        if t.last_k_axis is NO_AXIS:
             loops = [outer, 0, 0, inner, a.outer_k, b.outer_k]
+        else:
+            loops = [outer, a.outer_k, b.outer_k, inner, a.inner_k, b.inner_k]
 
         def multiply() -> None:
             column = emitter.counters[t.column_axis] - self.columns[0]
-            routine = tiles.product_tile(self.element, t.lanes, rows, emitter.width)
-            panel = self._at(b.start, column // t.tile_columns * b.across)
-            tile = self._at(c, column)
-            code.call(routine, "void", a.start, a.across, panel, tile, c_row, adds, *loops)
+            # Packed panels and the sums have room for whole vectors, which spares a routine.
+            is_padded = t.packs_b and self.output is None
+            width = ceil_div(emitter.width, t.lanes) * t.lanes if is_padded else emitter.width
+            routine = tiles.product_tile(self.element, t.lanes, rows, width)
+            panel = self.at(b.start, column // t.tile_columns * b.across)
+            code.call(
+                routine, "void", a.start, a.across, panel, self.at(c, column), c_row, adds, *loops
+            )
 
         emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.columns)
 
-    def _finish_row(self, sums: Value) -> None:
-        emitter, t = self.emitter, self.tiling
+    def finish_rows(self, step: Value, first_row: Value, rows: Value, sums: Value) -> None:
+        """After the last step, run the epilogue on these rows."""
+        code, t = self.code, self.tiling
+        if self.output is None and not t.finishes_along_rows:
+            with (
+                code.when(step.eq(self.k_steps - 1)),
+                code.loop(0, rows, may_be_empty=False) as row,
+                self.emitter.at({t.row_axis: first_row + row}),
+            ):
+                self._finish(
+                    t.column_axis, self.columns, self.at(sums, row * t.column_block), t.row_axis
+                )
+
+    def _finish_along_rows(self) -> None:
+        code, t = self.code, self.tiling
+        rows = (
+            self.tiles[0] * t.tile_rows,
+            code.smaller(self.tiles[1] * t.tile_rows, t.row_axis.extent),
+        )
+        routine = tiles.transposing_copy(self.element, t.lanes, t.lanes)
+        with code.loop(*self.columns, t.lanes, may_be_empty=False) as first:
+            # The last rows are whatever follows the sums in scratch memory, and are never used.
+            with code.loop(0, rows[1] - rows[0], t.lanes, may_be_empty=False) as row:
+                source = self.at(self.sums, row * t.column_block + (first - self.columns[0]))
+                target = self.at(self.turned, row)
+                code.call(
+                    routine, "void", source, t.column_block, t.lanes, target, self.turned_stride
+                )
+            with (
+                code.loop(
+                    0, code.smaller(self.columns[1] - first, t.lanes), may_be_empty=False
+                ) as n,
+                self.emitter.at({t.column_axis: first + n}),
+            ):
+                self._finish(
+                    t.row_axis, rows, self.at(self.turned, n * self.turned_stride), t.column_axis
+                )
+
+    def _finish(self, axis: Axis, span: tuple[Value, Value], sums: Value, across: Axis) -> None:
+        """The epilogue along one row or column."""
+        emitter, code = self.emitter, self.code
+        places = [node for node in emitter.kernel.nodes if node.kind == "load"]
+        streams = {
+            node.detail: node
+            for node in places
+            if is_contiguous(emitter, node, axis)
+            and stride(node, across) > 64
+            and node not in self.anchor.args
+        }
 
         def finish() -> None:
-            place = self._at(sums, emitter.counters[t.column_axis] - self.columns[0])
-            emitter.values[self.anchor] = self.code.load(
-                place, vector_of(self.element, emitter.width)
-            )
+            for node in streams.values():
+                code.prefetch(self.at(emitter.address(node), 2 * stride(node, across)))
+            place = self.at(sums, emitter.counters[axis] - span[0])
+            emitter.values[self.anchor] = code.load(place, vector_of(self.element, emitter.width))
             emitter.store_all(emitter.kernel.stores)
 
         emitter.hoist(self.epilogue)
-        emitter.sweep(t.column_axis, t.lanes, finish, span=self.columns)
+        emitter.sweep(axis, self.tiling.lanes, finish, span=span)

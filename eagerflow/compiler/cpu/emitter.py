@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -54,8 +55,7 @@ def for_cpu(kernel: Kernel) -> Kernel:
     """The kernel in terms that the emitter knows."""
     new = rewrite(kernel.nodes, lambda node: halves.rounded(expanded(node)))
     stores = [s._replace(target=new[s.target], value=new[s.value]) for s in kernel.stores]
-    parts = kernel.axes, kernel.inner_axes, kernel.buffer_types
-    return Kernel(*parts, tuple(stores), kernel.is_ordered)
+    return dataclasses.replace(kernel, stores=tuple(stores))
 
 
 class Emitter:
@@ -99,31 +99,32 @@ class Emitter:
     ) -> None:
         """Run `body` along an axis in vectors, with a narrower one for what is left over.
 
-        `span` is a part of the axis, which starts at a multiple of `width`.
+        `span` is a part of the axis, whose bounds are multiples of `width` or the axis's end.
         """
         code, left_over = self.code, axis.extent % width
-        whole = axis.extent - left_over
-        if whole:
-            begin: Number = span[0] if span else 0
-            end: Number = (
-                whole if not span else code.smaller(span[1], whole) if left_over else span[1]
-            )
+        begin: Number = 0
+        end: Number = axis.extent - left_over
+        if span:
+            begin, end = span[0], code.smaller(span[1], end) if left_over else span[1]
+        if axis.extent >= width:
             with code.loop(begin, end, width, carried) as start, self.at({axis: start}, width):
                 body()
-        if left_over and span:
-            with code.when(span[1] > whole), self.at({axis: code.coerce(whole)}, left_over):
-                body()
-        elif left_over:
-            with self.at({axis: code.coerce(whole)}, left_over):
+        if left_over:
+            whole = code.coerce(axis.extent - left_over)
+            with (
+                code.when(span[1] > whole) if span else nullcontext(),
+                self.at({axis: whole}, left_over),
+            ):
                 body()
 
     def hoist(self, nodes: Iterable[Expr]) -> None:
         """Emit those of `nodes` that the loops still to be opened do not affect."""
         for node in nodes:
+            if node in self.values or node.kind in ("reduce", "contract"):
+                continue
             is_ready = self.axes_of[node] <= self.counters.keys()
-            if is_ready and node not in self.values and all(a in self.values for a in node.args):
-                if node.kind not in ("reduce", "contract"):
-                    self.values[node] = self._emit(node)
+            if is_ready and all(arg in self.values for arg in node.args):
+                self.values[node] = self._emit(node)
 
     def value(self, root: Expr) -> Value:
         pending = [root]

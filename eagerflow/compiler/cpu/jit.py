@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from eagerflow.compiler.cpu.builder import Module
+from eagerflow.core.settings import settings
 
 COMPILE_LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -21,6 +24,7 @@ class Target:
 
     vector_bytes: int
     registers: int
+    threads: int
 
     def lanes(self, itemsize: int = 4) -> int:
         return self.vector_bytes // itemsize
@@ -49,12 +53,23 @@ def has_feature(name: str) -> bool:
 
 
 @functools.cache
+def available_cores() -> int:
+    """The cores that this process may use, by its affinity and its container's quota."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return cores if quota == "max" else max(1, min(cores, math.ceil(int(quota) / int(period))))
+
+
 def host_target() -> Target:
+    threads = settings.threads or available_cores()
     if has_feature("avx512f"):
-        return Target(64, 32)
+        return Target(64, 32, threads)
     if has_feature("avx"):
-        return Target(32, 16)
-    return Target(16, 16 if is_x86() else 32)
+        return Target(32, 16, threads)
+    return Target(16, 16 if is_x86() else 32, threads)
 
 
 class Library:

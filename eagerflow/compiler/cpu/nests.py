@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from eagerflow.compiler.cpu.builder import Value
+from eagerflow.compiler.cpu.builder import Number, Value
 from eagerflow.compiler.cpu.emitter import Emitter, needed_for, register_type
 from eagerflow.compiler.cpu.jit import Target
 from eagerflow.loops.expressions import FLOAT32, FLOAT64, Expr, in_order
@@ -112,7 +112,9 @@ class Nest:
         units = _count(shared) * pieces
 
         emitter.hoist(self.nodes)
-        bounds = (emitter.first_unit, emitter.end_unit) if units > 1 else (0, 1)
+        bounds: tuple[Number, Number] = (
+            (emitter.first_unit, emitter.end_unit) if units > 1 else (0, 1)
+        )
         with code.loop(*bounds, may_be_empty=False) as unit:
             *digits, last = unflatten(unit, [axis.extent for axis in shared] + [pieces])
             span = None

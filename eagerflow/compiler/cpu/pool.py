@@ -7,22 +7,19 @@ step to step, and then takes from the others, so the caller finishes alone if it
 from __future__ import annotations
 
 import ctypes
-import math
 import os
-from pathlib import Path
 
 import numpy as np
 
 from eagerflow.compiler.cpu import jit
 from eagerflow.compiler.cpu.builder import Function, Module, Value
 from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES
-from eagerflow.core.settings import settings
 from eagerflow.core.storage import aligned_empty
 
 MOST_THREADS = 256
 _LINE = 16  # Words. Two cache lines, since neighbouring ones are fetched in pairs.
-# Words of the pool's table. Each thread then has a line: its share as (end << 32 | next), whether it
-# is asleep, the lock that it sleeps on, and its scratch memory.
+# Words of the pool's table. Each thread then has a line: its share as (end << 32 | next), whether
+# it is asleep, the lock that it sleeps on, and its scratch memory.
 _OWNER, _THREADS, _STARTED = 0, 1, 2
 _KERNEL, _BUFFERS, _UNITS, _CHUNKS, _SHARERS = range(_LINE, _LINE + 5)
 _DONE, _FAILED = 2 * _LINE, 2 * _LINE + 1
@@ -35,16 +32,6 @@ _FLUSH_TO_ZERO = 0x8000
 def c_address(name: str) -> int:
     """The address of a function of Python's C API."""
     return int(ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0)
-
-
-def available_cores() -> int:
-    """The cores that this process may use, by its affinity and its container's quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
-    return cores if quota == "max" else max(1, min(cores, math.ceil(int(quota) / int(period))))
 
 
 def set_float_mode(code: Function, mode: Value | None = None) -> Value:
@@ -85,7 +72,7 @@ class Pool:
 
     def resize(self) -> None:
         """Start the workers that the settings ask for."""
-        wanted = min(settings.threads or _CORES, MOST_THREADS)
+        wanted = min(jit.host_target().threads, MOST_THREADS)
         if self.table[_THREADS] == wanted:
             return
         address, word = ctypes.c_void_p, ctypes.c_int
@@ -190,6 +177,3 @@ class Pool:
             code.leave(failed)
         code.finish(code.call(kernel, "i64", buffers, 0, units, scratch))
         return code
-
-
-_CORES = available_cores()

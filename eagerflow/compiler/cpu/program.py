@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from eagerflow.compiler.cpu.codegen import compile_kernels
 from eagerflow.compiler.cpu.jit import Target, host_target
 from eagerflow.compiler.cpu.runtime import Header, Opcode, Operand, runtime
 from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES
+from eagerflow.compiler.kernels import Kernel
 from eagerflow.compiler.lowering import Lowered
 from eagerflow.compiler.memory import Layout, plan_arena
 from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step
 from eagerflow.core.storage import Cell, Slot, aligned_copy, aligned_empty
+from eagerflow.core.tensor import Array
 
 _CYCLES_PER_CHUNK = 6000  # Less work than this is not worth handing to another core.
 _CYCLES_TO_RELEASE_GIL = 20_000
@@ -47,7 +50,11 @@ class Program:
     """A compiled step. Each function that `instantiate` gives has an arena of its own."""
 
     def __init__(
-        self, lowered: Lowered, target: Target | None = None, layout: Layout | None = None
+        self,
+        lowered: Lowered,
+        target: Target | None = None,
+        layout: Layout | None = None,
+        is_timed: bool = False,
     ) -> None:
         self.lowered, self.target = lowered, target or host_target()
         self.layout = layout or plan_arena(lowered.steps)
@@ -56,7 +63,10 @@ class Program:
         )
         self._words: list[int | Buffer | _Label] = []
         self._loops = 0
-        self.cycles = self._assemble(lowered.steps)
+        # If timed, the clock ticks spent in each launch so far; and under None, in whole calls.
+        self.ticks: dict[Kernel | None, Array] | None = {} if is_timed else None
+        with self._timed(None):
+            self.cycles = self._assemble(lowered.steps)
         self._instruction(Opcode.END, 0, 0, 0)
         buffers = {word for word in self._words if isinstance(word, Buffer)}
         self._constants = {b: aligned_copy(b.constant) for b in buffers if b.constant is not None}
@@ -71,6 +81,16 @@ class Program:
         following = _Label([len(self._words) + 2 + len(words)])
         self._words += [int(opcode), then or following, *words]
 
+    @contextmanager
+    def _timed(self, kernel: Kernel | None) -> Iterator[None]:
+        if self.ticks is None:
+            yield
+            return
+        counter = self.ticks[kernel] = np.zeros((), np.int64)
+        self._instruction(Opcode.CLOCK, counter.ctypes.data, -1)
+        yield
+        self._instruction(Opcode.CLOCK, counter.ctypes.data, 1)
+
     def _mark(self, label: _Label) -> None:
         label.position.append(len(self._words))
 
@@ -81,9 +101,9 @@ class Program:
             if isinstance(step, Launch):
                 kernel = self.kernels[step.kernel]
                 chunks = max(1, min(kernel.work.units, int(kernel.work.cycles / _CYCLES_PER_CHUNK)))
-                self._instruction(
-                    Opcode.LAUNCH, kernel.address, kernel.work.units, chunks, *step.buffers
-                )
+                with self._timed(step.kernel):
+                    words = kernel.address, kernel.work.units, chunks, *step.buffers
+                    self._instruction(Opcode.LAUNCH, *words)
                 cycles += kernel.work.cycles + 20
             elif isinstance(step, Copy):
                 self._instruction(Opcode.COPY, step.target.size, step.target, step.source)

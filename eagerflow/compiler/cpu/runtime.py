@@ -29,7 +29,8 @@ class Opcode(enum.IntEnum):
     COPY = 1  # bytes, target, source
     SWITCH = 2  # address of an int32, number of targets, targets...
     REPEAT = 3  # rough cycles per round
-    END = 4
+    CLOCK = 4  # address of a counter, and 1 or -1: adds the time stamp times that
+    END = 5
 
 
 class Header(enum.IntEnum):
@@ -91,7 +92,8 @@ def _emit_run(module: Module, launch: Function) -> Function:
         opcode, following, a, b, c = (code.load(code.at(here, word)) for word in range(5))
         code.store(following, counter)
         with code.when(opcode.eq(Opcode.LAUNCH)):
-            with code.when(code.call(launch, "i64", a, code.at(here, 5), b, c, scratch).ne(0)):
+            failed = code.call(launch, "i64", a, code.at(here, 5), b, c, scratch)
+            with code.when(failed.ne(0)):
                 code.leave(_FAILED)
         with code.when(opcode.eq(Opcode.COPY)):
             code.call("memcpy", "ptr", code.pointer(b), code.pointer(c), a)
@@ -107,6 +109,8 @@ def _emit_run(module: Module, launch: Function) -> Function:
                 code.store(_python(code, "PyEval_SaveThread"), thread_state)
                 with code.when(raised.ne(0)):
                     code.leave(_INTERRUPTED)
+        with code.when(opcode.eq(Opcode.CLOCK)):
+            code.store(code.load(a) + code.call("llvm.readcyclecounter", "i64") * b, a)
         with code.when(opcode.eq(Opcode.END)):
             code.leave(0)
     code.finish(0)
@@ -126,7 +130,8 @@ def _emit_fits(module: Module) -> Function:
     with code.when(is_dense & has_rank & _field(code, array, _DTYPE).eq(dtype)):
         sizes = _field(code, array, _SHAPE)
         with code.loop(0, rank) as axis:
-            with code.when(code.load(code.at(sizes, axis)).ne(code.load(code.at(shape, axis)))):
+            size, wanted = (code.load(code.at(row, axis)) for row in (sizes, shape))
+            with code.when(size.ne(wanted)):
                 code.leave(0)
         code.leave(1)
     code.finish(0)

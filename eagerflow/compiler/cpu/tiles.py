@@ -16,6 +16,17 @@ def _compiled(code: Function) -> int:
     return _KEPT[-1].address(code.name)
 
 
+def _write(code: Function, sums: Sequence[tuple[Value, int, Value]], adds: Value) -> None:
+    """Store the first lanes of each vector at its address, or add them to what is there."""
+    for is_added in (True, False):
+        with code.when(adds.eq(int(is_added))):
+            for place, width, total in sums:
+                part = total if width == total.width else code.shuffle(total, None, range(width))
+                if is_added:
+                    part = code.pure(part.type, f"fadd {part}, {code.load(place, part.type).name}")
+                code.store(part, place)
+
+
 @functools.cache
 def product_tile(element: str, lanes: int, rows: int, columns: int) -> int:
     """The address of a routine that holds a tile of C in registers while it runs over K.
@@ -54,19 +65,8 @@ def product_tile(element: str, lanes: int, rows: int, columns: int) -> int:
             state[:] = [*sums, a_offset + a_inner, code.at(b_row, b_inner, element)]
         sums[:] = state[:-2]
 
-    def write(is_added: bool) -> None:
-        for (row, v), total in zip(cells, sums, strict=True):
-            c_base = code.at(c, c_row * row, element)
-            if is_added:
-                total = code.pure(total.type, f"fadd {total}, {vector(c_base, v).name}")
-            if widths[v] < lanes:
-                total = code.shuffle(total, None, range(widths[v]))
-            code.store(total, code.at(c_base, v * lanes, element))
-
-    with code.when(adds):
-        write(True)
-        code.leave()
-    write(False)
+    places = [code.at(code.at(c, c_row * row, element), v * lanes, element) for row, v in cells]
+    _write(code, list(zip(places, widths * rows, sums, strict=True)), adds)
     code.finish()
     return _compiled(code)
 
@@ -117,5 +117,63 @@ def transposing_copy(element: str, lanes: int, rows: int) -> int:
     with code.loop(whole, length) as k:
         column = code.from_lanes([code.load(code.at(s, k, element), element) for s in starts])
         code.store(column, code.at(target, k * target_stride, element))
+    code.finish()
+    return _compiled(code)
+
+
+@functools.cache
+def nonzero_masks(element: str) -> int:
+    """The address of a routine that takes rows of 64 elements and their count, and stores for each
+    a word whose bits say which elements are not zero."""
+    code = Function(Module(), "masks", "void", ["ptr", "i64", "ptr"])
+    values, rows, masks = code.parameters
+    with code.loop(0, rows, may_be_empty=False) as row:
+        vector = code.load(code.at(values, row * 64, element), vector_of(element, 64))
+        flags = code.pure("<64 x i1>", f"fcmp une {vector}, zeroinitializer")
+        code.store(code.pure("i64", f"bitcast {flags} to i64"), code.at(masks, row))
+    code.finish()
+    return _compiled(code)
+
+
+@functools.cache
+def sparse_rows(element: str, lanes: int, columns: int) -> int:
+    """The address of a routine that multiplies rows of A by one panel of B, skipping A's zeros.
+
+    It takes a and its masks as in `nonzero_masks`, the numbers of rows and terms, b and its stride,
+    c and its stride, and whether to add to c. Rows of b are whole vectors.
+    """
+    parameters = ["ptr", "ptr", "i64", "i64", "ptr", "i64", "ptr", "i64", "i1"]
+    code = Function(Module(), "sparse", "void", parameters)
+    a, masks, rows, terms, b, b_row, c, c_row, adds = code.parameters
+    widths = [min(lanes, columns - start) for start in range(0, columns, lanes)]
+    zero = code.constant(element, 0)
+    zeros = code.splat(zero, lanes)
+
+    def add_term(sums: list[Value], scale: Value, k: Value) -> None:
+        start = code.at(b, k * b_row, element)
+        for v, total in enumerate(sums):
+            vector = code.load(code.at(start, v * lanes, element), zeros.type)
+            sums[v] = code.intrinsic("fmuladd", scale, vector, total)
+
+    # A row of zeros tells whether skipping them is safe: it sums to NaN if B is not finite.
+    probe = [zeros for _ in widths]
+    with code.loop(0, terms, 1, probe, may_be_empty=False) as k:
+        add_term(probe, zeros, k)
+    total = functools.reduce(lambda x, y: code.pure(x.type, f"fadd {x}, {y.name}"), probe)
+    is_unsafe = code.any_lane(code.pure(vector_of("i1", lanes), f"fcmp uno {total}, {total.name}"))
+    every_term = code.coerce(-1) >> (64 - terms)
+    forced = code.select(is_unsafe, every_term, 0)
+
+    with code.loop(0, rows, may_be_empty=False) as row:
+        places = [code.at(c, row * c_row + v * lanes, element) for v in range(len(widths))]
+        mask = (code.load(code.at(masks, row)) & every_term) | forced
+        values = code.at(a, row * 64, element)
+        state = [mask, *[zeros for _ in widths]]
+        with code.loop(0, code.intrinsic("ctpop", mask), 1, state):
+            remaining, *sums = state
+            k = code.intrinsic("cttz", remaining, code.constant("i1", 1))
+            add_term(sums, code.splat(code.load(code.at(values, k, element), element), lanes), k)
+            state[:] = [remaining & (remaining - 1), *sums]
+        _write(code, list(zip(places, widths, state[1:], strict=True)), adds)
     code.finish()
     return _compiled(code)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,25 +14,31 @@ from eagerflow.loops.expressions import Expr, in_order
 from eagerflow.loops.indices import Axis
 
 SCRATCH_BYTES = 1 << 20
+MASK_BITS = 64
+NO_AXIS = Axis(-1, 1)
 _PANEL_BYTES = 160 << 10  # Of B at a time, so that it stays in the second-level cache.
-_SUMS_BYTES = 512 << 10
+_SUMS_BYTES = 160 << 10
+_FIRST_CACHE_BYTES = 24 << 10
 _LONGEST_K = 400
-_NO_AXIS = Axis(-1, 1)
+_CYCLES_PER_UNIT = 10_000
 
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def even_block(extent: int, most: int, multiple: int = 1) -> int:
-    """The size that cuts `extent` into the fewest near-equal blocks of at most about `most`."""
-    blocks = ceil_div(extent, max(multiple, most // multiple * multiple))
-    return ceil_div(ceil_div(extent, blocks), multiple) * multiple
+def _even_block(extent: int, most: int, multiple: int = 1) -> int:
+    """The size that cuts `extent` into the fewest near-equal blocks of at most `most`."""
+    blocks = ceil_div(extent, most)
+    return min(ceil_div(ceil_div(extent, blocks), multiple) * multiple, extent)
 
 
 @dataclass
 class Tiling:
-    """C[rows, columns] += A[rows, K] B[K, columns], with vectors along the columns."""
+    """C[rows, columns] += A[rows, K] B[K, columns], with vectors along the columns.
+
+    Only the blocking of K affects the result, and that does not depend on the number of threads.
+    """
 
     a: Expr
     b: Expr
@@ -47,8 +54,10 @@ class Tiling:
     k_axis: Axis
     last_k_axis: Axis
     k_block: int
-    column_block: int = 0
-    tiles_per_unit: int = 0
+    skips_zeros: bool  # Of A, one row at a time.
+    finishes_along_rows: bool  # The epilogue's vectors do, after a transposition.
+    column_blocks: int = 1
+    row_runs: int = 1
     packs_a: bool = False
     packs_b: bool = False
     cycles: float = 0.0
@@ -62,26 +71,54 @@ class Tiling:
         return self.row_tiles * math.prod(axis.extent for axis in self.outer_row_axes)
 
     @property
+    def panels(self) -> int:
+        return ceil_div(self.column_axis.extent, self.tile_columns)
+
+    @property
+    def column_block(self) -> int:
+        """The most columns in one unit of work."""
+        return ceil_div(self.panels, self.column_blocks) * self.tile_columns
+
+    @property
+    def tiles_per_group(self) -> int:
+        """Units take row tiles in groups, so that vectors along the rows are not cut."""
+        return self.lanes // math.gcd(self.lanes, self.tile_rows) if self.finishes_along_rows else 1
+
+    @property
+    def groups(self) -> int:
+        return ceil_div(self.all_row_tiles, self.tiles_per_group)
+
+    @property
+    def row_block(self) -> int:
+        """The most rows in one unit of work."""
+        return ceil_div(self.groups, self.row_runs) * self.tiles_per_group * self.tile_rows
+
+    @property
     def k_steps(self) -> list[int]:
         blocks = ceil_div(self.k_axis.extent, self.k_block)
         return [*[axis.extent for axis in self.outer_k_axes], blocks]
 
     @property
+    def innermost_k_axis(self) -> Axis:
+        return self.k_axis if self.last_k_axis is NO_AXIS else self.last_k_axis
+
+    @property
     def depth(self) -> int:
-        """The most terms that one call of the tile routine adds up."""
+        """The most terms in one step along K."""
         return self.k_block * self.last_k_axis.extent
 
     @property
+    def keeps_sums(self) -> bool:
+        """Whether a unit holds all of its sums at once, rather than one row of tiles."""
+        return math.prod(self.k_steps) > 1 or self.finishes_along_rows or self.skips_zeros
+
+    @property
     def unit_counts(self) -> list[int]:
-        return [
-            *[axis.extent for axis in self.batch_axes],
-            ceil_div(self.column_axis.extent, self.column_block),
-            ceil_div(self.all_row_tiles, self.tiles_per_unit),
-        ]
+        return [*[axis.extent for axis in self.batch_axes], self.column_blocks, self.row_runs]
 
 
 def is_plain(emitter: Emitter, operand: Expr) -> bool:
-    """Whether the tile routine can read the operand where it is."""
+    """Whether the tile routines can read the operand where it is."""
     if operand.kind != "load" or operand.args:
         return False
     return bool(emitter.kernel.buffer_types[operand.detail[0]] == operand.dtype)
@@ -91,99 +128,172 @@ def stride(operand: Expr, axis: Axis) -> int:
     return int(operand.detail[1].stride(axis))
 
 
+def is_contiguous(emitter: Emitter, operand: Expr, axis: Axis) -> bool:
+    return is_plain(emitter, operand) and stride(operand, axis) == 1
+
+
 def choose_tiling(emitter: Emitter, target: Target) -> Tiling | None:
     """The cheapest tiling, if the contraction has an axis that one operand lacks."""
-    return min(_tilings(emitter, target), key=lambda tiling: tiling.cycles, default=None)
+    model = _CostModel(emitter, target)
+    # The shape of tiles is chosen for a fixed number of threads, so that results never vary.
+    best = min((model.blocked(t, 2) for t in model.candidates()), key=_cycles, default=None)
+    return best if best is None or target.threads == 2 else model.blocked(best, target.threads)
 
 
-def _tilings(emitter: Emitter, target: Target) -> Iterator[Tiling]:
-    kernel, anchor = emitter.kernel, emitter.kernel.anchor
-    assert anchor is not None
-    lanes = target.lanes(anchor.dtype.itemsize)
-    operands = set(in_order(anchor.args))
-    epilogue = [node for node in kernel.nodes if node not in operands]
-    for a, b in (anchor.args, anchor.args[::-1]):
-        rows = [axis for axis in kernel.axes if axis not in emitter.axes_of[b]]
-        columns = [
-            x for x in kernel.axes if x in emitter.axes_of[b] and x not in emitter.axes_of[a]
-        ]
-        for column_axis in columns:
-            finishing = vector_cycles(emitter, epilogue, column_axis, lanes)
-            for row_axis in rows or [_NO_AXIS]:
-                for vectors in (1, 2, 3, 4, 8):
-                    tile_rows = min((target.registers - vectors - 1) // vectors, 8, row_axis.extent)
-                    if tile_rows and vectors * lanes < column_axis.extent + lanes:
-                        tiling = Tiling(
-                            a, b, row_axis, column_axis,
-                            [axis for axis in rows if axis != row_axis],
-                            [x for x in kernel.axes if x not in rows and x != column_axis],
-                            lanes, tile_rows, vectors * lanes, *_split_k(kernel.inner_axes),
-                        )  # fmt: skip
-                        _choose_blocks(emitter, tiling, anchor.dtype.itemsize, finishing)
-                        yield tiling
+def _cycles(tiling: Tiling) -> float:
+    return tiling.cycles
 
 
-def _split_k(axes: tuple[Axis, ...]) -> tuple[list[Axis], Axis, Axis, int]:
+def _split_k(axes: tuple[Axis, ...], longest: int) -> tuple[list[Axis], Axis, Axis, int]:
     *outer, last = axes
-    if not outer or last.extent > _LONGEST_K // 2:
-        return (
-            outer,
-            last,
-            _NO_AXIS,
-            even_block(last.extent, _LONGEST_K, 4 if last.extent > _LONGEST_K else 1),
-        )
+    if not outer or last.extent > longest // 2:
+        return outer, last, NO_AXIS, _even_block(last.extent, longest, 16)
     blocked = outer.pop()
-    return outer, blocked, last, even_block(blocked.extent, _LONGEST_K // last.extent)
+    return outer, blocked, last, _even_block(blocked.extent, longest // last.extent)
 
 
-def _tile_cycles(rows: int, columns: int, lanes: int) -> float:
-    """Per term: bound by two multiply-adds or two loads a cycle, or by their latency."""
-    vectors = ceil_div(columns, lanes)
-    loads = rows + vectors + (columns % lanes).bit_count() // 2 * 2
-    return max(rows * vectors / 2, loads / 2, 4) + 0.05 * loads if rows and columns else 0
+class _CostModel:
+    def __init__(self, emitter: Emitter, target: Target) -> None:
+        self.emitter, self.kernel, self.target = emitter, emitter.kernel, target
+        assert self.kernel.anchor is not None
+        self.anchor: Expr = self.kernel.anchor
+        self.itemsize = self.anchor.dtype.itemsize
+        self.lanes = target.lanes(self.itemsize)
+        self.terms = math.prod(axis.extent for axis in self.kernel.inner_axes)
+        operands = set(in_order(self.anchor.args))
+        epilogue = [node for node in self.kernel.nodes if node not in operands]
+        # Cycles per element, with vectors along each axis.
+        self.finishing = {
+            axis: vector_cycles(emitter, epilogue, axis, min(self.lanes, axis.extent))
+            * ceil_div(axis.extent, self.lanes)
+            / axis.extent
+            for axis in self.kernel.axes
+        } | {NO_AXIS: math.inf}
+        self.densities = dict(zip(self.anchor.args, self.kernel.densities, strict=True))
 
+    def candidates(self) -> Iterator[Tiling]:
+        axes, used = self.kernel.axes, self.emitter.axes_of
+        for a, b in (self.anchor.args, self.anchor.args[::-1]):
+            rows = [axis for axis in axes if axis not in used[b]]
+            for column_axis in (axis for axis in axes if axis in used[b] and axis not in used[a]):
+                for row_axis in rows or [NO_AXIS]:
+                    yield from self._tile_shapes(a, b, rows, row_axis, column_axis)
 
-def _choose_blocks(emitter: Emitter, tiling: Tiling, itemsize: int, finishing: float) -> None:
-    t = tiling
-    terms = math.prod(axis.extent for axis in emitter.kernel.inner_axes)
-    rows, columns = t.row_axis.extent, t.column_axis.extent
-    batches = math.prod(axis.extent for axis in t.batch_axes)
-    outer_rows = t.all_row_tiles // t.row_tiles
-    k_steps = math.prod(t.k_steps)
+    def _tile_shapes(
+        self, a: Expr, b: Expr, rows: list[Axis], row_axis: Axis, column_axis: Axis
+    ) -> Iterator[Tiling]:
+        lanes, registers = self.lanes, self.target.registers
+        all_vectors = ceil_div(column_axis.extent, lanes)
+        shapes = [
+            (min((registers - vectors - 1) // vectors, 8, row_axis.extent), vectors, False)
+            for vectors in (1, 2, 3, 4, 8)
+            if vectors <= all_vectors and 2 * vectors < registers + 2
+        ]
+        if self.densities[a] < 1:
+            widest = _FIRST_CACHE_BYTES // MASK_BITS // 32 if registers == 16 else 8
+            shapes.append((1, _even_block(all_vectors, widest), True))
+        turns = self.finishing[row_axis] + 0.6 < self.finishing[column_axis]
+        for tile_rows, vectors, skips_zeros in shapes:
+            others: list[Axis] = (
+                [] if skips_zeros or turns else [axis for axis in rows if axis != row_axis]
+            )
+            batch = [x for x in self.kernel.axes if x not in (row_axis, column_axis, *others)]
+            k_split = _split_k(self.kernel.inner_axes, MASK_BITS if skips_zeros else _LONGEST_K)
+            tile = lanes, max(tile_rows, 1), vectors * lanes, *k_split
+            yield Tiling(a, b, row_axis, column_axis, others, batch, *tile, skips_zeros, turns)
 
-    row_cuts = [(t.tile_rows, rows // t.tile_rows), (rows % t.tile_rows, 1)]
-    column_cuts = [(t.tile_columns, columns // t.tile_columns), (columns % t.tile_columns, 1)]
-    per_term = sum(m * n * _tile_cycles(r, c, t.lanes) for r, m in row_cuts for c, n in column_cuts)
-    calls = t.all_row_tiles * ceil_div(columns, t.tile_columns) * k_steps
-    vectors = ceil_div(columns, t.lanes)
-    cycles = outer_rows * (per_term * terms + rows * vectors * finishing) + 40 * calls
+    def _term_cycles(self, t: Tiling, rows: int, columns: int) -> float:
+        """For one tile: bound by two multiply-adds or two loads a cycle, latency, or the cache."""
+        if not rows or not columns:
+            return 0
+        vectors = ceil_div(columns, t.lanes)
+        if t.skips_zeros:
+            return max(vectors / 2 + 1, 4) * self.densities[t.a] + (2 * vectors + 10) / t.depth
+        loads = rows + vectors + (columns % t.lanes).bit_count() // 2 * 2
+        is_cached = t.depth * t.column_axis.extent * self.itemsize < _FIRST_CACHE_BYTES
+        streaming = 0 if is_cached else 1.7 * vectors
+        return max(rows * vectors / 2, loads / 2, 4, streaming) + 0.05 * loads + 30 / t.depth
 
-    # Enough units for threads to even out, but none too small to be worth handing over.
-    wanted = ceil_div(max(1, min(8, int(cycles * batches / 12_000))), batches)
-    widest = min(_PANEL_BYTES // (t.depth * itemsize), 512)
-    if columns > rows * outer_rows:
-        widest = min(widest, max(ceil_div(columns, wanted), 4 * t.tile_columns))
-    t.column_block = even_block(columns, widest, t.tile_columns)
-    column_blocks = ceil_div(columns, t.column_block)
-    longest = ceil_div(t.all_row_tiles, ceil_div(wanted, column_blocks))
-    if k_steps > 1:
-        longest = min(longest, _SUMS_BYTES // (t.tile_rows * t.column_block * itemsize))
-    t.tiles_per_unit = even_block(t.all_row_tiles, longest)
+    def blocked(self, tiling: Tiling, threads: int) -> Tiling:
+        """The tiling with its units of work chosen and its cost filled in."""
+        t = tiling
+        rows, columns = t.row_axis.extent, t.column_axis.extent
+        batches = math.prod(axis.extent for axis in t.batch_axes)
+        row_cuts = [(t.tile_rows, rows // t.tile_rows), (rows % t.tile_rows, 1)]
+        column_cuts = [(t.tile_columns, columns // t.tile_columns), (columns % t.tile_columns, 1)]
+        per_term = sum(
+            m * n * self._term_cycles(t, r, c) for r, m in row_cuts for c, n in column_cuts
+        )
+        finishing = (
+            self.finishing[t.row_axis] + 0.6
+            if t.finishes_along_rows
+            else self.finishing[t.column_axis]
+        )
+        cycles = (
+            t.all_row_tiles // t.row_tiles * (per_term * self.terms + rows * columns * finishing)
+        )
 
-    b_is_plain = is_plain(emitter, t.b)
-    b_is_ready = b_is_plain and stride(t.b, t.column_axis) == 1
-    innermost = t.k_axis if t.last_k_axis is _NO_AXIS else t.last_k_axis
-    b_is_spread = b_is_ready and stride(t.b, innermost) > 2 * t.tile_columns and (
-        t.depth * abs(stride(t.b, innermost)) * itemsize > 32 << 10
-    )  # fmt: skip
-    t.packs_b = not b_is_ready or (b_is_spread and t.tiles_per_unit > 2)
-    if t.packs_b:
-        transposes = b_is_plain and stride(t.b, innermost) == 1
-        per_vector = 2 if b_is_ready else 4 if transposes else 2 * t.lanes
-        cycles += per_vector * terms * vectors * t.unit_counts[-1]
-    t.packs_a = not is_plain(emitter, t.a) or (
-        abs(stride(t.a, innermost)) * itemsize >= 256 and t.column_block >= 4 * t.tile_columns
-    )
-    if t.packs_a:
-        cycles += 2 * terms * t.all_row_tiles * column_blocks
-    t.cycles = cycles * batches
+        wanted = ceil_div(
+            max(1, min(2 * threads, int(cycles * batches / _CYCLES_PER_UNIT))), batches
+        )
+        widest = max(1, min(_PANEL_BYTES // (t.depth * self.itemsize), 512) // t.tile_columns)
+        fewest = ceil_div(t.panels, widest)
+        counts = {fewest, wanted, threads, ceil_div(fewest, threads) * threads, 2 * fewest}
+        options = [
+            self._with_units(t, blocks, wanted, threads, cycles, batches)
+            for blocks in sorted(counts)
+            if fewest <= blocks <= t.panels
+        ]
+        return min(options, key=_cycles)
+
+    def _with_units(
+        self, tiling: Tiling, blocks: int, wanted: int, threads: int, cycles: float, batches: int
+    ) -> Tiling:
+        t = dataclasses.replace(tiling, column_blocks=blocks)
+        runs = ceil_div(wanted, blocks)
+        if t.keeps_sums:
+            per_row = max(t.column_block, MASK_BITS * t.skips_zeros) * self.itemsize
+            runs = max(
+                runs, ceil_div(t.all_row_tiles, max(1, _SUMS_BYTES // (t.tile_rows * per_row)))
+            )
+        while (
+            wanted > 1
+            and runs * blocks * batches % threads
+            and runs * blocks * batches < 8 * threads
+        ):
+            runs += 1
+        t.row_runs = min(runs, t.groups)
+        cycles += self._packing(t)
+        units = math.prod(t.unit_counts)
+        if wanted > 1:  # The time goes by the busiest thread.
+            cycles *= ceil_div(units, threads) * threads / units
+        t.cycles = cycles * batches
+        return t
+
+    def _packing(self, t: Tiling) -> float:
+        """Decide which operands are copied first, and give the cycles that this takes."""
+        emitter, innermost = self.emitter, t.innermost_k_axis
+
+        def per_element(operand: Expr, along: Axis, across: Axis) -> float:
+            if is_contiguous(emitter, operand, along):
+                return 2.5 / min(t.lanes, along.extent)
+            return 0.6 if is_contiguous(emitter, operand, across) else 2
+
+        t.packs_b = t.skips_zeros or not is_contiguous(emitter, t.b, t.column_axis)
+        if not t.packs_b and t.row_block > 2 * t.tile_rows:
+            step = abs(stride(t.b, innermost))
+            t.packs_b = step > 2 * t.tile_columns and t.depth * step * self.itemsize > 32 << 10
+        t.packs_a = t.skips_zeros or not is_plain(emitter, t.a)
+        a_cycles = 0.0
+        if t.skips_zeros:
+            a_cycles = per_element(t.a, innermost, t.row_axis) + 0.2
+        elif t.packs_a:
+            a_cycles = 2
+        elif abs(stride(t.a, innermost)) * self.itemsize >= 256:
+            # Each term is on a line of its own, which costs about as much copied as not.
+            t.packs_a, a_cycles = t.column_block >= 3 * t.tile_columns, 3 / t.tile_rows
+        b_cycles = per_element(t.b, t.column_axis, innermost) * t.packs_b
+        rows = t.all_row_tiles * t.tile_rows
+        return self.terms * (
+            b_cycles * t.column_axis.extent * t.row_runs + a_cycles * rows * t.column_blocks
+        )

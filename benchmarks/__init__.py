@@ -1,0 +1,1 @@
+"""Times eagerflow beside TensorFlow, PyTorch and JAX. Run `python -m benchmarks --help`."""

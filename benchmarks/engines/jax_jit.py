@@ -1,0 +1,86 @@
+"""The workloads in JAX: one jitted step, with donated buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from benchmarks.workloads import Workload
+
+
+def linreg(w: list[Any], x: Any, y: Any) -> Any:
+    return jnp.mean(jnp.square(w[0] * x + w[1] - y))
+
+
+def dense(
+    w: list[Any], x: Any, y: Any, activation: str = "", dropout: float = 0, key: Any = None
+) -> Any:
+    for layer, (kernel, bias) in enumerate(zip(w[:-2:2], w[1:-2:2], strict=True)):
+        x = getattr(jax.nn, activation)(x @ kernel + bias)
+        if dropout:
+            keep = jax.random.bernoulli(jax.random.fold_in(key, layer), 1 - dropout, x.shape)
+            x = jnp.where(keep, x / (1 - dropout), 0)
+    return optax.softmax_cross_entropy_with_integer_labels(x @ w[-2] + w[-1], y).mean()
+
+
+def cnn(w: list[Any], x: Any, y: Any) -> Any:
+    layout = ("NHWC", "HWIO", "NHWC")
+    for kernel, bias in (w[0:2], w[2:4]):
+        x = jax.nn.relu(
+            jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, layout) + bias
+        )
+        x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+    return dense(w[4:], x.reshape(len(x), -1), y, "relu")
+
+
+def lstm(w: list[Any], x: Any, y: Any) -> Any:
+    h = c = jnp.zeros((len(x), len(w[2])))
+    for row in jnp.unstack(x, axis=1):
+        i, f, g, o = jnp.split(jnp.concatenate([row, h], 1) @ w[0] + w[1], 4, 1)
+        c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+        h = jax.nn.sigmoid(o) * jnp.tanh(c)
+    return dense(w[2:], h, y)
+
+
+def transformer(w: list[Any], x: Any, y: Any, heads: int) -> Any:
+    batch, tokens, width = x.shape
+    for p in (w[:12], w[12:24]):
+        qkv = (jax.nn.standardize(x) * p[0] + p[1]) @ p[2] + p[3]
+        q, k, v = qkv.reshape(batch, tokens, 3, heads, -1).transpose(2, 0, 3, 1, 4)
+        mixed = jax.nn.softmax(q @ k.mT * (width // heads) ** -0.5) @ v
+        x += mixed.transpose(0, 2, 1, 3).reshape(x.shape) @ p[4] + p[5]
+        hidden = jax.nn.gelu((jax.nn.standardize(x) * p[6] + p[7]) @ p[8] + p[9], approximate=False)
+        x += hidden @ p[10] + p[11]
+    return dense(w[24:], x.mean(1), y)
+
+
+def build(workload: Workload, mode: str) -> Callable[..., float]:
+    optimizer = {
+        "sgd": optax.sgd,
+        "adam": partial(optax.adam, eps=1e-7),
+        "rmsprop": partial(optax.rmsprop, eps=1e-7),
+    }[workload.optimizer](workload.rate)
+    weights = [jnp.asarray(w) for w in workload.weights]
+    key = jax.random.key(0) if "dropout" in workload.options else None
+    state = [weights, optimizer.init(weights), key]
+
+    @partial(jax.jit, donate_argnums=0)
+    def train(state: list[Any], x: Any, y: Any) -> Any:
+        weights, slots, key = state
+        options = dict(workload.options)
+        if key is not None:
+            key, options["key"] = jax.random.split(key)
+        loss, grads = jax.value_and_grad(globals()[workload.model])(weights, x, y, **options)
+        updates, slots = optimizer.update(grads, slots)
+        return [optax.apply_updates(weights, updates), slots, key], loss
+
+    def step(x: Any, y: Any) -> float:
+        state[:], loss = train(state, x, y)
+        return float(loss)
+
+    return step

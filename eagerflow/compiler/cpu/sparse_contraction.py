@@ -1,0 +1,80 @@
+"""A contraction that skips the zeros which ReLU, dropout and pooling leave in one operand."""
+
+from __future__ import annotations
+
+from eagerflow.compiler.cpu import tiles
+from eagerflow.compiler.cpu.builder import Value
+from eagerflow.compiler.cpu.contraction import Contraction
+from eagerflow.compiler.cpu.emitter import Emitter
+from eagerflow.compiler.cpu.tiling import (
+    MASK_BITS,
+    NO_AXIS,
+    Tiling,
+    ceil_div,
+    is_contiguous,
+    stride,
+)
+
+
+class SparseContraction(Contraction):
+    """Each row of A becomes a bit mask, and only the rows of B that it names are added up.
+
+    Zero times infinity is NaN, so nothing is skipped in a step in which B is not all finite.
+    """
+
+    def __init__(self, emitter: Emitter, tiling: Tiling) -> None:
+        super().__init__(emitter, tiling)
+        self.masks = self.reserve(tiling.row_block * 2)
+
+    def multiply(self, step: Value, is_b_stale: Value) -> None:
+        emitter, code, t = self.emitter, self.code, self.tiling
+        first_row, end_row = self.tiles
+        rows, terms = end_row - first_row, self.k_count * t.last_k_axis.extent
+        with code.when(is_b_stale):
+            self.pack_b()
+        self._pack_a()
+        code.call(tiles.nonzero_masks(self.element), "void", self.packed_a, rows, self.masks)
+        c, c_row = self.destination(first_row, self.sums)
+
+        def multiply() -> None:
+            column = emitter.counters[t.column_axis] - self.columns[0]
+            width = emitter.width if self.output else ceil_div(emitter.width, t.lanes) * t.lanes
+            routine = tiles.sparse_rows(self.element, t.lanes, width)
+            b = self.at(self.packed_b, column * t.depth), t.tile_columns
+            a = self.packed_a, self.masks, rows, terms
+            code.call(routine, "void", *a, *b, self.at(c, column), c_row, step > 0)
+
+        emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.columns)
+        self.finish_rows(step, first_row, rows, c)
+
+    def _pack_a(self) -> None:
+        """Copy this step's part of A, `MASK_BITS` elements to a row."""
+        emitter, code, t = self.emitter, self.code, self.tiling
+        first_row, end_row = self.tiles
+        innermost, (runs, length) = t.innermost_k_axis, self.k_counts()
+        is_turned = is_contiguous(emitter, t.a, t.row_axis) and stride(t.a, innermost) != 1
+        first_k = self.first_k if t.last_k_axis is NO_AXIS else code.coerce(0)
+
+        def place(row: Value, run: Value) -> Value:
+            term = run * length + (emitter.counters[innermost] - first_k)
+            return self.at(self.packed_a, (row - first_row) * MASK_BITS + term)
+
+        def copy_transposed() -> None:
+            with emitter.at({t.row_axis: first_row}):
+                source = emitter.address(t.a), stride(t.a, innermost), end_row - first_row
+            routine = tiles.transposing_copy(self.element, t.lanes, emitter.width)
+            code.call(routine, "void", *source, place(first_row, run), MASK_BITS)
+
+        def copy() -> None:
+            code.store(emitter.vector(t.a), place(row, run))
+
+        span = first_k, first_k + length
+        with (
+            code.loop(0, runs, may_be_empty=False) as run,
+            emitter.at({t.k_axis: self.first_k + run}),
+        ):
+            if is_turned:
+                emitter.sweep(innermost, t.lanes, copy_transposed, span=span)
+            else:
+                with code.loop(first_row, end_row) as row, emitter.at({t.row_axis: row}):
+                    emitter.sweep(innermost, t.lanes, copy, span=span)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from eagerflow.compat import v1 as tf
+
+
+@pytest.fixture
+def sess(tier):
+    tf.disable_v2_behavior()
+    with tf.Session() as session:
+        yield session
+
+
+def test_line_fit(sess):
+    w, b = tf.Variable(0.3), tf.Variable(-0.3)
+    x, y = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
+    loss = tf.reduce_sum(tf.square(w * x + b - y))
+    train = tf.train.GradientDescentOptimizer(0.01).minimize(loss)
+    feeds = {x: [1, 2, 3, 4], y: [0, -1, -2, -3]}
+    sess.run(tf.global_variables_initializer())
+    assert sess.run(loss, feeds) == pytest.approx(23.66, abs=1e-5)
+    for _ in range(1000):
+        sess.run(train, feeds)
+    assert sess.run([w, b]) == pytest.approx([-0.999997, 0.999991], abs=1e-5)
+
+
+def test_an_unknown_batch_size_may_change(sess):
+    x = tf.placeholder(tf.float32, [None, 2])
+    (gradient,) = tf.gradients(tf.reduce_mean(x * [1, 2]), x)
+    for rows in (4, 4, 4, 1, 4, 1, 1, 0):
+        value = sess.run(gradient, {x: np.ones((rows, 2), np.float32)})
+        np.testing.assert_array_equal(value * rows, [[0.5, 1]] * rows or np.zeros((0, 2)))
+
+
+def test_unordered_reads_come_first_and_writes_go_in_order(sess):
+    v = tf.Variable(1.0)
+    double, add = v.assign(v * 2), v.assign_add(10)
+    with tf.control_dependencies([add]):
+        after = v + 0
+    sess.run(v.initializer)
+    assert sess.run([add, v + 0, double, after]) == [12, 1, 2, 12]
+
+
+def test_each_session_has_its_own_variables(sess):
+    v = tf.Variable(1)
+    bump = v.assign_add(1)
+    sess.run(v.initializer)
+    with tf.Session() as other:
+        with pytest.raises(tf.errors.FailedPreconditionError, match="uninitialised"):
+            other.run(bump)
+        other.run(v.initializer)
+        assert [s.run(bump) for s in (sess, sess, sess, other)] == [2, 3, 4, 2]
+
+
+def test_fetched_arrays_belong_to_the_caller(sess):
+    v, c = tf.Variable([1.0]), tf.constant([2.0])
+    sess.run(v.initializer)
+    for _ in range(3):
+        fetched = sess.run({"v": v, "c": [c]})
+        assert (fetched["v"].tolist(), fetched["c"][0].tolist()) == ([1], [2])
+        fetched["v"][0] = fetched["c"][0][0] = 0
+
+
+def test_a_shape_that_was_built_in_cannot_be_fed(sess):
+    size = tf.constant(2)
+    with pytest.raises(ValueError, match="built into a shape"):
+        sess.run(tf.zeros([size]), {size: 3})

@@ -1,0 +1,171 @@
+"""Draws programs of views, broadcasts, reductions, contractions and state."""
+
+import math
+
+import numpy as np
+
+import eagerflow as tf
+from eagerflow.ops import gathering
+
+SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16, 17, 24, 33, 70, 131]
+MOST_ELEMENTS = 40_000
+STEPS = []
+
+
+def step(method):
+    STEPS.append(method)
+    return method
+
+
+class Program:
+    """Builds itself in the current graph. Values stay bounded, so that rounding stays small."""
+
+    def __init__(self, seed, graph):
+        self.random, self.graph = np.random.default_rng(seed), graph
+        self.dtype = self.choose([tf.float32, tf.float32, tf.float64])
+        self.arguments, self.variables, self.values = [], [], []
+        self.values.append(self.fresh(self.shape()))
+        self.grow(self.random.integers(2, 14))
+        self.outputs = [self.values[-1], *[self.choose(self.values) for _ in range(self.count(2))]]
+
+    def grow(self, steps):
+        for _ in range(steps):
+            x = self.values[-1] if self.random.random() < 0.7 else self.choose(self.values)
+            result = self.choose(STEPS)(self, x)
+            if result is not None and math.prod(result.shape) <= MOST_ELEMENTS:
+                self.values.append(result)
+
+    def choose(self, options):
+        return options[self.random.integers(len(options))]
+
+    def count(self, most):
+        return int(self.random.integers(most + 1))
+
+    def shape(self):
+        shape = [self.choose(SIZES) for _ in range(self.count(4))]
+        return shape if math.prod(shape) <= MOST_ELEMENTS else shape[:2]
+
+    def argument(self, array):
+        self.arguments.append(np.asarray(array))
+        return self.graph.parameter(tf.core.dispatch.spec_of(self.arguments[-1]))
+
+    def fresh(self, shape):
+        """A tensor of this shape: an earlier one, an argument, a constant or a variable."""
+        earlier = [value for value in self.values if value.shape == shape]
+        if earlier and self.count(1):
+            return self.choose(earlier)
+        array = np.asarray(self.random.uniform(-1, 1, tuple(shape)), self.dtype.numpy)
+        kind = self.count(3)
+        if kind == 0:
+            with tf.init_scope():
+                self.variables.append(tf.Variable(array))
+            return self.variables[-1].read_value()
+        return tf.constant(array) if kind == 1 else self.argument(array)
+
+    def axis(self, x):
+        return self.count(x.ndim - 1)
+
+    @step
+    def unary(self, x):
+        functions = [tf.tanh, tf.sigmoid, tf.nn.relu, tf.negative, tf.math.erf, tf.nn.elu, tf.abs]
+        return self.choose(functions)(x)
+
+    @step
+    def binary(self, x):
+        y = self.fresh(
+            [1 if self.count(3) == 0 else n for n in x.shape][self.count(x.ndim) * self.count(1) :]
+        )
+        return self.choose([tf.add, tf.subtract, tf.multiply, tf.maximum])(
+            *(x, y)[:: self.choose([1, -1])]
+        )
+
+    @step
+    def masked(self, x):
+        return tf.where(self.argument(self.random.random(tuple(x.shape)) < 0.3), x, 0)
+
+    @step
+    def transpose(self, x):
+        return tf.transpose(x, self.random.permutation(x.ndim).tolist())
+
+    @step
+    def reshape(self, x):
+        shape, rest = [], math.prod(x.shape)
+        for _ in range(self.count(3) if rest else 0):
+            shape.append(self.choose([n for n in range(1, 140) if rest % n == 0]))
+            rest //= shape[-1]
+        return tf.reshape(x, [*shape, rest])
+
+    @step
+    def slice(self, x):
+        options = [slice(None), slice(1, None), slice(None, None, -1), slice(None, -1, 2), -1]
+        return x[tuple(self.choose(options[: 5 if n else 4]) for n in x.shape)]
+
+    @step
+    def broadcast(self, x):
+        return tf.broadcast_to(x, [self.choose(SIZES[:9]), *x.shape])
+
+    @step
+    def join(self, x):
+        if not x.ndim or self.count(2) == 0:
+            return tf.stack([x, self.fresh(x.shape)], self.count(x.ndim))
+        return tf.concat([self.fresh(x.shape), x], self.axis(x))
+
+    @step
+    def reduce(self, x):
+        axes = [axis for axis in range(x.ndim) if x.shape[axis] and self.count(1)]
+        return self.choose([tf.reduce_mean, tf.reduce_max, tf.reduce_min])(x, axes, self.count(1))
+
+    @step
+    def softmax(self, x):
+        return tf.nn.softmax(x, self.axis(x)) if x.ndim else None
+
+    @step
+    def matmul(self, x):
+        if x.ndim < 2:
+            return None
+        flip_x, flip_y = self.count(1), self.count(1)
+        inner = x.shape[-2 if flip_x else -1]
+        batch = list(x.shape[:-2]) * self.count(1)
+        y = self.fresh(batch + [inner, self.choose(SIZES)][:: -1 if flip_y else 1])
+        if self.count(1):
+            return tf.matmul(x, y, flip_x, flip_y) / (inner + 1) ** 0.5
+        return tf.matmul(y, x, not flip_y, not flip_x) / (inner + 1) ** 0.5
+
+    @step
+    def gather_or_scatter(self, x):
+        axis = self.axis(x) if x.ndim else None
+        if axis is None or not x.shape[axis]:
+            return None
+        indices = self.argument(self.random.integers(x.shape[axis], size=self.choose(SIZES[:12])))
+        picked = tf.gather(x, indices, axis=axis)
+        if self.count(1):
+            return picked
+        return gathering.scatter(
+            x, indices, self.fresh(picked.shape), self.choose([None, "add"]), axis
+        )
+
+    @step
+    def update(self, x):
+        fitting = [variable for variable in self.variables if variable.shape == x.shape]
+        if not fitting:
+            return x * self.fresh(x.shape)
+        variable = self.choose(fitting)
+        before = variable.read_value()
+        self.choose([variable.assign, variable.assign_sub])(x)
+        return self.choose([before, variable.read_value()])
+
+    @step
+    def train(self, x):
+        with tf.init_scope():
+            size = x.shape[-1] if x.ndim else 1
+            self.variables.append(
+                w := tf.Variable(
+                    self.random.uniform(-1, 1, (size, self.choose(SIZES))), dtype=self.dtype
+                )
+            )
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.tanh(tf.reshape(x, [math.prod(x.shape[:-1]), size]) @ w / (size + 1))
+        by_x, by_w = tape.gradient(y, [x, w])
+        w.assign_sub(tf.tanh(by_w / 50))
+        return by_x

@@ -1,0 +1,102 @@
+"""Moving between tiers, and sharing variables safely with native code."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import eagerflow as tf
+from eagerflow.compiler.interpreter import Interpreter
+
+
+def test_a_recurring_step_leaves_the_interpreter_for_every_batch_size(monkeypatch):
+    w, optimizer = tf.Variable(tf.ones([3, 2])), tf.optimizers.Adam()
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.nn.dropout(x @ w, 0.5))
+        optimizer.apply_gradients([(tape.gradient(loss, w), w)])
+
+    batches = [np.ones((4, 3), np.float32), np.ones((1, 3), np.float32)]
+    for batch in batches * 3:
+        step(batch)
+    monkeypatch.delattr(Interpreter, "execute")
+    for batch in batches * 2:
+        step(batch)
+    assert int(optimizer.iterations) == 10
+
+
+def test_values_that_users_hold_never_change(tier):
+    v = tf.Variable([1.0, 2.0])
+    bump = tf.function(lambda: v.assign_add([1.0, 1.0]) * 1)
+    held = []
+    for read in (v.read_value, lambda: v[:1], bump, lambda: tf.reshape(v, [2, 1])):
+        held.append(read())
+        bump()
+    assert [t.numpy().tolist() for t in held] == [[1, 2], [2], [4, 5], [[5], [6]]]
+
+
+def test_a_borrowed_argument_is_not_kept(tier):
+    v, source = tf.Variable([0.0, 0.0]), np.float32([1, 2])
+    store = tf.function(lambda x: (v.assign(x), x)[1])
+    results = [store(source) for _ in range(3)]
+    source[:] = 9
+    assert [t.numpy().tolist() for t in (*results, v)] == [[1, 2]] * 4
+
+
+def test_variables_can_be_swapped(tier):
+    a, b = tf.Variable([1.0]), tf.Variable([2.0])
+
+    @tf.function
+    def swap():
+        old = a.read_value()
+        a.assign(b)
+        b.assign(old)
+
+    for _ in range(3):
+        swap()
+    assert (float(a), float(b)) == (2, 1)
+
+
+@pytest.mark.parametrize("layout", ["strided", "read-only", "misaligned", "big-endian"])
+def test_any_array_layout_is_accepted(tier, layout):
+    values = np.arange(6, dtype=np.float32)
+    array = {
+        "strided": np.repeat(values, 2)[::2],
+        "read-only": np.frombuffer(values.tobytes(), np.float32),
+        "misaligned": np.frombuffer(b"x" + values.tobytes(), np.float32, offset=1),
+        "big-endian": values.astype(">f4"),
+    }[layout]
+    double = tf.function(lambda x: x * 2)
+    assert [double(x).numpy().tolist() for x in (values, values, array)] == [
+        [0, 2, 4, 6, 8, 10]
+    ] * 3
+
+
+def test_updates_from_many_threads_are_all_kept():
+    total = tf.Variable(tf.zeros([50_000]))
+    ones = tf.ones([50_000])
+    traced = tf.function(lambda: total.assign_add(ones)[0])
+
+    def work(number):
+        for _ in range(100):
+            traced() if number % 2 else total.assign_add(ones)
+            seen = total.numpy()
+            assert seen.min() == seen.max()
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(6)))
+    assert set(total.numpy()) == {600}
+
+
+def test_an_op_without_native_form_splits_the_graph(tier):
+    v = tf.Variable([1.0, 2.0])
+
+    @tf.function
+    def step(x):
+        before = v * x
+        v.assign_add(tf.abs(tf.cast(before, tf.complex64)))
+        return before + v
+
+    assert [step(np.float32(-1)).numpy().tolist() for _ in range(3)] == [[1, 2], [2, 4], [4, 8]]

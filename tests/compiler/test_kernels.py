@@ -1,0 +1,131 @@
+"""The accuracy of generated code, and its behaviour at the edges."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import special
+
+import eagerflow as tf
+from eagerflow.compiler.cpu.jit import Target
+from eagerflow.core.settings import settings
+from eagerflow.core.subgraph import FunctionGraph
+from tests.compiler.fenced import run_fenced
+from tests.modes import assert_agree, compiled, eager
+
+FUNCTIONS = {
+    "exp": np.exp, "expm1": np.expm1, "log": np.log, "log1p": np.log1p, "tanh": np.tanh,
+    "erf": special.erf, "sigmoid": special.expit,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_vector_math_is_within_4_ulp(name, dtype):
+    info, random = np.finfo(dtype), np.random.default_rng(0)
+    sizes = 2 ** random.uniform(info.minexp, info.maxexp - 1, 100_000)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, info.max]
+    x = np.concatenate(
+        [edges, sizes, -sizes, random.uniform(-6, 6, 200_000), random.uniform(-750, 750, 100_000)]
+    ).astype(dtype)
+    with np.errstate(all="ignore"):
+        exact = FUNCTIONS[name](x.astype(np.float64 if name == "erf" else np.longdouble))
+        rounded = exact.astype(dtype)
+        got = compiled(getattr(tf.math, name), x)
+        is_normal = (abs(rounded) > info.tiny * 4) & (abs(rounded) < info.max)
+        assert (abs(got - exact) / np.spacing(abs(rounded)))[is_normal].max() <= 4
+    np.testing.assert_allclose(got[~is_normal], rounded[~is_normal], rtol=1e-6, atol=info.tiny * 8)
+    np.testing.assert_array_equal(np.signbit(got[:2]), np.signbit(rounded[:2]))
+
+
+@pytest.mark.parametrize("target", [Target(16, 16, 3), Target(32, 16, 2), Target(64, 32, 8)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(101, 835, 531), (613, 97, 10), (1, 700, 300), (450, 65, 1003)]
+)
+def test_large_products_with_epilogues_zeros_and_transposes(target, m, k, n):
+    random = np.random.default_rng(m)
+    for flip_a, flip_b, is_sparse in itertools.product([False, True], repeat=3):
+        a = random.normal(size=(k, m) if flip_a else (m, k)).astype(np.float32)
+        b = random.normal(size=(n, k) if flip_b else (k, n)).astype(np.float32)
+        graph = FunctionGraph()
+        with graph.tracing():
+            x, y = (graph.parameter(tf.core.dispatch.spec_of(array)) for array in (a, b))
+            product = tf.matmul(tf.nn.relu(x) if is_sparse else x, y, flip_a, flip_b)
+            graph.outputs = [product if flip_a == flip_b else tf.transpose(product + 1)]
+        left = np.maximum(a, 0) if is_sparse else a
+        expected = (left.T if flip_a else left) @ (b.T if flip_b else b)
+        got = run_fenced(graph.body(), [a, b], target, fence_after=True)
+        assert_agree(got, [expected if flip_a == flip_b else expected.T + 1])
+
+
+def test_skipping_zeros_does_not_hide_an_infinite_weight():
+    x, w = -np.ones((200, 300), np.float32), np.ones((300, 400), np.float32)
+    w[5, 7] = np.inf
+    product = compiled(lambda x, w: tf.nn.relu(x) @ w, x, w)
+    assert np.isnan(product[:, 7]).all()
+    assert not np.delete(product, 7, 1).any()
+
+
+@pytest.mark.parametrize("axis", [0, None])
+def test_long_sums_stay_accurate(run, axis):
+    means = run(lambda x: tf.reduce_mean(x, axis), np.full((4_000_000, 2), 0.1, np.float32))
+    np.testing.assert_allclose(means, 0.1, rtol=1e-5)
+
+
+def test_arithmetic_is_not_rearranged(run):
+    assert run(lambda x: (x + 1e8) - 1e8, np.float32(1)) == 0
+
+
+@pytest.mark.parametrize(
+    "function", [tf.maximum, tf.minimum, lambda x, y: tf.reduce_max(tf.stack([x, y]), 0)]
+)
+def test_extrema_keep_nan(run, function):
+    x, y = np.float32([np.nan, 1, 2]), np.float32([1, np.nan, 2])
+    np.testing.assert_array_equal(run(function, x, y), [np.nan, np.nan, 2])
+
+
+def test_integer_division_never_traps(run):
+    lowest = np.iinfo(np.int32).min
+    quotient, remainder = run(
+        lambda x, y: (x // y, x % y), np.int32([lowest, -7]), np.int32([-1, 2])
+    )
+    assert (quotient.tolist(), remainder.tolist()) == ([lowest, -4], [0, 1])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="division by zero"):
+        run(lambda x, y: x // y, np.int32([1, 2]), np.int32([1, 0]))
+
+
+def test_results_have_the_same_bits_on_any_number_of_threads():
+    def step(x, w):
+        hidden = tf.nn.dropout(tf.nn.relu(x @ w), 0.5)
+        return (
+            tf.matmul(hidden, x, transpose_a=True),
+            tf.reduce_sum(hidden, 0),
+            tf.reduce_sum(hidden),
+        )
+
+    x, w = np.random.default_rng(0).normal(size=(2, 700, 700)).astype(np.float32)
+    results = []
+    for settings.threads in (1, 2, 8):
+        tf.random.set_seed(1)
+        results.append([array.tobytes() for array in compiled(step, x, w)])
+    assert results[0] == results[1] == results[2]
+
+
+def test_one_seed_gives_one_stream_in_every_tier():
+    def draws():
+        return (
+            tf.random.uniform([1000]),
+            tf.random.uniform([9], 3, 1000, tf.int32),
+            tf.nn.dropout(tf.ones([50]), 0.3),
+        )
+
+    results = []
+    for mode in (eager, compiled):
+        tf.random.set_seed(5)
+        results.append([array.tolist() for array in mode(draws)])
+    assert results[0] == results[1]
+
+
+def test_the_callers_floating_point_mode_is_left_alone():
+    compiled(lambda x: x * x, np.float32([1e-20]))
+    assert np.float32(1e-20) * np.float32(1e-20) > 0

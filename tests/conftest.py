@@ -1,0 +1,31 @@
+import pytest
+
+import eagerflow as tf
+from eagerflow.compat import v1
+from eagerflow.core.settings import settings
+from tests.modes import MODES
+
+
+@pytest.fixture(autouse=True)
+def _fresh_state():
+    """Seeds each test, and undoes whatever it set."""
+    before = {name: getattr(settings, name) for name in settings.__slots__}
+    tf.random.set_seed(0)
+    yield
+    v1.enable_v2_behavior()
+    v1.reset_default_graph()
+    for name, value in before.items():
+        setattr(settings, name, value)
+
+
+@pytest.fixture(params=MODES)
+def run(request):
+    """`run(fn, *arrays)` gives fn's results as NumPy values, in each mode in turn."""
+    return MODES[request.param]
+
+
+@pytest.fixture(params=["interpreted", "compiled"])
+def tier(request):
+    """Makes graphs run in one tier from their first call."""
+    settings.compile_at_once = request.param == "compiled"
+    settings.never_compile = request.param == "interpreted"

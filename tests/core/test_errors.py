@@ -1,0 +1,85 @@
+"""Bad input raises TensorFlow's class, briefly, at the user's line, and changes no variable."""
+
+import numpy as np
+import pytest
+
+import eagerflow as tf
+from eagerflow.compat import v1
+
+
+def assert_brief_and_located(caught, *phrases):
+    message = str(caught.value)
+    assert len(message.splitlines()) <= 5
+    assert all(phrase in message for phrase in ("test_errors.py:", *phrases)), message
+
+
+def test_a_wrong_shape_names_both_shapes_and_the_line(run):
+    def model(x, w):
+        return x @ w
+
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        run(model, np.ones((100, 784)), np.ones((500, 10)))
+    assert isinstance(caught.value, ValueError)
+    assert_brief_and_located(caught, "[100, 784]", "[500, 10]", "model:  return x @ w")
+
+
+def test_a_wrong_dtype_names_both_dtypes(run):
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        run(lambda x, y: x + y, np.float32(1), np.int32(1))
+    assert isinstance(caught.value, TypeError)
+    assert_brief_and_located(caught, "float32", "int32")
+
+
+@pytest.mark.parametrize("index", [3, -1])
+def test_a_bad_index_is_refused(run, index):
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        run(tf.gather, np.ones(3), np.int32([0, index]))
+    assert f"indices[1] = {index} is not in [0, 3)" in str(caught.value)
+
+
+def test_a_failed_traced_step_changes_no_variable(tier):
+    steps, w = tf.Variable(0), tf.Variable([[1.0, 2.0]])
+
+    @tf.function
+    def step(labels):
+        steps.assign_add(1)
+        w.assign(w * 2)
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, w)
+
+    for _ in range(3):
+        step(np.int32([1]))
+    for labels in (np.int32([2]), np.int32([0, 1]), np.float32([0])):
+        with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+            step(labels)
+        assert_brief_and_located(caught, "return tf.nn.sparse")
+    assert (int(steps), w.numpy().tolist()) == (3, [[8, 16]])
+
+
+def test_a_failed_run_changes_no_variable(tier):
+    v1.disable_v2_behavior()
+    x, y = v1.placeholder(tf.float32, [None], "x"), v1.placeholder(tf.float32, [None], "y")
+    steps = v1.Variable(0)
+    fetches = [steps.assign_add(1), x + y]
+    failures = [
+        ({x: [1]}, tf.errors.InvalidArgumentError, "'y'"),
+        ({x: [1], y: [[1]]}, ValueError, "[1, 1]"),
+        ({x: [1], y: ["one"]}, ValueError, "float32"),
+        ({x: [1, 2], y: [1, 2, 3]}, tf.errors.InvalidArgumentError, "x + y"),
+    ]
+    with v1.Session() as sess:
+        sess.run(steps.initializer)
+        for feeds, kind, phrase in failures:
+            with pytest.raises(kind) as caught:
+                sess.run(fetches, feeds)
+            assert_brief_and_located(caught, phrase)
+        assert sess.run(steps) == 0
+
+
+def test_a_bad_gradient_changes_no_variable():
+    a, b = tf.Variable([1.0]), tf.Variable([1.0, 2.0])
+    with pytest.raises(ValueError) as caught:
+        tf.optimizers.SGD().apply_gradients([(tf.ones([1]), a), (tf.ones([3]), b)])
+    assert_brief_and_located(caught, "[2]", "[3]")
+    with pytest.raises(ValueError):
+        a.assign([1.0, 2.0])
+    assert a.numpy().tolist() == [1]

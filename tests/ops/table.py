@@ -1,0 +1,96 @@
+"""The form of a row of the op table, and ways to draw its inputs. Rows live in `rows/`."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import eagerflow as tf
+
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+INTEGERS = ("int32", "int64", "uint8", "int8")
+REALS = FLOATS + INTEGERS
+INEXACT = (*FLOATS, "complex64")
+NUMBERS = (*REALS, "complex64")
+
+
+@dataclass
+class Row:
+    name: str
+    function: Callable
+    # The same on NumPy arrays, which are widened to 64 bits. None only where no reference exists.
+    reference: Callable | None
+    # `inputs(draw)` gives the arguments, from a `Draw`.
+    inputs: Callable
+    dtypes: tuple = FLOATS
+    differentiable: bool = True
+
+
+class Draw:
+    """Seeded shapes and values of one dtype. Floats avoid 0 and ties, where derivatives jump."""
+
+    def __init__(self, seed, dtype, smallest=1, largest=11):
+        self.random, self.dtype = np.random.default_rng(seed), tf.as_dtype(dtype)
+        self.smallest, self.largest = smallest, largest
+
+    def size(self):
+        return int(self.random.integers(self.smallest, self.largest + 1))
+
+    def shape(self, rank=None):
+        return tuple(self.size() for _ in range(self.random.integers(4) if rank is None else rank))
+
+    def array(self, shape=None, low=-2.0, high=2.0):
+        shape = self.shape() if shape is None else shape
+        if self.dtype.is_bool:
+            return np.asarray(self.random.random(shape) < 0.5)
+        if self.dtype.is_integer:
+            low = max(low, 0) if self.dtype.is_unsigned else low
+            values = self.random.integers(np.ceil(low * 3), high * 3, shape)
+        else:
+            values = self.random.uniform(low, high, shape)
+        if self.dtype.is_complex:
+            values = values + 1j * self.random.uniform(-1, 1, shape)
+        return np.asarray(values).astype(self.dtype.numpy)
+
+    def positive(self, shape=None):
+        return self.array(shape, 0.3, 2.0)
+
+    def indices(self, shape, limit):
+        return np.asarray(self.random.integers(0, limit, shape), np.int32)
+
+    def broadcastable(self):
+        """Two shapes."""
+        shape = self.shape()
+        other = tuple(1 if self.random.random() < 0.3 else size for size in shape)
+        pair = shape, other[self.random.integers(len(shape) + 1) :]
+        return pair if self.random.random() < 0.5 else pair[::-1]
+
+
+def one(draw):
+    return [draw.array()]
+
+
+def one_positive(draw):
+    return [draw.positive()]
+
+
+def two(draw):
+    return [draw.array(shape) for shape in draw.broadcastable()]
+
+
+def any_and_positive(draw):
+    first, second = draw.broadcastable()
+    return [draw.array(first), draw.positive(second)]
+
+
+def of_rank(rank):
+    """One array, with no empty axis."""
+    return lambda draw: [draw.array(tuple(max(size, 1) for size in draw.shape(rank)))]
+
+
+def all_rows():
+    package = importlib.import_module("tests.ops.rows")
+    names = [found.name for found in pkgutil.iter_modules(package.__path__)]
+    return [row for n in names for row in importlib.import_module(f"tests.ops.rows.{n}").ROWS]
