@@ -2,6 +2,7 @@
 
 import importlib as _importlib
 import typing as _typing
+from importlib.util import find_spec as _find_spec
 
 from eagerflow import (
     config,
@@ -88,6 +89,11 @@ from eagerflow.math import (
     tanh,
     truediv,
 )
+from eagerflow.names.arrays import *
+from eagerflow.names.control_flow import *
+from eagerflow.names.differentiation import *
+from eagerflow.names.mathematics import *
+from eagerflow.names.tracing import *
 from eagerflow.ops import operators as _operators
 from eagerflow.ops.broadcasting import broadcast_to
 from eagerflow.ops.conversion import (
@@ -106,7 +112,6 @@ from eagerflow.ops.initializers import RandomNormal as random_normal_initializer
 from eagerflow.ops.initializers import RandomUniform as random_uniform_initializer
 from eagerflow.ops.initializers import Zeros as zeros_initializer
 from eagerflow.ops.joining import concat, split, stack, unstack
-from eagerflow.ops.logic import select as where
 from eagerflow.ops.matmul import matmul, transpose
 from eagerflow.ops.shaping import ensure_shape, expand_dims, rank, reshape, shape, size, squeeze
 from eagerflow.tracing.function import function
@@ -114,8 +119,7 @@ from eagerflow.tracing.function import function
 __version__ = "0.1.0"
 newaxis = None
 
-# Namespaces that load on first use, and names that live in them.
-_LAZY_MODULES = frozenset({"compat"})
+# Namespaces that are not imported above load on first use, as do these names.
 _LAZY_NAMES = dict.fromkeys(["Graph", "group", "no_op"], "eagerflow.compat.v1.graphs")
 
 if _typing.TYPE_CHECKING:
@@ -124,10 +128,10 @@ if _typing.TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _LAZY_MODULES:
-        return _importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY_NAMES:
         return getattr(_importlib.import_module(_LAZY_NAMES[name]), name)
+    if name.isidentifier() and _find_spec(f"{__name__}.{name}"):
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -85,11 +85,17 @@ class Contraction:
         emitter.hoist(self.epilogue)
         with code.loop(emitter.first_unit, emitter.end_unit, may_be_empty=False) as unit:
             *batch, block, run = unflatten(unit, t.unit_counts)
+            if t.finishes_along_rows:  # Threads then divide the output as they do in other kernels.
+                block, run = run, block
             self.columns = _share(
                 block, t.column_blocks, t.panels, t.tile_columns, t.column_axis.extent
             )
             self.tiles = _share(run, t.row_runs, t.groups, t.tiles_per_group, t.all_row_tiles)
-            is_b_stale = unit.eq(emitter.first_unit) | run.eq(0) | int(self.k_steps > 1)
+            is_b_stale = (
+                unit.eq(emitter.first_unit)
+                | run.eq(0)
+                | int(self.k_steps > 1 or t.finishes_along_rows)
+            )
             with emitter.at(dict(zip(t.batch_axes, batch, strict=True))):
                 with self._k_step() as step:
                     self.multiply(step, is_b_stale)

@@ -6,6 +6,7 @@ import functools
 import math
 import os
 import threading
+import weakref
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,18 +80,18 @@ class Library:
         llvm = _llvm()
         with COMPILE_LOCK:
             # An engine and a context per library, because shared ones never give memory back.
-            self._context = llvm.create_context()
+            context = llvm.create_context()
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
                 llvm.get_host_cpu_name(), _features().flatten(), opt=optimisation, jit=True
             )
-            parsed = llvm.parse_assembly(str(module), self._context)
+            parsed = llvm.parse_assembly(str(module), context)
             parsed.verify()
             self._engine = llvm.create_mcjit_compiler(parsed, machine)
             self._engine.finalize_object()
+        # The engine has to go before its context, which collecting a cycle would not ensure.
+        weakref.finalize(
+            self, lambda engine, _: engine.close(), self._engine, context
+        ).atexit = False
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
-
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # Before its context goes.

@@ -17,7 +17,7 @@ SCRATCH_BYTES = 1 << 20
 MASK_BITS = 64
 NO_AXIS = Axis(-1, 1)
 _PANEL_BYTES = 160 << 10  # Of B at a time, so that it stays in the second-level cache.
-_SUMS_BYTES = 160 << 10
+_SUMS_BYTES = 192 << 10
 _FIRST_CACHE_BYTES = 24 << 10
 _LONGEST_K = 400
 _CYCLES_PER_UNIT = 10_000
@@ -114,7 +114,8 @@ class Tiling:
 
     @property
     def unit_counts(self) -> list[int]:
-        return [*[axis.extent for axis in self.batch_axes], self.column_blocks, self.row_runs]
+        counts = [self.column_blocks, self.row_runs][:: -1 if self.finishes_along_rows else 1]
+        return [*[axis.extent for axis in self.batch_axes], *counts]
 
 
 def is_plain(emitter: Emitter, operand: Expr) -> bool:
@@ -169,6 +170,8 @@ class _CostModel:
             / axis.extent
             for axis in self.kernel.axes
         } | {NO_AXIS: math.inf}
+        is_large = self.kernel.points // self.terms * self.itemsize > _PANEL_BYTES
+        self.streams = len(self.kernel.stores) * is_large
         self.densities = dict(zip(self.anchor.args, self.kernel.densities, strict=True))
 
     def candidates(self) -> Iterator[Tiling]:
@@ -190,8 +193,7 @@ class _CostModel:
             if vectors <= all_vectors and 2 * vectors < registers + 2
         ]
         if self.densities[a] < 1:
-            widest = _FIRST_CACHE_BYTES // MASK_BITS // 32 if registers == 16 else 8
-            shapes.append((1, _even_block(all_vectors, widest), True))
+            shapes.append((1, _even_block(all_vectors, 8), True))
         turns = self.finishing[row_axis] + 0.6 < self.finishing[column_axis]
         for tile_rows, vectors, skips_zeros in shapes:
             others: list[Axis] = (
@@ -238,7 +240,14 @@ class _CostModel:
         )
         widest = max(1, min(_PANEL_BYTES // (t.depth * self.itemsize), 512) // t.tile_columns)
         fewest = ceil_div(t.panels, widest)
-        counts = {fewest, wanted, threads, ceil_div(fewest, threads) * threads, 2 * fewest}
+        counts = {
+            fewest,
+            wanted,
+            threads,
+            ceil_div(fewest, threads) * threads,
+            2 * fewest,
+            t.panels,
+        }
         options = [
             self._with_units(t, blocks, wanted, threads, cycles, batches)
             for blocks in sorted(counts)
@@ -264,6 +273,9 @@ class _CostModel:
             runs += 1
         t.row_runs = min(runs, t.groups)
         cycles += self._packing(t)
+        # The epilogue waits for memory at the start of each run of each large array that it walks.
+        run = t.row_block if t.finishes_along_rows else t.column_block
+        cycles += self.streams * 60 * t.all_row_tiles * t.tile_rows * t.column_axis.extent / run
         units = math.prod(t.unit_counts)
         if wanted > 1:  # The time goes by the busiest thread.
             cycles *= ceil_div(units, threads) * threads / units
