@@ -1,0 +1,3 @@
+"""Top-level names of tensors and array ops."""
+
+from eagerflow.ops.logic import select as where
