@@ -1,0 +1,125 @@
+"""The TFRecord format: each record is a length, its checksum, the data and the data's checksum."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator
+from typing import Any, Self
+
+from eagerflow.core.errors import DataLossError, locate
+from eagerflow.formats import streams
+
+_HEADER = struct.Struct("<QI")
+_CHECKSUM = struct.Struct("<I")
+OVERHEAD = _HEADER.size + _CHECKSUM.size  # The bytes that a record takes besides its data.
+_MOST_KNOWN_LENGTHS = 1 << 16
+
+
+def mask(crc: int) -> int:
+    """A CRC-32C in the form that records and tensor bundles store."""
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def masked_crc32c(data: Any) -> int:
+    """The masked checksum of bytes or of a contiguous array."""
+    import google_crc32c
+
+    return mask(google_crc32c.value(data))
+
+
+def framed(record: bytes) -> bytes:
+    """A record as a file holds it."""
+    length = len(record)
+    header = _HEADER.pack(length, masked_crc32c(length.to_bytes(8, "little")))
+    return b"".join([header, record, _CHECKSUM.pack(masked_crc32c(record))])
+
+
+class RecordWriter:
+    """Writes a new file of records. `compression` is "", "GZIP" or "ZLIB"."""
+
+    def __init__(self, path: Any, compression: str = "", level: int | None = None) -> None:
+        self._file = streams.Writer(path, streams.compression_name(compression), level)
+
+    def write(self, record: bytes | str) -> None:
+        """Append one record."""
+        self._file.write(framed(record.encode() if isinstance(record, str) else record))
+
+    def flush(self) -> None:
+        """Make the records so far visible to readers."""
+        self._file.flush()
+
+    def close(self) -> None:
+        """Finish the file."""
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def read_blocks(path: Any, compression: str = "", offset: int = 0) -> Iterator[list[bytes]]:
+    """The records from `offset` on, many at a time. Those before a fault are given first."""
+    from google_crc32c import value as crc32c
+
+    header_at, checksum_at = _HEADER.unpack_from, _CHECKSUM.unpack_from
+    checksum_of_length: dict[int, int] = {}
+    with streams.reading(path, compression, offset) as file:
+        block, missing = b"", 0
+        while more := streams.read_up_to(file, max(missing, streams.BLOCK_BYTES)):
+            block += more
+            records, start, size, fault, missing = [], 0, len(block), "", 0
+            while (data_start := start + 12) <= size:
+                length, checksum = header_at(block, start)
+                if checksum_of_length.get(length) != checksum:
+                    if mask(crc32c(block[start : start + 8])) != checksum:
+                        fault = _bad_header(block, offset + start, compression)
+                        break
+                    if len(checksum_of_length) < _MOST_KNOWN_LENGTHS:
+                        checksum_of_length[length] = checksum
+                end = data_start + length
+                if end + 4 > size:
+                    missing = end + 4 - size
+                    break
+                record = block[data_start:end]
+                if mask(crc32c(record)) != checksum_at(block, end)[0]:
+                    fault = "its data does not match its checksum"
+                    break
+                records.append(record)
+                start = end + 4
+            block, offset = block[start:], offset + start
+            if records:
+                yield records
+            if not fault and not compression and _is_past_end(file, missing):
+                break
+            if fault:
+                raise _damaged(path, offset, fault)
+        if block:
+            raise _damaged(path, offset, "the file ends in the middle of it")
+
+
+def _is_past_end(file: Any, missing: int) -> bool:
+    if missing <= streams.BLOCK_BYTES or not file.seekable():
+        return False
+    return bool(file.tell() + missing > os.fstat(file.fileno()).st_size)
+
+
+def _bad_header(block: bytes, offset: int, compression: str) -> str:
+    if offset:
+        return "its length does not match its checksum"
+    if not compression and block.startswith((b"\x1f\x8b", b"\x78")):
+        name = "GZIP" if block.startswith(b"\x1f") else "ZLIB"
+        return f'the file may be compressed; try compression_type="{name}"'
+    return "the file is damaged or is not a TFRecord file"
+
+
+def _damaged(path: Any, offset: int, cause: str) -> DataLossError:
+    return locate(DataLossError(f"{os.fsdecode(path)}: bad record at byte {offset}: {cause}."))
+
+
+def read_records(path: Any, compression: str = "") -> Iterator[bytes]:
+    """Each record of a file."""
+    for records in read_blocks(path, streams.compression_name(compression)):
+        yield from records
