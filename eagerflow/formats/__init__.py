@@ -1,0 +1,1 @@
+"""File formats: TensorFlow's messages, records and tensor bundles, and saved graphs."""
