@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eagerflow.compiler.interpreter import Interpreter, OverBudgetError, last_uses
-from eagerflow.compiler.lowering import RefusedError, lower_call
+from eagerflow.compiler.lowering import FIRST_OVERFLOW, RefusedError, lower_call
 from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_of
 from eagerflow.core import shapes
 from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.errors import ResourceExhaustedError, locate
 from eagerflow.core.graph import Body, Node
-from eagerflow.core.settings import settings
+from eagerflow.core.settings import native_holders, settings
 from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot, aligned_copy
 from eagerflow.core.tensor import Array
 from eagerflow.loops.fields import CannotLowerError
@@ -52,6 +52,7 @@ class Variant:
     work: float = 0.0
     program: Program | None = None
     instances: list[Callable[..., Any]] = field(default_factory=list)
+    capacities: dict[Any, int] = field(default_factory=dict)  # Of lists that grow.
     fallback: Executable | None = None  # The segment, cut around a node that would not lower.
 
 
@@ -69,10 +70,16 @@ class Segment:
         self.variants: dict[Hashable, Variant] = {}  # Least recently used first.
         self.compiled = 0
         self.native: Callable[..., Any] = _decline  # The instance that ran last.
+        native_holders.add(self)
+
+    def forget_native(self) -> None:
+        self.native = _decline
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         if not self.fixed and type(results := self.native(*arrays)) is tuple:
             return results
+        if settings.inspector is not None:
+            return self._interpret(arrays, Variant())
         variant = self._variant(arrays)
         if variant.program is None and variant.fallback is None:
             is_ready = not settings.never_compile and all(
@@ -88,9 +95,13 @@ class Segment:
             self._compile(variant, arrays)
         if variant.fallback is not None:
             return variant.fallback.run(arrays)
+        outcome = self._run_native(variant, arrays)
+        while type(outcome) is int and outcome >= FIRST_OVERFLOW:
+            variant.capacities[list(variant.capacities)[outcome - FIRST_OVERFLOW]] *= 4
+            self._compile(variant, arrays)
+            outcome = self._run_native(variant, arrays)
         # After a failed check the interpreter meets the same fault, and names it.
-        results = self._run_native(variant, arrays)
-        return self._interpret(arrays, variant) if results is False else results
+        return outcome if type(outcome) is tuple else self._interpret(arrays, variant)
 
     def _variant(self, arrays: Sequence[Array]) -> Variant:
         key = (
@@ -126,10 +137,13 @@ class Segment:
     def _compile(self, variant: Variant, arrays: Sequence[Array]) -> None:
         from eagerflow.compiler.cpu.program import Program  # Loads LLVM.
 
-        self.compiled += 1
+        self.compiled += not variant.capacities
+        variant.program, variant.instances = None, []
         variables = {slot: cell.get() for slot, cell in self.cells.items()}
         try:
-            variant.program = Program(lower_call(self.body, arrays, self.fixed, variables))
+            variant.program = Program(
+                lower_call(self.body, arrays, self.fixed, variables, variant.capacities)
+            )
         except (RefusedError, CannotLowerError) as error:
             if isinstance(error, RefusedError) and error.is_fault:
                 # Raise now, before a first part could change variables. It may be in a dead branch.
@@ -144,10 +158,10 @@ class Segment:
                 other.program, other.instances, other.work = None, [], 0.0
 
     def _run_native(self, variant: Variant, arrays: Sequence[Array]) -> Any:
-        """The results, or False if a check failed."""
+        """The results; or the status of a check that failed, or None."""
         program, instances = variant.program, variant.instances
         if program is None:  # Another thread has just evicted it.
-            return False
+            return None
         dense = [_dense(array) for array in arrays]
         with WRITE_LOCK if self.written else nullcontext():
             for _ in range(3):  # Another thread's native call can get in between these steps.
@@ -165,7 +179,7 @@ class Segment:
                     instances.append(program.instantiate(self.cell_of))
                 except MemoryError as error:
                     raise locate(ResourceExhaustedError(f"out of memory: {error}")) from None
-        return False
+        return None
 
 
 def _dense(array: Array) -> Array:

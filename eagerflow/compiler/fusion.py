@@ -170,6 +170,8 @@ class _Fusion:
         group = Group(result)
         self.groups.append(group)
         is_loop = isinstance(control, Loop)
+        if is_loop:
+            control.drop_unread(self.readers.__contains__)
         regions: list[Region] = [control.test, control.step] if is_loop else control.arms
         group.regions = [fuse(region.outputs, region.first_serial) for region in regions]
         group.may_fail = is_loop or any(g.may_fail for groups in group.regions for g in groups)

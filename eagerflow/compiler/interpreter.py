@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow.compiler.control import run_control
 from eagerflow.core.context import QUIET
 from eagerflow.core.dispatch import as_array, raise_explained, run_impl, spec_of
 from eagerflow.core.graph import CONST, Body, Node
-from eagerflow.core.op import Effect, Op
+from eagerflow.core.op import Effect
 from eagerflow.core.partial_values import python_value
+from eagerflow.core.settings import settings
 from eagerflow.core.storage import Cell, Slot
 from eagerflow.core.tensor import Array, SymbolicTensor
 
@@ -40,9 +42,6 @@ def last_uses(
 
 class Interpreter:
     """One run. Writes to variables wait in `written`, so a run that fails changes nothing."""
-
-    # Control-flow ops run their own bodies: `rule(run_body, inputs, attrs)`.
-    control_rules: dict[Op, Callable[..., list[Array]]] = {}  # noqa: RUF012
 
     def __init__(self, cell_of: Callable[[Slot], Cell], budget: float = math.inf) -> None:
         self.cell_of, self.budget = cell_of, budget
@@ -89,16 +88,16 @@ class Interpreter:
             elif effect is Effect.READ:
                 result = self._current(attrs["slot"])
             elif "bodies" in attrs:
-                result = self.control_rules[op](run_body, arrays, attrs)
+                result = run_control(node, arrays, run_body)
             else:
                 if effect is Effect.UPDATE:
                     arrays.insert(0, self._current(attrs["slot"]))
                 if not op.checks_itself:
                     op.infer(*map(spec_of, arrays), **attrs)
                 result = run_impl(op, arrays, attrs)
-        except OverBudgetError:
-            raise
         except Exception as error:
+            if "bodies" in attrs:  # It comes from a node inside, and is explained already.
+                raise
             raise_explained(error, op, list(map(spec_of, arrays)), attrs, node.line)
         for output, array in zip(
             node.outputs, result if node.is_multiple else [result], strict=False
@@ -107,6 +106,8 @@ class Interpreter:
                 array = as_array(array)
             values.setdefault(output, array)  # A fed output keeps the fed value.
             self.work += 1 + array.size / _ELEMENTS_PER_NODE
+        if settings.inspector is not None and node.inputs and "bodies" not in attrs:
+            settings.inspector(op, arrays, [values[t] for t in node.outputs], node.line)
         if effect is Effect.WRITE or effect is Effect.UPDATE:
             self.written[attrs["slot"]] = as_array(result)
 

@@ -6,12 +6,13 @@ Constants fold and repeated work is shared on the way. No arithmetic is rearrang
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from eagerflow.compiler.control import PASSED, lower_control, lower_growing_write
 from eagerflow.compiler.schedule import Buffer, Delivery, Step, schedule
 from eagerflow.core import shapes
 from eagerflow.core.dispatch import as_array, run_impl
@@ -26,7 +27,8 @@ from eagerflow.loops import fields
 from eagerflow.loops.fields import CannotLowerError, Field
 
 _MOST_FOLDED_ELEMENTS = 1024
-PASSED = "checks"  # A key of the state: a flag that depends on every check so far.
+_FIRST_CAPACITY = 32
+FIRST_OVERFLOW = 2  # Statuses from here on name a list in `capacities` that needs more room.
 
 
 class RefusedError(Exception):
@@ -55,12 +57,15 @@ def lower_call(
     arrays: Sequence[Array],
     fixed: Sequence[int],
     variables: dict[Slot, Array],
-    capacity: int = 0,
+    capacities: dict[Any, int] | None = None,
 ) -> Lowered:
     """Lower `body` for arguments like `arrays`. Those at the positions `fixed` are constants."""
     arguments = [_given(array) for array in arrays]
     before = {slot: _given(array) for slot, array in variables.items()}
-    lowering = Lowering({**before, PASSED: fields.full((), np.dtype(bool), True)}, capacity)
+    lowering = Lowering(
+        {**before, PASSED: fields.full((), np.dtype(bool), True)},
+        {} if capacities is None else capacities,
+    )
     inputs = [
         fields.constant(arrays[n].copy()) if n in fixed else f for n, f in enumerate(arguments)
     ]
@@ -87,19 +92,23 @@ def spec_of_field(field: Field) -> Spec:
 class Lowering:
     """Lowers bodies in turn, following the values that they leave in variables."""
 
-    # Control-flow ops lower their own bodies: `rule(lowering, node, inputs, attrs)`.
-    control_rules: dict[Op, Callable[..., list[Field]]] = {}  # noqa: RUF012
-
-    def __init__(self, state: dict[Any, Field], capacity: int) -> None:
+    def __init__(self, state: dict[Any, Field], capacities: dict[Any, int]) -> None:
         self.state = state
-        self.capacity = capacity  # Rows to set aside for a list of unknown length.
+        self.capacities = capacities
         self._seen: ChainMap[Hashable, list[Field]] = ChainMap()
 
     def nested(self, state: dict[Any, Field]) -> Lowering:
         """For a body that may not run, whose work therefore cannot be shared outside it."""
-        inner = Lowering(self.state | state, self.capacity)
+        inner = Lowering(self.state | state, self.capacities)
         inner._seen = self._seen.new_child()
         return inner
+
+    def room_for(self, key: Any, limit: int | None = None) -> tuple[int, int]:
+        """The rows to set aside for a list of unknown length, and the status if they run out."""
+        first = _FIRST_CAPACITY if limit is None or limit > 1000 else max(limit, 1)
+        return self.capacities.setdefault(key, first), FIRST_OVERFLOW + list(self.capacities).index(
+            key
+        )
 
     def run(self, body: Body, inputs: Sequence[Field]) -> list[Field]:
         values: dict[SymbolicTensor, Field] = dict(zip(body.inputs, inputs, strict=True))
@@ -127,7 +136,9 @@ class Lowering:
                 raise CannotLowerError("a shape or axis depends on data")
             attrs = attrs | {name: python_value(value) for name, value in known.items()}
         if node.bodies:
-            return self.control_rules[op](self, node, inputs, attrs)
+            return lower_control(self, node, inputs)
+        if attrs.get("growth_key") is not None:
+            return lower_growing_write(self, attrs["growth_key"], inputs)
         if effect is Effect.UPDATE:
             inputs.insert(0, self.state[attrs["slot"]])
         key = (op, *inputs, frozen(attrs))

@@ -13,6 +13,7 @@ import numpy as np
 if TYPE_CHECKING:
     from eagerflow.core.graph import Graph
     from eagerflow.core.op import Op
+    from eagerflow.core.source import SourceLine
     from eagerflow.core.tensor import Tensor
     from eagerflow.core.variable import Variable
 
@@ -36,6 +37,7 @@ class ThreadState(threading.local):
     recorders: tuple[Recorder, ...] = ()
     name_scope: str = ""  # Eager mode's; a graph has its own.
     device: str = ""
+    line: SourceLine | None = None  # Set while ops are replayed or differentiated.
 
 
 state = ThreadState()

@@ -17,7 +17,8 @@ from eagerflow.core.errors import (
 )
 from eagerflow.core.graph import Graph, Node
 from eagerflow.core.op import Effect, Op, Spec
-from eagerflow.core.source import SourceLine
+from eagerflow.core.settings import settings
+from eagerflow.core.source import SourceLine, user_line
 from eagerflow.core.tensor import Array, EagerTensor, NoValueError, SymbolicTensor, Tensor
 
 _ndarray = np.ndarray
@@ -39,6 +40,8 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
         raise_explained(error, op, inputs, attrs)
     if type(array) is not _ndarray:
         array = as_array(array)
+    if settings.inspector is not None:
+        settings.inspector(op, arrays, [array], user_line())
     output = EagerTensor(array, OF_NUMPY[array.dtype])
     for recorder in state.recorders:
         recorder.record(op, inputs, (output,), attrs)
@@ -56,6 +59,8 @@ def apply_multiple(op: Op, *inputs: Tensor, name: str | None = None, **attrs: An
     except Exception as error:
         raise_explained(error, op, inputs, attrs)
     outputs: list[Tensor] = [wrap(array) for array in arrays]
+    if settings.inspector is not None:
+        settings.inspector(op, *[[t.array for t in ts] for ts in (inputs, outputs)], user_line())
     for recorder in state.recorders:
         recorder.record(op, inputs, outputs, attrs)
     return outputs

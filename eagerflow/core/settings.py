@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(slots=True)
@@ -14,12 +17,23 @@ class Settings:
     compile_at_once: bool = os.environ.get("EAGERFLOW_COMPILE") == "always"
     never_compile: bool = os.environ.get("EAGERFLOW_COMPILE") == "never"
     functions_run_eagerly: bool = False
+    # Called as `inspector(op, inputs, outputs, line)` on the arrays of each op. Set it with
+    # `set_inspector`, which also keeps everything in the interpreter.
+    inspector: Callable[..., None] | None = None
     soft_placement: bool = False
     tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.
     threads: int = int(os.environ.get("EAGERFLOW_THREADS", "0"))  # 0: one per available core.
 
 
 settings = Settings()
+# Holders of native code, each with a `forget_native()` that sends its next call the slow way.
+native_holders: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def set_inspector(inspector: Callable[..., None] | None) -> None:
+    settings.inspector = inspector
+    for holder in list(native_holders):
+        holder.forget_native()
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:

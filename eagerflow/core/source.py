@@ -8,6 +8,8 @@ import sys
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from eagerflow.core.context import state
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -16,16 +18,21 @@ class SourceLine(NamedTuple):
 
     code: CodeType
     number: int
+    gradient_of: str = ""  # The op at this line, if it is its gradient that is running.
 
     def __str__(self) -> str:
         path = self.code.co_filename
         place = f"in {os.path.basename(path)}:{self.number}, {self.code.co_name}"
+        if self.gradient_of:
+            place = f"in the gradient of {self.gradient_of}, which ran {place}"
         text = linecache.getline(path, self.number).strip()
         return f"{place}:  {text}" if text else place
 
 
 def user_line() -> SourceLine | None:
-    """The innermost frame outside this package."""
+    """The innermost frame outside this package, unless ops are being applied on behalf of one."""
+    if state.line is not None:
+        return state.line
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back

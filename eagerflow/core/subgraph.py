@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from eagerflow.core import shapes
 from eagerflow.core.context import overridden, state
 from eagerflow.core.convert import as_attribute
 from eagerflow.core.dispatch import apply, apply_multiple, out_of_scope
-from eagerflow.core.errors import OpError, locate
 from eagerflow.core.graph import CONST, PLACEHOLDER, Body, Graph, Node, ancestors
 from eagerflow.core.op import Effect, Spec
 from eagerflow.core.scopes import init_scope
@@ -24,6 +24,7 @@ class FunctionGraph(Graph):
     """The graph of one trace. Its effects run in program order."""
 
     is_function = True
+    sees: Graph | None = None  # A graph besides its parents whose tensors it can use.
 
     def __init__(self, name: str = "") -> None:
         super().__init__()
@@ -43,14 +44,20 @@ class FunctionGraph(Graph):
         self.inputs.append(self.placeholder(spec, name))
         return self.inputs[-1]
 
+    def own(self, tensor: Tensor) -> SymbolicTensor:
+        if isinstance(tensor, SymbolicTensor) and tensor.graph.is_function:
+            outer: Graph | None = self
+            while isinstance(outer, FunctionGraph) and tensor.graph not in (outer, outer.sees):
+                outer = outer.parent
+            if not isinstance(outer, FunctionGraph):
+                raise out_of_scope(tensor)
+            if outer is not tensor.graph:
+                tensor = outer.own(tensor)
+        return super().own(tensor)
+
     def _stand_in_for(self, tensor: Tensor) -> SymbolicTensor:
         if not isinstance(tensor, SymbolicTensor):
             return super()._stand_in_for(tensor)
-        outer = self.parent
-        while isinstance(outer, FunctionGraph) and outer is not tensor.graph:
-            outer = outer.parent
-        if outer is not tensor.graph and tensor.graph.is_function:
-            raise out_of_scope(tensor)
         stand_in = self.placeholder(Spec(tensor.dims, tensor.dtype))
         stand_in.known = tensor.known
         self.examples[stand_in] = tensor
@@ -121,12 +128,13 @@ def replay(nodes: Iterable[Node], values: dict[SymbolicTensor, Tensor], graph: G
             )
             continue
         attrs = node.attrs | {name: as_attribute(values[node.attrs[name]]) for name in node.late}
+        outer_line, state.line = state.line, node.line
         try:
             results = _reapply(node, [values[tensor] for tensor in node.inputs], attrs)
-        except OpError as error:
-            raise locate(error, node.op.label, node.line) from None
+        finally:
+            state.line = outer_line
         for output, result in zip(node.outputs, results, strict=False):
-            if type(result) is SymbolicTensor and result.dims != output.dims:
+            if type(result) is SymbolicTensor and not shapes.covers(output.dims, result.dims):
                 result.set_shape(output.shape)
             values[output] = result
 

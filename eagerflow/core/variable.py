@@ -15,7 +15,9 @@ from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import add_node, as_array, raise_explained
 from eagerflow.core.op import Effect, Op, Spec, Typed, require_dtype
 from eagerflow.core.scopes import current_name_scope
+from eagerflow.core.settings import settings
 from eagerflow.core.shapes import Dims, merge
+from eagerflow.core.source import user_line
 from eagerflow.core.storage import WRITE_LOCK, Slot, aligned_copy
 from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike, shown
 from eagerflow.core.tensor_shape import as_dims
@@ -110,6 +112,8 @@ def write_slot(
             array = as_array(QUIET.copy().run(op.in_place or op.impl, np, *arrays, **attrs))
         except Exception as error:
             raise_explained(error, op, inputs, attrs)
+        if settings.inspector is not None:
+            settings.inspector(op, arrays, [array], user_line())
         slot.cell.array = array
     return EagerTensor(array, slot.dtype)
 

@@ -7,7 +7,7 @@ each time that it runs. Older fields are computed once, outside.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eagerflow.loops.fields import CannotLowerError, Field, next_serial
 
@@ -19,10 +19,6 @@ class Region(NamedTuple):
     outputs: list[Field]
 
 
-def _region(build: Callable[[], Sequence[Field]]) -> Region:
-    return Region(next_serial(), list(build()))
-
-
 def _results(control: Loop | Branch, examples: Sequence[Field]) -> list[Field]:
     results = [Field(example.shape, example.dtype) for example in examples]
     for result in results:
@@ -30,38 +26,54 @@ def _results(control: Loop | Branch, examples: Sequence[Field]) -> list[Field]:
     return results
 
 
-def _require_same_shapes(first: Sequence[Field], second: Sequence[Field]) -> None:
-    if [field.shape for field in first] != [field.shape for field in second]:
-        raise CannotLowerError("a shape depends on the path taken")
-
-
 class Loop:
-    """Replaces `initial` by `step` of it for as long as `test` gives an int32 1."""
+    """Replaces `initial` by `step` of it for as long as `test` gives an int32 1.
+
+    The values from `first_optional` on feed no other, and are dropped if nothing reads them.
+    """
 
     def __init__(
         self,
         initial: Sequence[Field],
         test: Callable[[list[Field]], Field],
-        step: Callable[[list[Field]], Sequence[Field]],
+        step: Callable[[list[Field]], list[Field]],
+        first_optional: int,
     ) -> None:
         self.carried = [Field(field.shape, field.dtype) for field in initial]
-        self.test = _region(lambda: [test(self.carried)])
-        self.step = _region(lambda: step(self.carried))
-        _require_same_shapes(initial, self.step.outputs)
+        self.test = Region(next_serial(), [test(self.carried)])
+        self.step = Region(next_serial(), step(self.carried))
+        if [field.shape for field in initial] != [field.shape for field in self.step.outputs]:
+            raise CannotLowerError("a shape changes from round to round")
         self.bases: list[Field | None] = list(initial)  # What each result starts as.
         self.results = _results(self, initial)
+        self._first_optional = first_optional
+
+    def drop_unread(self, is_read: Callable[[Field], bool]) -> None:
+        for number in reversed(range(self._first_optional, len(self.results))):
+            if not is_read(self.results[number]):
+                del self.carried[number], self.step.outputs[number]
+                del self.bases[number], self.results[number]
 
 
 class Branch:
-    """Runs the arm that an int32 `selector` names, or the last if it is out of range."""
+    """Runs the arm that an int32 `selector` names, or the last if it is out of range.
 
-    def __init__(self, selector: Field, arms: Sequence[Callable[[], Sequence[Field]]]) -> None:
+    `reconcile` maps what the arms give in one place to fields of one shape.
+    """
+
+    def __init__(
+        self,
+        selector: Field,
+        arms: Sequence[Callable[[], list[Any]]],
+        reconcile: Callable[[Sequence[Any]], list[Field]],
+    ) -> None:
         self.selector = selector
-        self.arms = [_region(arm) for arm in arms]
-        for arm in self.arms[1:]:
-            _require_same_shapes(self.arms[0].outputs, arm.outputs)
+        self.arms = [Region(next_serial(), arm()) for arm in arms]
         self.bases: list[Field | None] = []
-        for outputs in zip(*[arm.outputs for arm in self.arms], strict=True):
+        for place, options in enumerate(zip(*[arm.outputs for arm in self.arms], strict=True)):
+            outputs = reconcile(options)
+            for arm, output in zip(self.arms, outputs, strict=True):
+                arm.outputs[place] = output
             # Where every arm patches or passes on one outer field, none needs to copy it.
             roots = {self._outer_base(output) for output in outputs}
             root = roots.pop() if len(roots) == 1 else None

@@ -138,9 +138,9 @@ def position(index: Index) -> Expr:
     return Expr("position", INT64, (), index) if index.terms else const(index.constant, INT64)
 
 
-def checked(value: Expr, is_valid: Expr, fallback: Any = 0) -> Expr:
-    """`value`; but where it is not valid, the step fails, and until it stops this is `fallback`."""
-    return Expr("check", value.dtype, (is_valid, value, const(fallback, value.dtype)))
+def checked(value: Expr, is_valid: Expr, failure: int = 1) -> Expr:
+    """`value`; but where it is not valid, the step stops with the status `failure`."""
+    return Expr("check", value.dtype, (is_valid, value), failure)
 
 
 def in_order(roots: Iterable[Expr]) -> list[Expr]:

@@ -269,14 +269,16 @@ def patched(
     return field
 
 
-def index_table(indices: Field, extent: int) -> Callable[[Sequence[Index]], Index]:
+def index_table(
+    indices: Field, extent: int, failure: int = 1
+) -> Callable[[Sequence[Index]], Index]:
     """Use integer data as indices. The step fails unless each is from 0 to `extent` - 1."""
     if not extent and indices.size:
         raise CannotLowerError("indices into an empty axis")
 
     def in_range(index: Expr) -> Expr:
         wide = index.astype(INT64)
-        return checked(wide, (wide >= 0) & (wide < extent))
+        return checked(wide, (wide >= 0) & (wide < extent), failure)
 
     table = pointwise(in_range, indices, dtype=INT64)
     # Even an axis of length 1 gets a real lookup, or the check would be dropped.

@@ -59,7 +59,7 @@ def for_cpu(kernel: Kernel) -> Kernel:
 
 
 class Emitter:
-    """Builds `i64 kernel(buffers, first unit, end unit, scratch)`, which gives 1 on failure.
+    """Builds `i64 kernel(buffers, first unit, end unit, scratch)`, which gives a check's status or 0.
 
     A value is a scalar unless it depends on the vector axis.
     """
@@ -231,7 +231,7 @@ class Emitter:
         if kind == "check":
             failed = self.operate("xor", BOOL, args[0], code.constant("i1", 1))
             with code.when(code.any_lane(failed)):
-                code.leave(1)
+                code.leave(node.detail)
             return args[1]
         return self.operate(kind, node.args[-1].dtype, *args)
 

@@ -120,7 +120,7 @@ class Pool:
                 bounds = [(chunk + side) * units // chunks for side in (0, 1)]
                 failed = code.call(kernel, "i64", code.pointer(buffers), *bounds, scratch)
                 with code.when(failed.ne(0)):
-                    code.atomic_store(1, self._word(code, _FAILED))
+                    code.atomic_store(failed, self._word(code, _FAILED))
                 code.atomic("add", self._word(code, _DONE), 1)
         code.finish()
         return code

@@ -59,7 +59,7 @@ class Operand(enum.IntEnum):
     ARRAY = 5  # Set for the length of a call.
 
 
-_FAILED, _INTERRUPTED = 1, 2
+_INTERRUPTED = -1
 _CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
 _HEAD = object.__basicsize__
 # The start of NumPy's PyArrayObject, which its C API has kept fixed since version 1.7.
@@ -94,7 +94,7 @@ def _emit_run(module: Module, launch: Function) -> Function:
         with code.when(opcode.eq(Opcode.LAUNCH)):
             failed = code.call(launch, "i64", a, code.at(here, 5), b, c, scratch)
             with code.when(failed.ne(0)):
-                code.leave(_FAILED)
+                code.leave(failed)
         with code.when(opcode.eq(Opcode.COPY)):
             code.call("memcpy", "ptr", code.pointer(b), code.pointer(c), a)
         with code.when(opcode.eq(Opcode.SWITCH)):
@@ -141,8 +141,8 @@ def _emit_fits(module: Module) -> Function:
 class _Entry:
     """Emits `enter(table, arguments, count)`.
 
-    It gives a tuple of arrays; None if the operands do not fit or the step is busy; or False if a
-    check failed, in which case no variable has changed.
+    It gives a tuple of arrays; None if the operands do not fit or the step is busy; or the status
+    of a check that failed, in which case no variable has changed.
     """
 
     def __init__(self, module: Module, run: Function) -> None:
@@ -189,8 +189,8 @@ class _Entry:
         with code.when(status.eq(0)):
             code.leave(results)
         _python(code, "Py_DecRef", results, result="void")
-        with code.when(status.eq(_FAILED)):
-            self.give(False)
+        with code.when(status > 0):
+            code.leave(_python(code, "PyLong_FromLongLong", status))
         code.finish(0)
 
     def accept_operands(self) -> None:

@@ -1,0 +1,153 @@
+"""Control flow gives the values and gradients of the Python code that it stands for."""
+
+import numpy as np
+import pytest
+
+import eagerflow as tf
+from eagerflow.compiler.executable import Segment
+from tests.modes import assert_agree, eager, gradient_of, in_tier
+
+X, W = np.float32([[0.5, -1], [2, 0.25], [1, 1]]), np.float32([[0.3, -0.7], [0.9, 0.2]])
+
+
+def branching(x, w):
+    return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.tanh(x @ w) * x, lambda: tf.sqrt(-x))
+
+
+def switching(x, w):
+    arms = [lambda: x * x, lambda: tf.exp(x @ w), lambda: x * 0]
+    return tf.add_n([tf.switch_case(tf.size(x) // n, arms) for n in (1, 6, 7)])
+
+
+def settling(x, w):
+    def step(h, total):
+        return h + tf.sigmoid(h @ w), total + tf.reduce_sum(h * x)
+
+    return tf.while_loop(lambda h, _: tf.reduce_sum(h) < 300, step, (x, 0.0))[1] / 100
+
+
+def nested(x, w):
+    def outer(i, total):
+        power = tf.while_loop(lambda j, _: j < i, lambda j, p: (j + 1, p @ w), (0, x))[1]
+        return i + 1, tf.cond(
+            tf.equal(i % 2, 0), lambda: total + power, lambda: total * tf.tanh(power)
+        )
+
+    return tf.while_loop(lambda i, _: i < 4, outer, (0, x))[1]
+
+
+def recurrent(x, w):
+    rows = tf.TensorArray(x.dtype, tf.shape(x)[0]).unstack(x)
+
+    def step(t, h, outputs):
+        h = tf.tanh(rows.read(t) + h @ w)
+        return t + 1, h, outputs.write(t, h)
+
+    start = (0, tf.zeros([1, 2]), tf.TensorArray(x.dtype, tf.shape(x)[0]))
+    invariants = [None, tf.TensorShape([1, None]), None]
+    return tf.while_loop(lambda t, *_: t < rows.size(), step, start, invariants)[2].stack()
+
+
+def collecting(x, w):
+    def step(t, kept):
+        value = x[t % 3] * w[0] + kept.read(kept.size() - 1) / 2
+        return t + 1, tf.cond(t % 5 < 4, lambda: kept.write(kept.size(), value), lambda: kept)
+
+    start = tf.TensorArray(x.dtype, 0, dynamic_size=True).write(0, w[1])
+    return tf.while_loop(lambda t, _: t < 90, step, (0, start))[1].stack()
+
+
+def growing(x, w):
+    def step(rows):
+        return tf.concat([rows, tf.tanh(rows[-1:] @ w)], 0)
+
+    return tf.while_loop(
+        lambda rows: tf.shape(rows)[0] < 6, step, [x], [tf.TensorShape([None, None])]
+    )[0]
+
+
+NATIVE = [branching, switching, settling, nested, recurrent, collecting]
+
+
+@pytest.mark.parametrize("function", [*NATIVE, growing])
+def test_values_and_gradients_match_eager_mode(run, function):
+    def both(x, w):
+        return function(x, w), gradient_of(function)(x, w)
+
+    assert_agree(run(both, X, W), eager(both, X, W))
+
+
+@pytest.mark.parametrize("function", NATIVE)
+def test_second_derivatives_match_eager_mode(run, function):
+    second = gradient_of(lambda x, w: [tf.square(g) for g in gradient_of(function)(x, w)])
+    assert_agree(run(second, X, W), eager(second, X, W))
+
+
+@pytest.mark.parametrize("function", NATIVE)
+def test_traced_control_flow_can_be_inlined_and_taped(tier, function):
+    expected = eager(gradient_of(function), X, W)
+    outside = gradient_of(tf.function(function))
+    for gradient in (
+        outside,
+        tf.function(outside),
+        tf.function(tf.function(gradient_of(function))),
+    ):
+        assert_agree(
+            [tf.identity(g).numpy() for g in gradient(tf.constant(X), tf.constant(W))], expected
+        )
+
+
+@pytest.mark.parametrize("function", NATIVE[:-1])
+def test_control_flow_and_its_gradient_are_one_native_call(function, monkeypatch):
+    monkeypatch.delattr(tf.compiler.interpreter.Interpreter, "execute")
+    monkeypatch.setattr(Segment, "run", counted(Segment.run, calls := []))
+    with in_tier(compiled=True):
+        tf.function(gradient_of(function))(X, W)
+    assert len(calls) == 1
+
+
+def counted(function, calls):
+    return lambda *args: calls.append(1) or function(*args)
+
+
+def test_variables_are_updated_and_differentiated_inside_loops(tier):
+    w, steps = tf.Variable(2.0), tf.Variable(0)
+
+    @tf.function
+    def power(n):
+        def step(i, p):
+            tf.cond(i % 2 > 0, lambda: steps.assign_add(1), lambda: steps.assign_add(10))
+            return i + 1, p * w
+
+        with tf.GradientTape() as tape:
+            y = tf.while_loop(lambda i, _: i < n, step, (0, 1.0))[1] * w
+        return tape.gradient(y, w)
+
+    assert [float(power(tf.constant(n))) for n in (3, 0, 40)] == [32, 1, 41 * 2.0**40]
+    assert int(steps) == 21 + 220
+
+
+def test_a_failure_in_a_loop_changes_no_variable(tier):
+    total, table = tf.Variable(0), tf.constant([1, 2, 3])
+
+    @tf.function
+    def add_up(n):
+        tf.while_loop(
+            lambda i: i < n, lambda i: (total.assign_add(tf.gather(table, i)), i + 1)[1], [0]
+        )
+
+    add_up(tf.constant(3))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="3 is not in"):
+        add_up(tf.constant(4))
+    assert int(total) == 6
+
+
+def test_a_write_that_cannot_take_effect_is_reported():
+    @(tf.function)
+    def lose(flag):
+        array = tf.TensorArray(tf.float32, 1, element_shape=[])
+        tf.cond(flag, lambda: (array.write(0, 1.0), None)[1], lambda: None)
+        return array.stack()
+
+    with pytest.warns(UserWarning, match="write to a TensorArray was lost"):
+        lose(tf.constant(True))
