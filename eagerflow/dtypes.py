@@ -22,4 +22,5 @@ from eagerflow.core.dtypes import (
     uint64,
 )
 from eagerflow.core.dtypes import bool_ as bool
+from eagerflow.ops.casts import saturate_cast
 from eagerflow.ops.conversion import cast

@@ -227,6 +227,14 @@ class Probabilities(EagerTensor):
     __slots__ = ("origin",)
 
 
+class VariableSlice(EagerTensor):
+    """The value of `variable[index]`, whose `assign` writes to that part of the variable."""
+
+    __slots__ = ("assign",)
+
+    assign: Callable[..., Any]
+
+
 class NoValueError(OperatorNotAllowedInGraphError, NotImplementedError):
     """A symbolic tensor was asked for its value."""
 
@@ -234,9 +242,10 @@ class NoValueError(OperatorNotAllowedInGraphError, NotImplementedError):
 class SymbolicTensor(Tensor):
     """An output of a graph node."""
 
-    __slots__ = ("dims", "known", "op", "origin", "value_index")
+    __slots__ = ("assign", "dims", "known", "op", "origin", "value_index")
 
     dims: Dims
+    assign: Callable[..., Any]  # Only a slice of a variable has this.
 
     def __init__(self, node: Node, index: int, dims: Dims, dtype: DType) -> None:
         self.op, self.value_index, self.dims, self.dtype = node, index, dims, dtype

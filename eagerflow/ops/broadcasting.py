@@ -14,10 +14,11 @@ from eagerflow.core.errors import ShapeError
 from eagerflow.core.op import Op, Spec, require_dtype
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
+from eagerflow.core.tensor_shape import TensorShape, as_dims
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field
 from eagerflow.ops.families import rearrangement
-from eagerflow.ops.shaping import requested_dims
+from eagerflow.ops.shaping import on_one, requested_dims, reshape, with_rank
 
 _SHORT_SUM = 64
 
@@ -54,12 +55,24 @@ BROADCAST_TO = rearrangement(
     dims=_broadcast_dims,
     lower=lambda out, x, shape: fields.broadcast(x, shape),
     gradient=lambda g, x_shape: sum_to_shape(g, x_shape),
+    batch=on_one(lambda x, size, shape: broadcast_batch(x, size, shape)),
 )
 
 
 def broadcast_to(input: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     """Repeat a tensor to fill a shape that it broadcasts to."""
     return apply(BROADCAST_TO, convert(input), shape=as_shape(shape), name=name)
+
+
+def broadcast_batch(x: Tensor, size: Any, shape: Any) -> Tensor:
+    """Broadcast each element of a batch to `shape`."""
+    sizes = list(shape)
+    return broadcast_to(with_rank(x, len(sizes)), [size, *sizes])
+
+
+def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
+    """The shape that two partly known shapes broadcast to."""
+    return TensorShape.of(shapes.broadcast(as_dims(shape_x), as_dims(shape_y)))
 
 
 def _repeated_axes(full: tuple[int, ...], original: tuple[int, ...]) -> tuple[int, ...]:
@@ -78,12 +91,19 @@ def _sum_to_shape(xp: Any, x: Array, *, shape: tuple[int, ...]) -> Array:
     return (sum_array(xp, x, axes) if axes else x).reshape(shape)
 
 
+def _batch_sum_to_shape(x: Tensor, size: Any, *, shape: Any) -> Tensor:
+    sizes = list(shape)
+    padding = [1] * (len(x.shape) - 1 - len(sizes))
+    return reshape(sum_to_shape(x, [size, *padding, *sizes]), [size, *sizes])
+
+
 SUM_TO_SHAPE = Op(
     "SumToShape",
     impl=_sum_to_shape,
     infer=lambda x, *, shape: Spec(requested_dims(shape), require_dtype(dtypes.NUMBERS, x)),
     gradient=lambda g, x_shape: broadcast_to(g, x_shape),
     lower=_lower_sum_to_shape,
+    batch=on_one(_batch_sum_to_shape),
     checks_itself=True,
 )
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from eagerflow.core import dtypes, shapes
+from eagerflow.core import dtypes, nest, shapes
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import apply, wrap
@@ -39,7 +40,14 @@ STOP_GRADIENT = _passthrough("StopGradient", None)
 
 def identity(input: TensorLike, name: str | None = None) -> Tensor:
     """A new tensor with the same value."""
+    if isinstance(input, nest.Composite) and not hasattr(input, "__tf_tensor__"):
+        return nest.map_structure(identity, input, expand_composites=True)  # type: ignore[no-any-return]
     return apply(IDENTITY, convert(input), name=name)
+
+
+def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
+    """`identity` of each tensor."""
+    return [identity(tensor, name) for tensor in input]
 
 
 def stop_gradient(input: TensorLike, name: str | None = None) -> Tensor:

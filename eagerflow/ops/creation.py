@@ -18,9 +18,10 @@ from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import expressions, fields
 from eagerflow.loops.fields import Field, Indices
-from eagerflow.ops.broadcasting import sum_to_shape
+from eagerflow.ops.batch_rules import past_batch
+from eagerflow.ops.broadcasting import broadcast_batch, broadcast_to, sum_to_shape
 from eagerflow.ops.conversion import cast, optional_dtype
-from eagerflow.ops.shaping import requested_dims, shape_of
+from eagerflow.ops.shaping import on_one, requested_dims, shape_of
 
 
 def require_scalar(**inputs: Typed) -> None:
@@ -40,6 +41,7 @@ FILL = Op(
     infer=_infer_fill,
     gradient=lambda g: sum_to_shape(g, ()),
     lower=lambda out, value, shape: fields.broadcast(value, shape),
+    batch=on_one(broadcast_batch),
 )
 
 
@@ -94,6 +96,11 @@ def _lower_range(out: Spec, start: Field, delta: Field, *, length: int) -> Field
     return fields.tabulate((length,), element, start.dtype)
 
 
+def _batch_range(op: Op, inputs: Any, batched: Any, size: Any, *, length: Any) -> Tensor:
+    start, delta = inputs
+    return start[..., None] + cast(range(length), start.dtype) * delta[..., None]  # type: ignore[no-any-return]
+
+
 RANGE_LENGTH = Op(
     "RangeLength",
     impl=lambda xp, start, limit, delta: xp.array(_range_length(start, limit, delta), np.int64),
@@ -108,6 +115,7 @@ RANGE = Op(
         lambda g, length: sum_to_shape(g * cast(range(length), g.dtype), ()),
     ),
     lower=_lower_range,
+    batch=_batch_range,
     node_name="range",
 )
 
@@ -166,8 +174,19 @@ def _lower_one_hot(
     return fields.tabulate(out.dims, element, on.dtype)
 
 
+def _batch_one_hot(op: Op, inputs: Any, batched: Any, size: Any, *, depth: Any, axis: int) -> Any:
+    if any(batched[1:]):
+        return NotImplemented
+    return apply(op, *inputs, depth=depth, axis=past_batch(axis, 0))
+
+
 ONE_HOT = Op(
-    "OneHot", impl=_one_hot, infer=_infer_one_hot, lower=_lower_one_hot, node_name="one_hot"
+    "OneHot",
+    impl=_one_hot,
+    infer=_infer_one_hot,
+    lower=_lower_one_hot,
+    batch=_batch_one_hot,
+    node_name="one_hot",
 )
 
 
@@ -187,3 +206,19 @@ def one_hot(
     off = zero_of(dtype) if off_value is None else convert(off_value, dtype)
     attrs = {"depth": as_attribute(depth), "axis": -1 if axis is None else axis}
     return apply(ONE_HOT, convert(indices), on, off, name=name, **attrs)
+
+
+def eye(
+    num_rows: Any,
+    num_columns: Any = None,
+    batch_shape: Any = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """An identity matrix, or a batch of them."""
+    rows = as_attribute(num_rows)
+    columns = rows if num_columns is None else num_columns
+    matrix = one_hot(range(rows), columns, dtype=dtype, name=name or "eye")
+    if batch_shape is None:
+        return matrix
+    return broadcast_to(matrix, [*as_shape(batch_shape), rows, columns])

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,14 @@ from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.core.tensor_shape import TensorShape
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices
-from eagerflow.ops.broadcasting import sum_to_shape
+from eagerflow.ops.batch_rules import all_batched, past_batch, sizes_of
+from eagerflow.ops.broadcasting import broadcast_batch, sum_to_shape
 from eagerflow.ops.conversion import convert_to_tensor, get_static_value
+from eagerflow.ops.creation import range as counting
 from eagerflow.ops.creation import zeros
 from eagerflow.ops.joining import concat
-from eagerflow.ops.shaping import reshape, single_axis
+from eagerflow.ops.logic import equal, keep_where
+from eagerflow.ops.shaping import reshape, shape_of, single_axis, size
 
 
 class IndexedSlices(Composite):
@@ -41,6 +43,10 @@ class IndexedSlices(Composite):
     @property
     def shape(self) -> TensorShape:
         return TensorShape(get_static_value(self.dense_shape, partial=True))
+
+    @property
+    def device(self) -> str:
+        return convert(self.values).device
 
     def components(self) -> tuple[Any, ...]:
         return self.values, self.indices, self.dense_shape
@@ -128,6 +134,17 @@ def _gather_gradient(
     return IndexedSlices(reshape(g, rows), reshape(indices, -1), dense_shape)
 
 
+def _batch_gather(op: Op, inputs: Any, batched: Any, size: Any, axis: Any, batch_dims: int) -> Any:
+    if isinstance(axis, Tensor):
+        return NotImplemented
+    if not batch_dims and not batched[1]:
+        return apply(op, *inputs, axis=past_batch(axis, 0), batch_dims=0)
+    if not batch_dims and not batched[0] and axis % len(inputs[0].shape) == 0:
+        return apply(op, *inputs, axis=axis, batch_dims=0)
+    inputs = all_batched(inputs, batched, size)
+    return apply(op, *inputs, axis=past_batch(axis, 0), batch_dims=batch_dims + 1)
+
+
 GATHER = Op(
     "GatherV2",
     impl=_gather,
@@ -136,6 +153,7 @@ GATHER = Op(
     ),
     gradient=(_gather_gradient, None),
     lower=lambda out, x, indices, **attrs: fields.view(x, out.dims, _source(x, indices, **attrs)),
+    batch=_batch_gather,
 )
 
 
@@ -161,67 +179,97 @@ _UFUNCS = {
 }  # fmt: skip
 
 
-def _infer_scatter(
-    x: Typed, indices: Typed, updates: Typed, *, combine: str | None, axis: Any, batch_dims: int
-) -> Spec:
-    dims = _picked_dims(x, indices, axis, batch_dims)
-    if updates.dims != () and not shapes.compatible(dims, updates.dims):
-        raise ShapeError(f"updates must have shape {show(dims)}, but have {show(updates.dims)}.")
-    allowed = dtypes.INEXACT if combine == "div" else dtypes.NUMBERS if combine else dtypes.ANY
-    return Spec(x.dims, require_dtype(allowed, x, updates))
+def _scatter_gradients(picking: Op, scattering: Callable[[], Op]) -> tuple[Any, ...]:
+    def pick(x: Tensor, indices: Tensor, attrs: dict[str, Any]) -> Tensor:
+        return apply(picking, x, indices, **{k: v for k, v in attrs.items() if k != "combine"})
+
+    def put(x: Tensor, indices: Tensor, updates: Tensor, attrs: dict[str, Any]) -> Tensor:
+        return apply(scattering(), x, indices, updates, **attrs)
+
+    def require_linear(combine: str | None) -> None:
+        if combine not in (None, "add", "sub"):
+            raise LookupError(f"scattering with {combine!r} has no gradient")
+
+    def by_x(g: Tensor, indices: Tensor, combine: Any, attrs: Any) -> Tensor:
+        require_linear(combine)
+        return g if combine else put(g, indices, zeros((), g.dtype), attrs)
+
+    def by_updates(
+        g: Tensor, indices: Tensor, updates_shape: Any, combine: Any, attrs: Any
+    ) -> Tensor:
+        require_linear(combine)
+        picked = pick(g, indices, attrs)
+        if combine is None:  # Of the updates to one place, only the last has an effect.
+            tags = reshape(counting(size(picked, dtypes.int64)), shape_of(picked))
+            written = put(zeros(shape_of(g), tags.dtype), indices, tags, attrs)
+            picked = keep_where(equal(pick(written, indices, attrs), tags), picked)
+        return sum_to_shape(-picked if combine == "sub" else picked, updates_shape)
+
+    return by_x, None, by_updates
 
 
-def _scatter_in_place(
-    xp: Any, x: Array, indices: Array, updates: Array, *, combine: Any, axis: int, batch_dims: int
-) -> Array:
-    selector = _selector(xp, x, indices, axis, batch_dims)
-    if combine is None:
-        x[selector] = updates
-    elif math.prod(indices.shape) == 1:
-        x[selector] = getattr(xp, _UFUNCS[combine])(x[selector], updates)
-    else:
-        getattr(xp, _UFUNCS[combine]).at(x, selector, updates)
-    return x
+def scatter_op(
+    name: str, picking: Op, selector: Callable[..., Any], source: Callable[..., Any]
+) -> Op:
+    """The op that combines updates into the places that `picking` reads.
 
+    `selector` gives those places as a NumPy index, and `source` as a map of loop indices.
+    """
 
-def _lower_scatter(
-    out: Spec, x: Field, indices: Field, updates: Field, *, combine: Any, axis: int, batch_dims: int
-) -> Field:
-    axis %= x.rank
-    shape = (*x.shape[:axis], *indices.shape[batch_dims:], *x.shape[axis + 1 :])
-    return fields.patched(
-        x, shape, _source(x, indices, axis, batch_dims), updates.broadcast_at, combine
+    def infer(x: Typed, indices: Typed, updates: Typed, *, combine: Any, **attrs: Any) -> Spec:
+        dims = picking.infer(x, indices, **attrs).dims
+        if updates.dims != () and not shapes.compatible(dims, updates.dims):
+            given = show(updates.dims)
+            raise ShapeError(f"updates must have shape {show(dims)}, but have {given}.")
+        allowed = dtypes.INEXACT if combine == "div" else dtypes.NUMBERS if combine else dtypes.ANY
+        return Spec(x.dims, require_dtype(allowed, x, updates))
+
+    def in_place(
+        xp: Any, x: Array, indices: Array, updates: Array, *, combine: Any, **attrs: Any
+    ) -> Array:
+        places = selector(xp, x, indices, **attrs)
+        if combine is None:
+            x[places] = updates[()]
+        elif indices.size == 1:
+            x[places] = getattr(xp, _UFUNCS[combine])(x[places], updates)
+        else:
+            getattr(xp, _UFUNCS[combine]).at(x, places, updates)
+        return x
+
+    def lower(
+        out: Spec, x: Field, indices: Field, updates: Field, *, combine: Any, **attrs: Any
+    ) -> Field:
+        specs = [Spec(field.shape, dtypes.OF_NUMPY[field.dtype]) for field in (x, indices)]
+        shape = picking.infer(*specs, **attrs).dims
+        return fields.patched(x, shape, source(x, indices, **attrs), updates.broadcast_at, combine)
+
+    def batch(op: Op, inputs: Any, batched: Any, size: Any, *, combine: Any, **attrs: Any) -> Any:
+        if isinstance(attrs.get("axis"), Tensor):
+            return NotImplemented
+        x, indices, updates = all_batched(inputs, batched, size)
+        attrs["batch_dims"] += 1
+        if "axis" in attrs:
+            attrs["axis"] = past_batch(attrs["axis"], 0)
+        if len(updates.shape) == 1:
+            picked = apply(picking, x, indices, **attrs)
+            updates = broadcast_batch(updates, size, sizes_of(picked)[1:])
+        return apply(op, x, indices, updates, combine=combine, **attrs)
+
+    op: Op = Op(
+        name,
+        impl=lambda xp, x, indices, updates, **attrs: in_place(
+            xp, x.copy(), indices, updates, **attrs
+        ),
+        in_place=in_place,
+        infer=infer,
+        gradient=_scatter_gradients(picking, lambda: op),
+        lower=lower,
+        batch=batch,
     )
+    return op
 
 
-def _require_linear(combine: str | None) -> None:
-    if combine not in (None, "add", "sub"):
-        raise LookupError(f"scattering with {combine!r} has no gradient")
-
-
-def _scatter_by_x(g: Tensor, indices: Tensor, combine: Any, axis: Any, batch_dims: int) -> Tensor:
-    _require_linear(combine)
-    return g if combine else scatter(g, indices, zeros((), g.dtype), None, axis, batch_dims)
-
-
-def _scatter_by_updates(
-    g: Tensor, indices: Tensor, updates_shape: Any, combine: Any, axis: Any, batch_dims: int
-) -> Tensor:
-    _require_linear(combine)
-    picked = sum_to_shape(gather(g, indices, axis=axis, batch_dims=batch_dims), updates_shape)
-    return -picked if combine == "sub" else picked
-
-
-SCATTER = Op(
-    "Scatter",
-    impl=lambda xp, x, indices, updates, **attrs: _scatter_in_place(
-        xp, x.copy(), indices, updates, **attrs
-    ),
-    in_place=_scatter_in_place,
-    infer=_infer_scatter,
-    gradient=(_scatter_by_x, None, _scatter_by_updates),
-    lower=_lower_scatter,
-)
+SCATTER = scatter_op("Scatter", GATHER, _selector, _source)
 
 
 def scatter(

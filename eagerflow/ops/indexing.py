@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from eagerflow.core import dtypes
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.partial_values import static_value
@@ -11,6 +12,7 @@ from eagerflow.core.tensor import SymbolicTensor, Tensor
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.gathering import gather
 from eagerflow.ops.logic import select
+from eagerflow.ops.masking import masked
 from eagerflow.ops.shaping import shape_of
 from eagerflow.ops.slicing import SLICE, slice_attributes
 
@@ -23,12 +25,21 @@ def _is_plain(item: Any) -> bool:
     return type(item) in _PLAIN_ITEMS
 
 
+def _as_mask(item: Any) -> Tensor | None:
+    if isinstance(item, bool | list) or hasattr(item, "dtype"):
+        tensor = convert(item)
+        return tensor if tensor.dtype is dtypes.bool_ else None
+    return None
+
+
 def get_item(x: Any, index: Any) -> Tensor:
     """`x[index]`."""
     tensor = x if isinstance(x, Tensor) else convert(x)
     key = index if type(index) is tuple else (index,)
     if all(map(_is_plain, key)):
         return apply(SLICE, tensor, key=key, bounds=None)
+    if len(key) == 1 and (mask := _as_mask(key[0])) is not None:
+        return masked(tensor, mask)
     for place, item in enumerate(key):
         if type(item) is SymbolicTensor and item.dims == () and static_value(item) is None:
             return _pick_row(tensor, key, place)

@@ -17,6 +17,7 @@ from eagerflow.core.shapes import positive_axis, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices
+from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.creation import zeros
 from eagerflow.ops.shaping import single_axis
 
@@ -61,6 +62,7 @@ CONCAT = Op(
     infer=_infer_concat,
     gradient=lambda g, values_shape, axis: split(g, [shape[axis] for shape in values_shape], axis),
     lower=_lower_concat,
+    batch=same_op("axis"),
     rearranges=True,
     node_name="concat",
 )
@@ -94,6 +96,7 @@ STACK = Op(
     infer=_infer_stack,
     gradient=lambda g, needed, axis: unstack(g, len(needed), axis),
     lower=_lower_stack,
+    batch=same_op("axis"),
     rearranges=True,
     node_name="stack",
 )
@@ -101,8 +104,15 @@ STACK = Op(
 
 def stack(values: Sequence[TensorLike], axis: int = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
+    if axis == 0 and isinstance(values, Tensor):  # Its length may be unknown.
+        return values
     tensors = convert_all(list(values))
     return apply(STACK, *tensors, axis=axis, name=name) if tensors else zeros((0,))
+
+
+def parallel_stack(values: Sequence[TensorLike], name: str | None = "parallel_stack") -> Tensor:
+    """`stack` along the first axis."""
+    return stack(values, 0, name)
 
 
 def _or_zeros(g: list[Tensor | None], out_shape: list[Any]) -> list[Tensor]:
@@ -137,6 +147,7 @@ UNSTACK = Op(
     infer=_infer_unstack,
     gradient=lambda g, out_shape, axis: stack(_or_zeros(g, out_shape), axis),
     lower=_lower_unstack,
+    batch=same_op("axis", is_multiple=True),
     rearranges=True,
     node_name="unstack",
 )
@@ -195,6 +206,7 @@ SPLIT = Op(
     infer=_infer_split,
     gradient=lambda g, out_shape, axis: concat(_or_zeros(g, out_shape), axis),
     lower=_lower_split,
+    batch=same_op("axis", is_multiple=True),
     rearranges=True,
     checks_itself=True,
     node_name="split",

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from eagerflow.core import dtypes, shapes
-from eagerflow.core.convert import as_attribute, as_shape, convert
+from eagerflow.core.convert import Hooks, as_attribute, as_shape, convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import ShapeError
-from eagerflow.core.op import UNKNOWN, Op, Spec
+from eagerflow.core.op import UNKNOWN, Op, Rule, Spec
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field
+from eagerflow.ops.batch_rules import past_batch, sizes_of
 from eagerflow.ops.families import rearrangement
 
 
@@ -26,11 +28,35 @@ def _integers(xp: Any, value: Any, dtype: DType) -> Array:
     return xp.array(value, object if has_gaps else dtype.numpy)
 
 
+def on_one(rule: Rule) -> Rule:
+    """A `batch` rule for an op with one input, from `rule(x, size, **attrs)`."""
+    return lambda op, inputs, batched, size, **attrs: rule(inputs[0], size, **attrs)
+
+
+def example_of(x: Tensor) -> Spec:
+    """The type of one element of a batch."""
+    return Spec(tuple(x.shape.as_list()[1:]), x.dtype)
+
+
+def with_rank(x: Tensor, rank: int) -> Tensor:
+    """A batch whose elements have gained leading axes of length 1, up to `rank`."""
+    size, *sizes = sizes_of(x)
+    return reshape(x, [size, *[1] * (rank - len(sizes)), *sizes])
+
+
+def _batch_query(op: Op, inputs: Any, batched: Any, size: Any, *, dtype: DType) -> Tensor:
+    sizes = sizes_of(inputs[0])[1:]
+    answer = sizes if op is SHAPE else math.prod(sizes) if op is SIZE else len(sizes)
+    repeated = [size, len(sizes)] if op is SHAPE else [size]
+    return Hooks.broadcast_to(Hooks.cast(convert(answer), dtype), repeated)
+
+
 def _shape_query(name: str, query: Any, dims: Any = lambda dims: ()) -> Op:
     return Op(
         name,
         impl=lambda xp, x, *, dtype: _integers(xp, query(x.shape), dtype),
         infer=lambda x, *, dtype: Spec(dims(x.dims), dtype),
+        batch=_batch_query,
         reads_shape=True,
         checks_itself=True,
     )
@@ -44,6 +70,13 @@ RANK = _shape_query("Rank", len)
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of a tensor's axes, as a vector."""
     return apply(SHAPE, convert(input), dtype=as_dtype(out_type or dtypes.int32), name=name)
+
+
+def shape_n(
+    input: Sequence[TensorLike], out_type: Any = dtypes.int32, name: str | None = None
+) -> list[Tensor]:
+    """The shape of each tensor."""
+    return [shape(tensor, out_type, name) for tensor in input]
 
 
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
@@ -101,18 +134,25 @@ def _reshape(xp: Any, x: Array, *, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape if is_plain else _reshaped(x.shape, shape=shape))
 
 
-def _as_reshape(name: str, dims: Any, impl: Any, checks_itself: bool = False) -> Op:
+def _as_reshape(name: str, dims: Any, impl: Any, batch: Rule, checks_itself: bool = False) -> Op:
     return rearrangement(
         name,
         impl=impl,
         dims=dims,
         lower=lambda out, x, **attrs: fields.reshape(x, out.dims),
         gradient=lambda g, x_shape: reshape(g, x_shape),
+        batch=on_one(batch),
         checks_itself=checks_itself,
     )
 
 
-RESHAPE = _as_reshape("Reshape", _reshaped, _reshape, checks_itself=True)
+def _batch_reshape(x: Tensor, size: Any, *, shape: Any) -> Tensor:
+    if isinstance(shape, tuple):  # An empty batch could not tell what -1 stands for.
+        shape = [-1 if n is None else n for n in _reshaped(example_of(x).dims, shape=shape) or ()]
+    return reshape(x, [size, *shape])
+
+
+RESHAPE = _as_reshape("Reshape", _reshaped, _reshape, _batch_reshape, checks_itself=True)
 
 
 def reshape(tensor: TensorLike, shape: Any, name: str | None = None) -> Tensor:
@@ -134,7 +174,13 @@ def _expanded(dims: Dims, *, axis: Any) -> Dims:
 
 
 EXPAND_DIMS = _as_reshape(
-    "ExpandDims", _expanded, lambda xp, x, *, axis: x.reshape(_expanded(x.shape, axis=axis)), True
+    "ExpandDims",
+    _expanded,
+    lambda xp, x, *, axis: x.reshape(_expanded(x.shape, axis=axis)),
+    lambda x, size, axis: (
+        NotImplemented if isinstance(axis, Tensor) else expand_dims(x, past_batch(axis, 0))
+    ),
+    checks_itself=True,
 )
 
 
@@ -144,7 +190,7 @@ def expand_dims(input: TensorLike, axis: Any, name: str | None = None) -> Tensor
 
 
 def _squeezed(dims: Dims, *, axis: Any) -> Dims:
-    if dims is None or (axis in (None, ()) and None in dims):
+    if dims is None or axis is UNKNOWN or (axis in (None, ()) and None in dims):
         return None
     if axis in (None, ()):
         return tuple(n for n in dims if n != 1)
@@ -154,8 +200,21 @@ def _squeezed(dims: Dims, *, axis: Any) -> Dims:
     return tuple(n for a, n in enumerate(dims) if a not in axes)
 
 
+def _batch_squeeze(x: Tensor, size: Any, *, axis: Any) -> Any:
+    dims = example_of(x).dims or ()
+    if isinstance(axis, Tensor) or (axis in (None, ()) and None in dims):
+        return NotImplemented
+    if axis in (None, ()):
+        return reshape(x, [size, *[n for n in dims if n != 1]])
+    return squeeze(x, past_batch(axis, len(dims)))
+
+
 SQUEEZE = _as_reshape(
-    "Squeeze", _squeezed, lambda xp, x, *, axis: x.reshape(_squeezed(x.shape, axis=axis)), True
+    "Squeeze",
+    _squeezed,
+    lambda xp, x, *, axis: x.reshape(_squeezed(x.shape, axis=axis)),
+    _batch_squeeze,
+    checks_itself=True,
 )
 
 
@@ -200,12 +259,19 @@ def _infer_transpose(dims: Dims, *, perm: Any, inverse: bool) -> Dims:
     return _transposed(dims, perm=perm)
 
 
+def _batch_transpose(x: Tensor, size: Any, *, perm: Any, inverse: bool) -> Any:
+    if isinstance(perm, Tensor):
+        return NotImplemented
+    return permute(x, (0, *[axis + 1 for axis in _order(perm, len(x.shape) - 1, inverse)]))
+
+
 TRANSPOSE: Op = rearrangement(
     "Transpose",
     impl=_transpose,
     dims=_infer_transpose,
     lower=_lower_transpose,
     gradient=lambda g, perm, inverse: apply(TRANSPOSE, g, perm=perm, inverse=not inverse),
+    batch=on_one(_batch_transpose),
     node_name="transpose",
     checks_itself=True,
 )
@@ -222,7 +288,12 @@ def _ensured(dims: Dims, *, shape: Dims) -> Dims:
     return shapes.merge(dims, shape)
 
 
-ENSURE_SHAPE = _as_reshape("EnsureShape", _ensured, lambda xp, x, *, shape: x)
+ENSURE_SHAPE = _as_reshape(
+    "EnsureShape",
+    _ensured,
+    lambda xp, x, *, shape: x,
+    lambda x, size, shape: ensure_shape(x, None if shape is None else (None, *shape)),
+)
 
 
 def ensure_shape(x: TensorLike, shape: Any, name: str | None = None) -> Tensor:

@@ -16,9 +16,11 @@ from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices
+from eagerflow.ops.batch_rules import all_batched
 from eagerflow.ops.broadcasting import sum_to_shape
 from eagerflow.ops.creation import zeros
 from eagerflow.ops.families import rearrangement
+from eagerflow.ops.shaping import example_of, on_one, with_rank
 
 # In a key, this marks an integer that comes from the late attribute `bounds`.
 LATE = "late"
@@ -31,8 +33,8 @@ def _filled(key: Key, bounds: Any) -> Key:
     values = iter(() if bounds is UNKNOWN else bounds)
 
     def fill(part: Any) -> Any:
-        value = next(values, None) if part is LATE else part
-        return LATE if part is LATE and value is None else value
+        value = next(values, None) if part == LATE else part
+        return LATE if part == LATE and value is None else value
 
     return tuple(
         slice(fill(item.start), fill(item.stop), fill(item.step))
@@ -67,7 +69,7 @@ def _sliced(dims: Dims, *, key: Key, bounds: Any) -> Dims:
                 raise ShapeError("a slice's step cannot be 0.")
             is_known = size is not None and LATE not in (item.start, item.stop, item.step)
             sizes.append(len(range(*item.indices(size))) if is_known else None)
-        elif item is not LATE and size is not None and not -size <= item < size:
+        elif item != LATE and size is not None and not -size <= item < size:
             raise ShapeError(f"index {item} is out of range for shape {show(dims)}.")
     return tuple(sizes)
 
@@ -98,6 +100,9 @@ SLICE: Op = rearrangement(
     gradient=lambda g, x_shape, key, bounds: apply(
         SET_SLICE, zeros(x_shape, g.dtype), g, key=key, bounds=bounds
     ),
+    batch=on_one(
+        lambda x, size, key, bounds: apply(SLICE, x, key=(slice(None), *key), bounds=bounds)
+    ),
     node_name="strided_slice",
     checks_itself=True,
 )
@@ -120,6 +125,12 @@ def _lower_set_slice(out: Spec, x: Field, value: Field, *, key: Key, bounds: Any
     return fields.patched(x, shape, _source(x.shape, key, bounds), value.broadcast_at)
 
 
+def _batch_set_slice(op: Op, inputs: Any, batched: Any, size: Any, key: Key, bounds: Any) -> Tensor:
+    x, value = all_batched(inputs, batched, size)
+    rank = len(_sliced(example_of(x).dims, key=key, bounds=UNKNOWN) or ())
+    return apply(op, x, with_rank(value, rank), key=(slice(None), *key), bounds=bounds)
+
+
 SET_SLICE: Op = Op(
     "TensorStridedSliceUpdate",
     impl=lambda xp, x, value, **attrs: _set_slice_in_place(xp, x.copy(), value, **attrs),
@@ -132,6 +143,7 @@ SET_SLICE: Op = Op(
         ),
     ),
     lower=_lower_set_slice,
+    batch=_batch_set_slice,
 )
 
 

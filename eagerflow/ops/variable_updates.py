@@ -9,11 +9,14 @@ from eagerflow.core.dtypes import NUMBERS
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import merge
 from eagerflow.core.storage import Slot
-from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.core.tensor import EagerTensor, SymbolicTensor, Tensor, TensorLike, VariableSlice
 from eagerflow.core.variable import Variable, updating
 from eagerflow.ops.arithmetic import ADD, SUBTRACT
 from eagerflow.ops.conversion import identity
-from eagerflow.ops.gathering import SCATTER, IndexedSlices
+from eagerflow.ops.coordinates import SCATTER_ND, coordinates_of, gather_nd
+from eagerflow.ops.gathering import SCATTER, IndexedSlices, gather
+from eagerflow.ops.indexing import get_item
+from eagerflow.ops.slicing import SET_SLICE, slice_attributes
 
 
 def _infer_accumulate(current: Typed, delta: Typed, *, slot: Slot) -> Spec:
@@ -24,6 +27,8 @@ def _infer_accumulate(current: Typed, delta: Typed, *, slot: Slot) -> Spec:
 ASSIGN_ADD = updating("AssignAdd", ADD, _infer_accumulate)
 ASSIGN_SUB = updating("AssignSub", SUBTRACT, _infer_accumulate)
 SCATTER_UPDATE = updating("ScatterUpdate", SCATTER)
+SCATTER_ND_UPDATE = updating("ScatterNdUpdate", SCATTER_ND)
+ASSIGN_SLICE = updating("StridedSliceAssign", SET_SLICE)
 
 
 def _accumulator(op: Op, doc: str) -> Any:
@@ -62,12 +67,67 @@ def _scatterer(combine: str | None, doc: str) -> Any:
     return scatter
 
 
+def _coordinate_scatterer(combine: str | None, doc: str) -> Any:
+    def scatter_nd(
+        self: Variable, indices: TensorLike, updates: TensorLike, name: str | None = None
+    ) -> Any:
+        values = convert(updates, self.dtype)
+        picks = coordinates_of(indices, values)
+        return self.write(
+            SCATTER_ND_UPDATE, picks, values, name=name, combine=combine, batch_dims=0
+        )
+
+    scatter_nd.__doc__ = doc
+    return scatter_nd
+
+
+def batch_scatter_update(
+    self: Variable, sparse_delta: IndexedSlices, use_locking: bool = False, name: str | None = None
+) -> Any:
+    """Replace slices, where the leading axes of the indices match the variable's."""
+    rows, values = integer_tensor(sparse_delta.indices), convert(sparse_delta.values, self.dtype)
+    axis = len(rows.shape) - 1
+    attrs: dict[str, Any] = {"combine": None, "axis": axis, "batch_dims": axis}
+    return self.write(SCATTER_UPDATE, rows, values, name=name, **attrs)
+
+
+def sparse_read(self: Variable, indices: TensorLike, name: str | None = None) -> Tensor:
+    """The rows at `indices`."""
+    return gather(self, indices, name=name)
+
+
+def get_slice(self: Variable, index: Any) -> Tensor:
+    """`variable[index]`, with an `assign` method that writes to that part."""
+
+    def assign(value: TensorLike, name: str | None = None) -> Any:
+        attrs = slice_attributes(index)
+        return self.write(ASSIGN_SLICE, convert(value, self.dtype), name=name, **attrs)
+
+    part = get_item(self, index)
+    if isinstance(part, EagerTensor):
+        # A view would keep the variable from being updated in place.
+        uid, part = part.uid, VariableSlice(part.array.copy(), part.dtype)
+        part.uid = uid
+    assert isinstance(part, VariableSlice | SymbolicTensor)
+    part.assign = assign
+    return part
+
+
 def read_value(self: Variable) -> Tensor:
     """The current value, as a tensor of its own."""
     return identity(self.read())
 
 
 METHODS = {
+    "__getitem__": get_slice,
+    "sparse_read": sparse_read,
+    "gather_nd": lambda self, indices, name=None: gather_nd(self, indices, name=name),
+    "batch_scatter_update": batch_scatter_update,
+    "scatter_nd_update": _coordinate_scatterer(None, "Replace the slices at some coordinates."),
+    "scatter_nd_add": _coordinate_scatterer("add", "Add to the slices at some coordinates."),
+    "scatter_nd_sub": _coordinate_scatterer("sub", "Subtract from slices at some coordinates."),
+    "scatter_nd_max": _coordinate_scatterer("max", "Raise the slices at some coordinates."),
+    "scatter_nd_min": _coordinate_scatterer("min", "Lower the slices at some coordinates."),
     "read_value": read_value,
     "value": read_value,
     "assign_add": _accumulator(ASSIGN_ADD, "Add to the value, atomically."),

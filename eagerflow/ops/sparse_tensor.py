@@ -1,0 +1,178 @@
+"""`SparseTensor`: coordinates, the values at them, and the shape around them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert, integer_tensor
+from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.nest import Composite
+from eagerflow.core.shapes import Dims, show
+from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.core.tensor_shape import TensorShape, as_dims
+from eagerflow.core.tensor_spec import TensorSpec
+from eagerflow.ops.broadcasting import broadcast_to
+from eagerflow.ops.conversion import cast, get_static_value, placed
+from eagerflow.ops.coordinates import gather_nd
+from eagerflow.ops.shaping import reshape
+
+
+class SparseTensorValue(NamedTuple):
+    """A sparse tensor's parts as arrays: what a session takes and gives."""
+
+    indices: Any
+    values: Any
+    dense_shape: Any
+
+
+def _int64(value: TensorLike) -> Tensor:
+    if not isinstance(value, Tensor):
+        value = integer_tensor(value)
+        if hasattr(value, "op"):
+            return cast(value, dtypes.int64)
+        return placed(convert(value.array, dtypes.int64))
+    return cast(integer_tensor(value), dtypes.int64)
+
+
+class SparseTensor(Composite):
+    """A tensor that is zero except for `values[i]` at the coordinates `indices[i]`."""
+
+    is_tensor_like = True
+    __array_ufunc__ = None  # So that an array on the left leaves the product to this class.
+    _stated_dims: Dims = None
+
+    def __init__(self, indices: TensorLike, values: TensorLike, dense_shape: TensorLike) -> None:
+        self.indices, self.dense_shape = _int64(indices), _int64(dense_shape)
+        self.values = placed(convert(values)) if not isinstance(values, Tensor) else values
+        if self.indices.dims == (0,) and self.dense_shape.dims:
+            self.indices = reshape(self.indices, [0, self.dense_shape.dims[0] or 0])
+        count, rank = ((None,) if t.dims is None else t.dims for t in self.components()[1:])
+        if (
+            len(count) != 1
+            or len(rank) != 1
+            or not shapes.compatible(self.indices.dims, count + rank)
+        ):
+            given = ", ".join(show(tensor.dims) for tensor in self.components())
+            message = f"the parts must have shapes [n, rank], [n] and [rank], but have {given}."
+            raise locate(ShapeError(message), "SparseTensor")
+
+    @classmethod
+    def from_value(cls, sparse_tensor_value: Any) -> SparseTensor:
+        """A sparse tensor from anything with the same three attributes."""
+        value = sparse_tensor_value
+        return cls(value.indices, value.values, value.dense_shape)
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self.values.dtype
+
+    @property
+    def dims(self) -> Dims:
+        known = get_static_value(self.dense_shape, partial=True)
+        rank = (self.dense_shape.dims or (None,))[0]
+        found = as_dims(known) if known is not None or rank is None else (None,) * rank
+        return shapes.merge(found, self._stated_dims)
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape.of(self.dims)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Check and refine the static shape."""
+        self._stated_dims = shapes.merge(self.dims, as_dims(shape))
+
+    @property
+    def graph(self) -> Any:
+        return self.values.graph  # type: ignore[attr-defined]
+
+    @property
+    def op(self) -> Any:
+        return self.values.op  # type: ignore[attr-defined]
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> SparseTensorValue:
+        """The value in `session`, or in the default session."""
+        return SparseTensorValue(*self.graph.run_in_session(self.components(), feed_dict, session))
+
+    def components(self) -> tuple[Any, ...]:
+        return self.indices, self.values, self.dense_shape
+
+    def with_components(self, components: Sequence[Any]) -> SparseTensor:
+        result = object.__new__(SparseTensor)
+        result.indices, result.values, result.dense_shape = components
+        return result
+
+    def with_values(self, new_values: TensorLike) -> SparseTensor:
+        """A sparse tensor with other values at the same coordinates."""
+        result = SparseTensor(self.indices, new_values, self.dense_shape)
+        result._stated_dims = self._stated_dims
+        return result
+
+    def _matching(self, dense: TensorLike) -> Tensor:
+        other = convert(dense, self.dtype)
+        if other.dims == ():
+            return other
+        return gather_nd(broadcast_to(other, self.dense_shape), self.indices)
+
+    def __mul__(self, dense: TensorLike) -> SparseTensor:
+        return self.with_values(self.values * self._matching(dense))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, dense: TensorLike) -> SparseTensor:
+        return self.with_values(self.values / self._matching(dense))
+
+    def __neg__(self) -> SparseTensor:
+        return self.with_values(-self.values)
+
+    def __abs__(self) -> SparseTensor:
+        return self.with_values(abs(self.values))
+
+    def __repr__(self) -> str:
+        parts = f"indices={self.indices}, values={self.values}, dense_shape={self.dense_shape}"
+        return f"SparseTensor({parts})"
+
+
+class SparseTensorSpec(Composite):
+    """Describes sparse tensors. Its components describe theirs, and rebuild one."""
+
+    value_type = SparseTensor
+
+    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
+        self.shape, self.dtype = TensorShape(shape), dtypes.as_dtype(dtype)
+
+    @classmethod
+    def from_value(cls, value: Any) -> SparseTensorSpec:
+        return cls(value.shape, value.dtype)
+
+    def components(self) -> tuple[Any, ...]:
+        rank = self.shape.rank
+        indices, sizes = TensorSpec([None, rank], dtypes.int64), TensorSpec([rank], dtypes.int64)
+        return indices, TensorSpec([None], self.dtype), sizes
+
+    def with_components(self, components: Sequence[Any]) -> Any:
+        if isinstance(components[1], TensorSpec):
+            return SparseTensorSpec(self.shape, components[1].dtype)
+        result = object.__new__(SparseTensor).with_components(components)
+        result._stated_dims = as_dims(self.shape)
+        return result
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        return (
+            isinstance(spec_or_value, SparseTensor | SparseTensorSpec)
+            and spec_or_value.dtype is self.dtype
+            and self.shape.is_compatible_with(spec_or_value.shape)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SparseTensorSpec) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"SparseTensorSpec({self.shape!r}, {self.dtype!r})"
