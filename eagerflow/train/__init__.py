@@ -6,6 +6,9 @@ import typing as _typing
 _HOMES = {
     "formats.protos": """BytesList Example Feature FeatureList FeatureLists Features FloatList
         Int64List SequenceExample""",
+    "saving.inspection": "checkpoints_iterator list_variables load_checkpoint load_variable",
+    "saving.state_file": "get_checkpoint_state latest_checkpoint",
+    "train.moving_average": "ExponentialMovingAverage",
 }
 _LAZY_NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
 
