@@ -3,6 +3,43 @@
 from eagerflow.ops.activations import elu, gelu, leaky_relu, relu, relu6, selu, silu, softsign
 from eagerflow.ops.activations import silu as swish
 from eagerflow.ops.exponentials import sigmoid, softplus, tanh
+from eagerflow.ops.nn.convolutions import (
+    atrous_conv2d,
+    atrous_conv2d_transpose,
+    conv1d,
+    conv1d_transpose,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    conv_transpose,
+    convolution,
+    depthwise_conv2d,
+    depthwise_conv2d_backprop_filter,
+    depthwise_conv2d_backprop_input,
+    separable_conv2d,
+)
+from eagerflow.ops.nn.normalisation import (
+    batch_normalization,
+    bias_add,
+    local_response_normalization,
+    moments,
+    normalize_moments,
+    sufficient_statistics,
+    weighted_moments,
+)
+from eagerflow.ops.nn.normalisation import local_response_normalization as lrn
+from eagerflow.ops.nn.pools import (
+    avg_pool,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    pool,
+)
 from eagerflow.ops.random import dropout
 from eagerflow.ops.softmax import (
     log_softmax,

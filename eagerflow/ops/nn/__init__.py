@@ -1,0 +1,1 @@
+"""The functions of `tf.nn` that are built from other ops."""
