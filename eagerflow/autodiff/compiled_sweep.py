@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from eagerflow.autodiff.custom import CUSTOM_GRADIENT
 from eagerflow.autodiff.results import seeds_for
 from eagerflow.autodiff.rules import Ghost
 from eagerflow.autodiff.sweep import Record, backpropagate
@@ -76,7 +77,8 @@ def run_compiled(
     arrays: dict[int, tuple[int, Array]] = {}
     parts: list[Any] = []
     for op, inputs, outputs, attrs, _ in records:
-        if op.lower is None:  # Its rule may be user code, which has to run every time.
+        # Such a rule may be user code, which has to run every time.
+        if op.lower is None or op is CUSTOM_GRADIENT:
             return None
         parts += op, frozen(attrs) if attrs else None
         for saved in (*inputs, *outputs):

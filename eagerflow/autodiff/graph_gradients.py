@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+from eagerflow.autodiff.custom import CUSTOM_GRADIENT
 from eagerflow.autodiff.results import UnconnectedGradients, in_order_of, seeds_for
-from eagerflow.autodiff.sweep import backpropagate
+from eagerflow.autodiff.sweep import Record, backpropagate
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import graph_for
-from eagerflow.core.graph import ancestors
+from eagerflow.core.graph import Node, ancestors
 
 
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _overridden(node: Node, rule: Callable[..., Any]) -> Record:
+    """The node, with `rule(node, *cotangents)` as its gradient."""
+    count = len(node.outputs)
+    attrs = {
+        "count": count,
+        "targets": tuple(range(count, count + len(node.inputs))),
+        "backward": lambda *seeds: _listed(rule(node, *seeds)),
+    }
+    return Record(CUSTOM_GRADIENT, [*node.outputs, *node.inputs], node.outputs, attrs, True)
 
 
 def gradients(
@@ -36,7 +49,11 @@ def gradients(
         raise RuntimeError("gradients() needs a graph. In eager mode, use GradientTape.")
     stops = {tensor.uid for tensor in _listed([] if stop_gradients is None else stop_gradients)}
     with graph.as_default(), graph.name_scope(name):
-        nodes = ancestors(graph.own(target).op for target in targets)
+        overrides = getattr(graph, "gradient_overrides", {})
+        nodes = [
+            _overridden(node, overrides[node]) if node in overrides else node
+            for node in ancestors(graph.own(target).op for target in targets)
+        ]
         seeds = seeds_for(targets, None if grad_ys is None else _listed(grad_ys))
         found = backpropagate(nodes, seeds, {source.uid for source in sources}, stops)
         return in_order_of(sources, found, unconnected_gradients)
