@@ -19,6 +19,7 @@ from eagerflow import (
 from eagerflow.autodiff.graph_gradients import gradients
 from eagerflow.autodiff.results import UnconnectedGradients
 from eagerflow.autodiff.tape import GradientTape
+from eagerflow.compiler import eager as _eager  # Plugs itself into `apply`.
 from eagerflow.core.context import executing_eagerly
 from eagerflow.core.devices import device
 from eagerflow.core.graph import Node as Operation

@@ -17,6 +17,7 @@ from eagerflow.core import shapes
 from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.errors import ResourceExhaustedError, locate
 from eagerflow.core.graph import Body, Node
+from eagerflow.core.op import Effect
 from eagerflow.core.settings import native_holders, settings
 from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot, aligned_copy
 from eagerflow.core.tensor import Array
@@ -102,6 +103,18 @@ class Segment:
             outcome = self._run_native(variant, arrays)
         # After a failed check the interpreter meets the same fault, and names it.
         return outcome if type(outcome) is tuple else self._interpret(arrays, variant)
+
+    def run_natively(self, arrays: Sequence[Array]) -> Any:
+        """Compile now if need be. Gives a tuple of results, or anything else if it cannot run."""
+        variant = self._variant(arrays)
+        if variant.program is None and variant.fallback is None:
+            self._compile(variant, arrays)
+        return self._run_native(variant, arrays)
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that its native code holds."""
+        return sum(v.program.size for v in list(self.variants.values()) if v.program)
 
     def _variant(self, arrays: Sequence[Array]) -> Variant:
         key = (
@@ -196,6 +209,7 @@ class HostStep:
     def __init__(self, part: Part, cell_of: CellSource) -> None:
         self.body, self.reason, self.cell_of = part.body, part.reason, cell_of
         (self.node,) = part.body.nodes
+        self.is_pure = self.node.effect in (Effect.NONE, Effect.READ, Effect.CHECK)
         self.inner: dict[Body, Executable] = {}
 
     def _run_body(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
@@ -249,4 +263,4 @@ class Executable:
 
 
 class _NotWhole:
-    native = staticmethod(_decline)
+    native = run_natively = staticmethod(_decline)

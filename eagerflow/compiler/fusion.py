@@ -92,7 +92,7 @@ class _Fusion:
                     controls.add(field.control)
                     self.add_control(field)
             elif not self.sink(field, field in kept):
-                self.start_group(field)
+                self.start_group(field, field in kept)
         return self.groups[::-1]
 
     def need(self, field: Field, reader: Group | None) -> None:
@@ -108,7 +108,7 @@ class _Fusion:
         group.reads.setdefault(field, []).append(use)
         self.need(field, group)
 
-    def start_group(self, field: Field) -> None:
+    def start_group(self, field: Field, is_root: bool) -> None:
         group = Group(field)
         self.groups.append(group)
         if (patch := field.patch) is not None:
@@ -117,9 +117,23 @@ class _Fusion:
             self.need(patch.base, group)
         else:
             assert field.body is not None
-            shape, body, at = field.shape, field.body, ix.counters(field.shape)
+            starts, shape = self.part_read(field, is_root)
+            at = tuple(i + start for i, start in zip(ix.counters(shape), starts, strict=True))
+            body = instantiate(field.body, field.shape, at)
         group.axes = tuple(axis for axis in ix.axes_for(shape) if axis.extent > 1)
         self.add_member(group, Member(field, body, ix.flatten(at, field.shape), False, True))
+
+    def part_read(self, field: Field, is_root: bool) -> tuple[list[int], tuple[int, ...]]:
+        """The start and shape of the box that holds all that is read of a contraction."""
+        readers = self.readers[field]
+        uses = [use.at for group in readers for use in group.reads.get(field, [Use()])]
+        is_contraction = field.body is not None and field.body.kind == "contract"
+        if is_root or not is_contraction or None in uses or any(field in g.bases for g in readers):
+            return [0] * field.rank, field.shape
+        bounds = [[at[axis].bounds() for at in uses if at] for axis in range(field.rank)]
+        starts = [min(low for low, _ in each) for each in bounds]
+        ends = [max(high for _, high in each) + 1 for each in bounds]
+        return starts, tuple(end - start for start, end in zip(starts, ends, strict=True))
 
     def add_member(self, group: Group, member: Member) -> None:
         group.members.append(member)
@@ -160,6 +174,8 @@ class _Fusion:
             return False
         if field.body.kind in ("reduce", "contract") and not _can_anchor(group, use.at):
             return False
+        if group.inner_axes and not use.is_inner and _follows_contraction(field):
+            return False  # It does better as that contraction's epilogue, which this one cannot be.
         del group.reads[field]
         body = instantiate(field.body, field.shape, use.at)
         self.add_member(group, Member(field, body, use.position, use.is_inner, is_stored))
@@ -196,6 +212,13 @@ def _lookups(positions: Iterable[Index]) -> Iterator[Lookup]:
     for position in positions:
         if not position.is_affine:
             yield from (atom for atom in position.atoms() if isinstance(atom, Lookup))
+
+
+def _follows_contraction(field: Field) -> bool:
+    assert field.body is not None
+    sources = [node.detail[0] for node in in_order([field.body]) if node.kind == "read"]
+    bodies = [source.body for source in sources if source.size == field.size]
+    return any(body is not None and body.kind == "contract" for body in bodies)
 
 
 def _can_anchor(group: Group, at: Indices) -> bool:

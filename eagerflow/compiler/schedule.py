@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,6 +51,16 @@ class Choose(NamedTuple):
 Step: TypeAlias = Launch | Copy | Repeat | Choose
 
 
+def flattened(steps: Sequence[Step]) -> Iterator[Step]:
+    """The steps, and those inside them."""
+    for step in steps:
+        yield step
+        if isinstance(step, Repeat):
+            yield from flattened(step.test + step.body)
+        elif isinstance(step, Choose):
+            yield from flattened([inner for arm in step.arms for inner in arm])
+
+
 class Delivery(NamedTuple):
     """A field that must end up in a given buffer, which holds `previous` until then."""
 
@@ -88,6 +98,7 @@ class _RegionPlan:
     ) -> None:
         self.homes, self.groups, self.last_failure = homes, groups, last_failure
         self.deliveries = [d for d in deliveries if d.field is not d.previous and d.field.size]
+        self.delivered = {delivery.buffer for delivery in deliveries}
         self.made_at = {field: n for n, group in enumerate(groups) for field in group.results}
         self.last_use: dict[Field, float] = {
             field: n for n, group in enumerate(groups) for field in group.sources
@@ -104,11 +115,10 @@ class _RegionPlan:
     def steps(self) -> list[Step]:
         for delivery in self.deliveries:
             self.place(delivery)
-        overwritten = {delivery.buffer for delivery in self.deliveries}
         steps: list[Step] = []
         saved = {}
         for field, _, _ in self.deliveries:
-            if field not in self.made_at and self.home(field) in overwritten:  # As in a swap.
+            if field not in self.made_at and self.home(field) in self.delivered:  # As in a swap.
                 saved[field] = Buffer.like(field)
                 steps.append(Copy(saved[field], self.home(field)))
         for group in self.groups:
@@ -169,8 +179,22 @@ class _RegionPlan:
             return [*steps, self.branch(control, group)]
         if group.members[0].body.kind == "blank":
             return steps
+        self.reuse_dying_inputs(group)
         kernel, fields = build_kernel(group)
         return [*steps, Launch(kernel, [self.home(field) for field in fields])]
+
+    def reuse_dying_inputs(self, group: Group) -> None:
+        """Write a result over an input that it replaces element for element, to stay in cache."""
+        taken = set()
+        for field in group.results:
+            for source in group.reads if field not in self.homes and field.patch is None else ():
+                is_alike = (source.size, source.dtype) == (field.size, field.dtype)
+                is_temporary = source in self.made_at and self.home(source) not in self.delivered
+                is_free = is_alike and is_temporary and source not in taken
+                if is_free and self.is_done_with(source, field):
+                    self.homes[field] = self.home(source)
+                    taken.add(source)
+                    break
 
     def region(
         self, region: Region, groups: list[Group], homes: list[Buffer], old: Sequence[Field | None]

@@ -21,8 +21,15 @@ from eagerflow.core.settings import settings
 from eagerflow.core.source import SourceLine, user_line
 from eagerflow.core.tensor import Array, EagerTensor, NoValueError, SymbolicTensor, Tensor
 
+LARGE = 1 << 14  # Elements from which threads and vector code beat a single NumPy call.
 _ndarray = np.ndarray
 _quiet = QUIET.copy
+
+
+class Native:
+    """The compiler plugs in here, to run recurring eager ops. None leaves an op to NumPy."""
+
+    run: Callable[[Op, list[Array], dict[str, Any]], Array | None]
 
 
 def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Tensor:
@@ -31,9 +38,15 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
         return add_node(op, inputs, attrs, name).outputs[0]
     try:
         arrays = [tensor.array for tensor in inputs]
-        if not op.checks_itself:
-            op.infer(*inputs, **attrs)
-        array = _quiet().run(op.impl, np, *arrays, **attrs)
+        array = None
+        if op.compiles_when_hot and (
+            not op.is_one_numpy_call or arrays[0].size >= LARGE or arrays[-1].size >= LARGE
+        ):
+            array = Native.run(op, arrays, attrs)
+        if array is None:
+            if not op.checks_itself:
+                op.infer(*inputs, **attrs)
+            array = _quiet().run(op.impl, np, *arrays, **attrs)
     except NoValueError:
         return add_node(op, inputs, attrs, name).outputs[0]
     except Exception as error:

@@ -93,6 +93,14 @@ class Op:
     # Set on first use, by `autodiff.rules`.
     derivative: Any = field(default=None, init=False)
 
+    compiles_when_hot: bool = field(init=False)
+    is_one_numpy_call: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        is_view = self.rearranges and self.checks_itself
+        object.__setattr__(self, "compiles_when_hot", self.lower is not None and not is_view)
+        object.__setattr__(self, "is_one_numpy_call", self.elementwise and self.checks_itself)
+
     def __repr__(self) -> str:
         return f"<op {self.name}>"
 

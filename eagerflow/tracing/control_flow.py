@@ -1,4 +1,4 @@
-"""`cond`, `switch_case` and `while_loop`: Python control flow in eager mode, and nodes in a graph."""
+"""`cond`, `switch_case` and `while_loop`: plain Python in eager mode, and nodes in a graph."""
 
 from __future__ import annotations
 

@@ -135,7 +135,7 @@ def _replay_while(*inputs: Tensor, bodies: Any, carried: int, limit: Any) -> lis
         results = run(step, *values)
         values = results[:carried]
         rounds.append(results[carried:])
-    kept = [stack(rows) for rows in zip(*rounds, strict=True)]
+    kept: list[Any] = [stack(rows) for rows in zip(*rounds, strict=True)]
     return values + (kept or [None] * (len(step.outputs) - carried))
 
 

@@ -33,8 +33,8 @@ from eagerflow.tracing.control_flow import while_loop
 class TensorArray(Composite):
     """A list of tensors. A write changes the array, and also returns it. Unwritten items are zeros.
 
-    While all indices are known it is a Python list, whose items may differ in shape. Otherwise it is
-    one buffer, which compiled code writes in place. `clear_after_read` and the colocation option
+    While all indices are known it is a Python list, whose items may differ in shape. Otherwise it
+    is one buffer, which compiled code writes in place. `clear_after_read` and the colocation option
     are performance hints, and are ignored.
     """
 
@@ -86,7 +86,7 @@ class TensorArray(Composite):
     def merged_with(self, others: Sequence[TensorArray]) -> TensorArray:
         """This array, knowing the items' shape from whichever of `others` has had a write."""
         merged = self._copy()
-        known = [array._dims for array in (self, *others) if array._dims is not None]
+        known: list[Dims] = [array._dims for array in (self, *others) if array._dims is not None]
         merged._dims = functools.reduce(shapes.generalise, known) if known else None
         return merged
 

@@ -47,7 +47,8 @@ class Program:
 
     def argument(self, array):
         self.arguments.append(np.asarray(array))
-        return self.graph.parameter(tf.core.dispatch.spec_of(self.arguments[-1]))
+        with self.graph.tracing():
+            return self.graph.parameter(tf.core.dispatch.spec_of(self.arguments[-1]))
 
     def fresh(self, shape):
         """A tensor of this shape: an earlier one, an argument, a constant or a variable."""
@@ -169,3 +170,26 @@ class Program:
         by_x, by_w = tape.gradient(y, [x, w])
         w.assign_sub(tf.tanh(by_w / 50))
         return by_x
+
+    def within(self, x):
+        """Some more steps on `x`, in a branch or a loop's body, to a value of its shape."""
+        outer, self.values = self.values, [*self.values, x]
+        self.grow(self.count(3))
+        last = next(value for value in reversed(self.values) if value.shape == x.shape)
+        self.values = outer
+        return last
+
+    @step
+    def branch(self, x):
+        flag = self.argument(self.random.random() < 0.5)
+        return tf.cond(flag, lambda: self.within(x), lambda: self.within(x))
+
+    @step
+    def loop(self, x):
+        def body(i, a, b):
+            return i + 1, b, tf.tanh(self.within(a))
+
+        limit = self.argument(np.int32(self.count(3)))
+        return tf.while_loop(lambda i, a, b: i < limit, body, (0, x, self.fresh(x.shape)))[
+            1 + self.count(1)
+        ]

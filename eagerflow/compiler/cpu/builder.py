@@ -77,6 +77,7 @@ class Function:
     def __init__(self, module: Module, name: str, result: str, parameters: Sequence[str]) -> None:
         self.module, self.name, self.result = module, name, result
         self.parameters = [Value(self, type, f"%a{n}") for n, type in enumerate(parameters)]
+        self.is_inlined = False
         self._stack_slots: list[str] = []
         self._lines: list[str] = []
         self._count = 0
@@ -86,7 +87,8 @@ class Function:
 
     def __str__(self) -> str:
         parameters = ", ".join(map(str, self.parameters))
-        head = f"define {self.result} @{self.name}({parameters}) {_ATTRIBUTES} {{"
+        linkage, hint = ("internal", "alwaysinline") if self.is_inlined else ("", "")
+        head = f"define {linkage} {self.result} @{self.name}({parameters}) {hint} {_ATTRIBUTES} {{"
         return "\n".join([head, "start:", *self._stack_slots, *self._lines, "}"])
 
     def _fresh(self, prefix: str) -> str:
@@ -196,12 +198,15 @@ class Function:
     def store(self, value: Number, address: Number) -> None:
         self.do(f"store {self.coerce(value)}, {self.pointer(address)}, align 1")
 
+    def stack_memory(self, size: int) -> Value:
+        name = self._fresh("%s")
+        self._stack_slots.append(f"  {name} = alloca [{size} x i8], align 8")
+        return Value(self, "ptr", name)
+
     def local(self, initial: Number) -> Value:
-        """The address of a mutable value on the stack."""
-        value, name = self.coerce(initial), self._fresh("%s")
-        self._stack_slots.append(f"  {name} = alloca {value.type}")
-        slot = Value(self, "ptr", name)
-        self.store(value, slot)
+        """The address of a mutable word on the stack."""
+        slot = self.stack_memory(8)
+        self.store(initial, slot)
         return slot
 
     def atomic_load(self, address: Value) -> Value:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from eagerflow.compiler.cpu.builder import Module
 from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.emitter import Emitter, for_cpu
-from eagerflow.compiler.cpu.jit import COMPILE_LOCK, Library, Target
+from eagerflow.compiler.cpu.jit import COMPILE_LOCK, Library, Target, host_target
 from eagerflow.compiler.cpu.nests import Nest, Work
 from eagerflow.compiler.cpu.sparse_contraction import SparseContraction
 from eagerflow.compiler.cpu.tiling import choose_tiling
@@ -55,3 +55,9 @@ def compile_kernels(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, C
                     library.address(f"k{number}"), work, library
                 )
     return {kernel: compiled for kernel, key in keys.items() if (compiled := found[key])}
+
+
+def llvm_source(kernel: Kernel) -> str:
+    module = Module()
+    emit_kernel(module, "kernel", kernel, host_target())
+    return str(module)

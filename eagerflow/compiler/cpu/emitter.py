@@ -59,7 +59,7 @@ def for_cpu(kernel: Kernel) -> Kernel:
 
 
 class Emitter:
-    """Builds `i64 kernel(buffers, first unit, end unit, scratch)`, which gives a check's status or 0.
+    """Builds `i64 kernel(buffers, first unit, end unit, scratch)`, which gives a status.
 
     A value is a scalar unless it depends on the vector axis.
     """

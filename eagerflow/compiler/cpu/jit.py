@@ -73,10 +73,21 @@ def host_target() -> Target:
     return Target(16, 16 if is_x86() else 32, threads)
 
 
+def _optimise(module: Any, machine: Any) -> None:
+    llvm = _llvm()
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    manager = builder.getModulePassManager()
+    manager.run(module, builder)
+    # llvmlite's own `close` finds a `_dispose` that frees nothing.
+    llvm.newpassmanagers.NewPassManager._dispose(manager)
+    manager.detach()
+
+
 class Library:
     """Compiled functions, which stay in memory for as long as this object does."""
 
-    def __init__(self, module: Module, optimisation: int = 2) -> None:
+    def __init__(self, module: Module, optimisation: int = 2, optimises_ir: bool = False) -> None:
         llvm = _llvm()
         with COMPILE_LOCK:
             # An engine and a context per library, because shared ones never give memory back.
@@ -86,6 +97,8 @@ class Library:
             )
             parsed = llvm.parse_assembly(str(module), context)
             parsed.verify()
+            if optimises_ir:
+                _optimise(parsed, machine)
             self._engine = llvm.create_mcjit_compiler(parsed, machine)
             self._engine.finalize_object()
         # The engine has to go before its context, which collecting a cycle would not ensure.

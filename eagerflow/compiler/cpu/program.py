@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eagerflow.compiler.cpu.codegen import compile_kernels
+from eagerflow.compiler.cpu.codegen import CompiledKernel, compile_kernels
 from eagerflow.compiler.cpu.jit import Target, host_target
 from eagerflow.compiler.cpu.runtime import Header, Opcode, Operand, runtime
+from eagerflow.compiler.cpu.small_loops import compile_small_loop, is_small
 from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES
 from eagerflow.compiler.kernels import Kernel
 from eagerflow.compiler.lowering import Lowered
 from eagerflow.compiler.memory import Layout, plan_arena
-from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step
+from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
 from eagerflow.core.storage import Cell, Slot, aligned_copy, aligned_empty
 from eagerflow.core.tensor import Array
 
@@ -36,14 +37,11 @@ class _Table(np.ndarray[Any, Any]):
     kept: list[Any]
 
 
-def launches(steps: Sequence[Step]) -> Iterator[Launch]:
-    for step in steps:
-        if isinstance(step, Launch):
-            yield step
-        elif isinstance(step, Repeat):
-            yield from launches(step.test + step.body)
-        elif isinstance(step, Choose):
-            yield from launches([inner for arm in step.arms for inner in arm])
+def _kernels_in(steps: Sequence[Step]) -> list[Kernel]:
+    """Those that are launched one by one."""
+    small = [step for step in flattened(steps) if isinstance(step, Repeat) and is_small(step)]
+    inlined = {step.kernel for step in flattened(small) if isinstance(step, Launch)}
+    return [s.kernel for s in flattened(steps) if isinstance(s, Launch) and s.kernel not in inlined]
 
 
 class Program:
@@ -58,11 +56,10 @@ class Program:
     ) -> None:
         self.lowered, self.target = lowered, target or host_target()
         self.layout = layout or plan_arena(lowered.steps)
-        self.kernels = compile_kernels(
-            [step.kernel for step in launches(lowered.steps)], self.target
-        )
+        self.kernels = compile_kernels(_kernels_in(lowered.steps), self.target)
         self._words: list[int | Buffer | _Label] = []
         self._loops = 0
+        self._small_loops: list[CompiledKernel] = []
         # If timed, the clock ticks spent in each launch so far; and under None, in whole calls.
         self.ticks: dict[Kernel | None, Array] | None = {} if is_timed else None
         with self._timed(None):
@@ -118,6 +115,15 @@ class Program:
         top, body, after = _Label([]), _Label([]), _Label([])
         self._loops += 1
         self._mark(top)
+        if is_small(loop):
+            kernel, buffers = compile_small_loop(loop, self.target)
+            self._small_loops.append(kernel)
+            self._instruction(Opcode.LAUNCH, kernel.address, 1, 1, *buffers)
+            self._instruction(Opcode.SWITCH, loop.flag, 2, after, body)
+            self._mark(body)
+            self._instruction(Opcode.REPEAT, int(kernel.work.cycles), then=top)
+            self._mark(after)
+            return _CYCLES_PER_CHUNK / 10
         cycles = self._assemble(loop.test)
         self._instruction(Opcode.SWITCH, loop.flag, 2, after, body)
         self._mark(body)
