@@ -6,7 +6,7 @@ import contextvars
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from eagerflow.core.graph import Graph
     from eagerflow.core.op import Op
     from eagerflow.core.source import SourceLine
-    from eagerflow.core.tensor import Tensor
+    from eagerflow.core.storage import Slot
+    from eagerflow.core.tensor import Operand, Tensor
     from eagerflow.core.variable import Variable
 
 
-class Recorder(Protocol):
+class Recorder:
     """Something that follows ops as they are applied, such as a tape."""
 
     def record(
@@ -28,6 +29,12 @@ class Recorder(Protocol):
 
     def accessed(self, variable: Variable) -> None:
         """`variable` is about to be read."""
+
+    def writing(self, slot: Slot, inputs: Sequence[Tensor]) -> None:
+        """A variable is about to be given a value made from `inputs`."""
+
+    def exported(self, operand: Operand) -> None:
+        """A value is leaving for NumPy or Python."""
 
 
 class ThreadState(threading.local):

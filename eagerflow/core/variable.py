@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from eagerflow.core import dtypes
-from eagerflow.core.context import QUIET, state
+from eagerflow.core.context import QUIET, Recorder, state
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import add_node, as_array, raise_explained
 from eagerflow.core.op import Effect, Op, Spec, Typed, require_dtype
@@ -21,6 +21,8 @@ from eagerflow.core.source import user_line
 from eagerflow.core.storage import WRITE_LOCK, Slot, aligned_copy
 from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike, shown
 from eagerflow.core.tensor_shape import as_dims
+
+CREATION_LISTENERS: list[Callable[[Variable], None]] = []  # Told of each new eager variable.
 
 
 class VariableSynchronization(enum.Enum):
@@ -99,6 +101,9 @@ def write_slot(
 ) -> Tensor:
     """Apply a WRITE or UPDATE op, and give the slot's new value."""
     attrs["slot"] = slot
+    for recorder in state.recorders:
+        if isinstance(recorder, Recorder):
+            recorder.writing(slot, inputs)
     if state.graph is not None:
         return add_node(op, inputs, attrs, name).outputs[0]
     with WRITE_LOCK:
@@ -161,6 +166,8 @@ class Variable(Operand):
             slot.check_fits(value.dims)
         slot.cell.array = aligned_copy(value.array)
         self._adopt(slot, trainable, constraint, synchronization, aggregation)
+        for listener in CREATION_LISTENERS:
+            listener(self)
 
     @staticmethod
     def _converted(initial_value: Any, dtype: Any) -> Tensor:
