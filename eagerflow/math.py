@@ -1,5 +1,6 @@
 """`tf.math`."""
 
+from eagerflow.ops.activations import softsign
 from eagerflow.ops.arithmetic import (
     abs,
     add,
@@ -45,6 +46,65 @@ from eagerflow.ops.logic import (
     logical_or,
     logical_xor,
     not_equal,
+)
+from eagerflow.ops.maths.complex_numbers import angle, imag, real
+from eagerflow.ops.maths.counting import bincount, confusion_matrix
+from eagerflow.ops.maths.rounding import ceil, is_finite, is_inf, is_nan, nextafter, rint, round
+from eagerflow.ops.maths.safe_arithmetic import (
+    accumulate_n,
+    divide_no_nan,
+    multiply_no_nan,
+    polyval,
+    reciprocal_no_nan,
+    scalar_mul,
+    squared_difference,
+    xdivy,
+    xlog1py,
+    xlogy,
+)
+from eagerflow.ops.maths.scans import cumprod, cumsum, cumulative_logsumexp
+from eagerflow.ops.maths.segments import (
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+    unsorted_segment_sqrt_n,
+    unsorted_segment_sum,
+)
+from eagerflow.ops.maths.sorting import (
+    in_top_k,
+    invert_permutation,
+    is_non_decreasing,
+    is_strictly_increasing,
+    top_k,
+)
+from eagerflow.ops.maths.statistics import (
+    count_nonzero,
+    l2_normalize,
+    reduce_euclidean_norm,
+    reduce_prod,
+    reduce_std,
+    reduce_variance,
+    zero_fraction,
+)
+from eagerflow.ops.maths.trigonometry import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    sin,
+    sinh,
+    tan,
 )
 from eagerflow.ops.reductions import (
     argmax,

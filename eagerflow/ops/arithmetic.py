@@ -20,7 +20,7 @@ from eagerflow.loops.expressions import Expr
 from eagerflow.ops.conversion import cast, identity
 from eagerflow.ops.creation import zeros_like
 from eagerflow.ops.families import binary, elementwise, unary
-from eagerflow.ops.logic import keep_where
+from eagerflow.ops.logic import keep_where, not_equal, select
 
 ADD = elementwise(
     "AddV2",
@@ -159,12 +159,20 @@ def _lower_sign(x: Expr) -> Expr:
     return ex.select(x > 0, 1, x if x.dtype.kind == "u" else ex.select(x < 0, -1, x))
 
 
+def _sign_slope(g: Tensor, x: Tensor) -> Tensor:
+    if not g.dtype.is_complex:
+        return zeros_like(g)
+    is_nonzero = not_equal(x, 0)  # A complex sign turns with its argument.
+    radius = select(is_nonzero, cast(abs(x), g.dtype), 1)
+    return keep_where(is_nonzero, (g - conj(square(sign(x)) * g)) / (2 * radius))
+
+
 SIGN = elementwise(
     "Sign",
     dtypes=NUMBERS,
     impl=lambda xp, x: xp.sign(x),
     lower=_lower_sign,
-    derivative=lambda g: zeros_like(g),
+    derivative=_sign_slope,
 )
 ABS = elementwise(
     "Abs",

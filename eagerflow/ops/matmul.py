@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from eagerflow.core import dtypes, shapes
@@ -68,7 +69,21 @@ def _by_b(g: Tensor, a: Tensor, b_shape: Any, transpose_a: bool, transpose_b: bo
     return sum_to_shape(matmul(conj(a), g, not transpose_a), b_shape)
 
 
-MATMUL = Op("MatMul", impl=_matmul, infer=_infer, gradient=(_by_a, _by_b), lower=_lower)
+def _batch(
+    op: Op, inputs: Sequence[Tensor], batched: Sequence[bool], size: Any, **attrs: Any
+) -> Tensor:
+    """The batch axis goes ahead of all the axes that broadcast."""
+    rank = max(len(x.shape) - has_axis for x, has_axis in zip(inputs, batched, strict=True))
+    aligned = [
+        x[(slice(None), *[None] * (rank + 1 - len(x.shape)))] if has_axis else x
+        for x, has_axis in zip(inputs, batched, strict=True)
+    ]
+    return apply(op, *aligned, **attrs)
+
+
+MATMUL = Op(
+    "MatMul", impl=_matmul, infer=_infer, gradient=(_by_a, _by_b), lower=_lower, batch=_batch
+)
 
 
 def matmul(
@@ -81,11 +96,13 @@ def matmul(
     a_is_sparse: bool = False,
     b_is_sparse: bool = False,
     output_type: Any = None,
+    grad_a: bool = False,
+    grad_b: bool = False,
     name: str | None = None,
 ) -> Tensor:
     """The product of matrices in the last two axes. The other axes broadcast.
 
-    `a_is_sparse` and `b_is_sparse` are performance hints, and are ignored.
+    `a_is_sparse`, `b_is_sparse`, `grad_a` and `grad_b` are performance hints, and are ignored.
     """
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("an operand cannot be both transposed and adjoint")

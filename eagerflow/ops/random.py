@@ -36,7 +36,7 @@ def uniform_from(
     low, high = convert(minval, dtype), convert(1 if maxval is None else maxval, dtype)
     if not dtype.is_integer:
         return scaled_draw(UNIFORM, key, shape, low, high - low, dtype, name)
-    is_ordered = require(low < high, "minval {} must be less than maxval {}.".format, low, high)
+    is_ordered = require(low < high, "minval {} must be less than maxval {}.", low, high)
     span = select(is_ordered, cast(high, dtypes.uint64) - cast(low, dtypes.uint64), 1)
     bits = apply(BITS, key, shape=as_shape(shape), dtype=dtypes.uint64)
     return add(cast(bits % span, dtype), low, name)
@@ -94,7 +94,7 @@ def dropout_from(
     else:
         rate = cast(rate, wide)
         message = "the dropout rate must be at least 0 and less than 1, got {}."
-        threshold = select(require((rate >= 0) & (rate < 1), message.format, rate), rate, 0)
+        threshold = select(require((rate >= 0) & (rate < 1), message, rate), rate, 0)
         scale = cast(1 / (1 - threshold), x.dtype)
     if noise_shape is None:
         noise_shape = shape_of(x)

@@ -20,6 +20,7 @@ from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices, identity_of
 from eagerflow.ops.arithmetic import add
+from eagerflow.ops.batch_rules import past_batch, same_op
 from eagerflow.ops.broadcasting import accumulator_type, sum_array
 from eagerflow.ops.conversion import cast, stop_gradient
 from eagerflow.ops.exponentials import exp, log
@@ -64,6 +65,7 @@ def reduction(
         lower=lambda out, x, *, axis, keepdims: fields.stored_as(
             lower(x, positive_axes(axis, x.rank), keepdims), x.dtype
         ),
+        batch=same_op("axis"),
         dtypes=dtypes,
         checks_itself=True,
     )
@@ -77,12 +79,19 @@ def reduce(op: Op, x: TensorLike, axis: Any, keepdims: bool | None, name: str | 
     return apply(op, tensor, axis=as_attribute(axis), keepdims=bool(keepdims), name=name)
 
 
-def _folding(combine: str) -> Callable[[Field, Axes, bool], Field]:
+def folding(combine: str) -> Callable[[Field, Axes, bool], Field]:
     return lambda x, axes, keepdims: fields.reduce(combine, x, axes, keepdims)
 
 
 def _unreduce(xp: Any, x: Array, *, shape: tuple[int, ...], axis: Any) -> Array:
     return xp.broadcast_to(x.reshape(reduced_dims(shape, axis, True)), shape)
+
+
+def _batch_unreduce(op: Op, inputs: Any, batched: Any, size: Any, *, shape: Any, axis: Any) -> Any:
+    rank = len(shape) if isinstance(shape, tuple) else shape.shape[0]
+    if rank is None or isinstance(axis, Tensor):
+        return NotImplemented
+    return unreduce(inputs[0], [size, *[shape[a] for a in range(rank)]], past_batch(axis, rank))
 
 
 UNREDUCE = rearrangement(
@@ -93,6 +102,7 @@ UNREDUCE = rearrangement(
         fields.reshape(x, reduced_dims(shape, axis, True) or ()), shape
     ),
     gradient=lambda g, x_shape, axis: reshape(reduce_sum(g, axis), x_shape),
+    batch=_batch_unreduce,
     checks_itself=True,
 )
 
@@ -143,7 +153,7 @@ def _extremum(name: str, combine: str, dtypes: Collection[DType]) -> Op:
         impl=lambda xp, x, axes, keepdims: getattr(xp, combine)(
             x, axes, keepdims=keepdims, initial=identity_of(combine, x.dtype)
         ),
-        lower=_folding(combine),
+        lower=folding(combine),
         gradient=_extremum_gradient,
     )
 
@@ -152,7 +162,7 @@ SUM = reduction(
     "Sum",
     dtypes=NUMBERS,
     impl=sum_array,
-    lower=_folding("add"),
+    lower=folding("add"),
     gradient=lambda g, x_shape, axis: unreduce(g, x_shape, axis),
 )
 MEAN = reduction("Mean", dtypes=NUMBERS, impl=_mean, lower=_lower_mean, gradient=_mean_gradient)
@@ -241,6 +251,7 @@ def _arg_extremum(name: str, combine: str) -> Op:
         impl=lambda xp, x, *, axis, dtype: getattr(x, f"arg{combine}")(axis).astype(dtype.numpy),
         infer=infer,
         lower=lower,
+        batch=same_op("axis"),
     )
 
 

@@ -1,0 +1,247 @@
+"""Sorting, picking the largest elements, and searching what is sorted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert, convert_pair, integer_tensor
+from eagerflow.core.dispatch import apply
+from eagerflow.core.dtypes import REALS
+from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow.core.shapes import positive_axis, show
+from eagerflow.core.tensor import Array, Tensor, TensorLike
+from eagerflow.loops import expressions as ex
+from eagerflow.loops import fields
+from eagerflow.loops.expressions import Expr
+from eagerflow.loops.fields import CannotLowerError, Field, Indices
+from eagerflow.ops import creation
+from eagerflow.ops.batch_rules import same_op
+from eagerflow.ops.checks import require
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.creation import zeros_like
+from eagerflow.ops.exponentials import widened
+from eagerflow.ops.gathering import gather, scatter
+from eagerflow.ops.logic import equal, keep_where, logical_and, select
+from eagerflow.ops.maths.rounding import is_finite
+from eagerflow.ops.maths.statistics import count_nonzero, reduce_prod
+from eagerflow.ops.reductions import reduce_all, reduce_any, reduce_sum
+from eagerflow.ops.shaping import ensure_shape, permute, reshape, shape, single_axis, size
+
+_LONGEST_NATIVE_SORT = 64  # Native code compares every pair.
+_LONGEST_NATIVE_SEARCH = 256
+
+
+class TopK(NamedTuple):
+    """The largest elements, and where they were."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def _infer_order(x: Typed, *, count: Any, descending: bool) -> Spec:
+    require_dtype(REALS, x)
+    if x.dims == ():
+        raise ShapeError("cannot sort a scalar.")
+    if type(count) is int and (
+        count < 0 or (x.dims and x.dims[-1] is not None and count > x.dims[-1])
+    ):
+        raise ShapeError(f"cannot take k = {count} elements from each row of shape {show(x.dims)}.")
+    if x.dims is None or count is None:
+        return Spec(x.dims, dtypes.int32)
+    return Spec((*x.dims[:-1], None if count is UNKNOWN else count), dtypes.int32)
+
+
+def _stable_order(xp: Any, x: Array, descending: bool) -> Array:
+    if descending:
+        return x.shape[-1] - 1 - xp.argsort(x[..., ::-1], -1, kind="stable")[..., ::-1]
+    return xp.argsort(x, -1, kind="stable")
+
+
+def _order(xp: Any, x: Array, *, count: int | None, descending: bool) -> Array:
+    x, length = x if x.dtype.kind in "iu" else widened(x), x.shape[-1]
+    if descending and count and count * 4 < length:
+        threshold = xp.partition(x, length - count, -1)[..., length - count, None]
+        is_picked = ~(x < threshold)
+        if (is_picked.sum(-1) == count).all():  # Else there are ties at the threshold.
+            picked = xp.nonzero(is_picked)[-1].reshape(*x.shape[:-1], count)
+            order = _stable_order(xp, xp.take_along_axis(x, picked, -1), True)
+            return xp.take_along_axis(picked, order, -1).astype(np.int32)
+    return _stable_order(xp, x, descending)[..., :count].astype(np.int32)
+
+
+def _is_less(x: Expr, y: Expr) -> Expr:
+    """As in NumPy, NaN is the largest value."""
+    return (x < y) | (y.ne(y) & x.eq(x))
+
+
+def _count(shape: Sequence[int], length: int, test: Callable[[Indices, Any], Expr]) -> Field:
+    counter = np.dtype(np.int32)
+    return fields.fold(
+        "add", shape, [length], lambda at, k: test(at, k[0]).astype(counter), counter
+    )
+
+
+def _lower_order(out: Any, x: Field, *, count: int | None, descending: bool) -> Field:
+    length = x.shape[-1]
+    if length > _LONGEST_NATIVE_SORT:
+        raise CannotLowerError("its rows are long")
+
+    def place(index: Any) -> Expr:
+        return ex.position(index).astype(np.int32)
+
+    def comes_before(at: Indices, other: Any) -> Expr:
+        first, second = (x[(*at[:-1], other)], x[at])[:: -1 if descending else 1]
+        return _is_less(first, second) | (~_is_less(second, first) & (place(other) < place(at[-1])))
+
+    ranks = _count(x.shape, length, comes_before)
+
+    def place_if_ranked(at: Indices, k: Indices) -> Expr:
+        return ex.select(ranks[at[:-1] + k].eq(place(at[-1])), place(k[0]), 0)
+
+    return fields.fold("max", out.dims, [length], place_if_ranked, ranks.dtype)
+
+
+ORDER = Op("ArgSort", impl=_order, infer=_infer_order, lower=_lower_order, batch=same_op())
+
+
+def _picked(x: Tensor, indices: Tensor, name: str | None = None) -> Tensor:
+    """From each row of `x`, the elements at the matching row of `indices`."""
+    if x.dims is not None:
+        return gather(x, indices, batch_dims=len(x.dims) - 1, name=name)
+    rows, places = [reshape(t, [reduce_prod(shape(t)[:-1]), shape(t)[-1]]) for t in (x, indices)]
+    return reshape(_picked(rows, places), shape(indices), name)
+
+
+def top_k(
+    input: TensorLike,
+    k: Any = 1,
+    sorted: bool = True,
+    index_type: Any = dtypes.int32,
+    name: str | None = None,
+) -> TopK:
+    """The `k` largest elements of each row, largest first. Of equal ones, the earlier comes first.
+
+    `sorted=False` is a performance hint, and is ignored.
+    """
+    x = convert(input)
+    indices = apply(ORDER, x, count=single_axis(k), descending=True)
+    return TopK(_picked(x, indices, name or "TopKV2"), cast(indices, index_type))
+
+
+def _along(x: TensorLike, axis: Any, work: Callable[[Tensor], Tensor]) -> Tensor:
+    """`work`, which acts on the last axis, along another."""
+    tensor, axis = convert(x), single_axis(axis)
+    if type(axis) is int and axis == -1:
+        return work(tensor)
+    if type(axis) is not int or tensor.dims is None:
+        raise locate(ShapeError("sorting along any axis but -1 needs a known axis and rank."))
+    swap = list(range(len(tensor.dims)))
+    axis = positive_axis(axis, len(swap))
+    swap[axis], swap[-1] = swap[-1], swap[axis]
+    return permute(work(permute(tensor, swap)), swap)
+
+
+def argsort(
+    values: TensorLike,
+    axis: Any = -1,
+    direction: str = "ASCENDING",
+    stable: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The indices that sort along an axis. Equal elements always keep their order."""
+    if direction not in ("ASCENDING", "DESCENDING"):
+        raise ValueError(f"direction must be ASCENDING or DESCENDING, got {direction!r}")
+    descending = direction == "DESCENDING"
+    return _along(
+        values, axis, lambda x: apply(ORDER, x, count=None, descending=descending, name=name)
+    )
+
+
+def sort(
+    values: TensorLike, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None
+) -> Tensor:
+    """The elements in order along an axis. NaN counts as the largest."""
+    return _along(values, axis, lambda x: _picked(x, argsort(x, -1, direction), name))
+
+
+def in_top_k(
+    targets: TensorLike, predictions: TensorLike, k: Any, name: str | None = None
+) -> Tensor:
+    """Whether each row's target class is among its `k` best. Ties count as among them.
+
+    It is not if the class is out of range, or the row has a score that is not finite.
+    """
+    scores = ensure_shape(predictions, [None, None])
+    wanted = cast(ensure_shape(integer_tensor(targets), scores.shape[:1]), dtypes.int64)[:, None]
+    is_target = equal(wanted, creation.range(shape(scores, dtypes.int64)[1]))
+    own = reduce_sum(keep_where(is_target, scores), 1, keepdims=True)
+    is_valid = reduce_any(is_target, 1) & reduce_all(is_finite(scores), 1)
+    return logical_and(count_nonzero(scores > own, 1) < cast(k, dtypes.int64), is_valid, name)
+
+
+def _infer_search(sequence: Typed, values: Typed, *, side: str) -> Spec:
+    require_dtype(REALS, sequence, values)
+    if () in (sequence.dims, values.dims):
+        raise ShapeError("the sequence and the values need at least one axis.")
+    shapes.merge(sequence.dims and sequence.dims[:-1], values.dims and values.dims[:-1])
+    return Spec(values.dims, dtypes.int32)
+
+
+def _search(xp: Any, sequence: Array, values: Array, *, side: str) -> Array:
+    found = xp.empty(values.shape, np.int32)
+    for row in np.ndindex(values.shape[:-1]):
+        found[row] = xp.searchsorted(sequence[row], values[row], side)
+    return found
+
+
+def _lower_search(out: Spec, sequence: Field, values: Field, *, side: str) -> Field:
+    if sequence.shape[-1] > _LONGEST_NATIVE_SEARCH:
+        raise CannotLowerError("its rows are long")
+
+    def is_passed(at: Indices, k: Any) -> Expr:
+        element = sequence[(*at[:-1], k)]
+        return _is_less(element, values[at]) if side == "left" else ~_is_less(values[at], element)
+
+    return _count(values.shape, sequence.shape[-1], is_passed)
+
+
+SEARCH = Op("SearchSorted", impl=_search, infer=_infer_search, lower=_lower_search, batch=same_op())
+
+
+def searchsorted(
+    sorted_sequence: TensorLike,
+    values: TensorLike,
+    side: str = "left",
+    out_type: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """Where each value would go in the matching sorted row: left or right of any equal ones."""
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be left or right, got {side!r}")
+    return cast(
+        apply(SEARCH, *convert_pair(sorted_sequence, values), side=side, name=name), out_type
+    )
+
+
+def invert_permutation(x: TensorLike, name: str | None = None) -> Tensor:
+    """The permutation that undoes `x`."""
+    order = ensure_shape(integer_tensor(x), [None])
+    inverse = scatter(zeros_like(order) - 1, order, creation.range(size(order, order.dtype)))
+    return select(require(inverse >= 0, "{} repeats an index.", order), inverse, 0, name)
+
+
+def is_non_decreasing(x: TensorLike, name: str | None = None) -> Tensor:
+    """Whether no element, in row-major order, is less than the one before."""
+    flat = reshape(x, [-1])
+    return reduce_all(flat[:-1] <= flat[1:], name=name)
+
+
+def is_strictly_increasing(x: TensorLike, name: str | None = None) -> Tensor:
+    """Whether each element, in row-major order, is more than the one before."""
+    flat = reshape(x, [-1])
+    return reduce_all(flat[:-1] < flat[1:], name=name)
