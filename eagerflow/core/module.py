@@ -10,6 +10,8 @@ from typing import Any
 from eagerflow.core import scopes
 from eagerflow.core.variable import Variable
 
+ATTRIBUTE_LISTENERS: list[Callable[[Any], None]] = []  # Told of each module that gets an attribute.
+
 
 def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
     if id(value) in seen:
@@ -33,6 +35,11 @@ class Module:
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", type(self).__name__)
         self._name = name or words.lower()
         self._scope = f"{scopes.current_name_scope()}{self._name}/"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        for listener in ATTRIBUTE_LISTENERS:
+            listener(self)
 
     @property
     def name(self) -> str:

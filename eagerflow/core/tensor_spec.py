@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.tensor_shape import TensorShape, as_dims
 
 
-class TensorSpec:
-    """Describes tensors, for input signatures and concrete functions."""
+class TypeSpec:
+    """Describes values, for input signatures and concrete functions.
+
+    The spec of a composite is a `nest.Composite` too: its components are `TensorSpec`s, its
+    `with_components` gives a value, and `value_type` is that value's class.
+    """
+
+    __slots__ = ()
+
+
+class TensorSpec(TypeSpec):
+    """Describes tensors."""
 
     __slots__ = ("dims", "dtype", "name")
 
@@ -31,6 +43,15 @@ class TensorSpec:
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
         dims = as_dims(spec_or_tensor.shape)
         return self.dtype == spec_or_tensor.dtype and shapes.compatible(self.dims, dims)
+
+    def is_subtype_of(self, other: TensorSpec) -> bool:
+        return self.dtype == other.dtype and shapes.covers(other.dims, self.dims)
+
+    def most_specific_common_supertype(self, others: Sequence[TensorSpec]) -> TensorSpec | None:
+        if any(other.dtype != self.dtype for other in others):
+            return None
+        dims = functools.reduce(shapes.generalise, [other.dims for other in others], self.dims)
+        return TensorSpec(dims, self.dtype)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorSpec) and self.__reduce__() == other.__reduce__()

@@ -1,1 +1,7 @@
 """Top-level names of traced functions."""
+
+from eagerflow.core.tensor_spec import TypeSpec
+from eagerflow.tracing.callbacks import numpy_function, py_function
+from eagerflow.tracing.printing import print_values
+
+print = print_values

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,12 +14,25 @@ from eagerflow.core import nest
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import out_of_scope
-from eagerflow.core.errors import DTypeError
-from eagerflow.core.graph import Node
+from eagerflow.core.errors import DTypeError, locate
+from eagerflow.core.graph import Body, Node
 from eagerflow.core.op import Spec
 from eagerflow.core.subgraph import FunctionGraph, replay_body
 from eagerflow.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, with_origin
-from eagerflow.tracing.signature import Call, tensors_in
+from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
+from eagerflow.core.variable import Variable
+from eagerflow.tracing.signature import (
+    ByIdentity,
+    Call,
+    SignatureError,
+    conformed,
+    named_arguments,
+    shown,
+    tensors_in,
+    value_key,
+)
+
+_ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
 
 
 def _with_sources(template: Any, tensors: Iterator[Any]) -> Any:
@@ -40,16 +56,75 @@ def _as_output(value: Any) -> Tensor | None:
         ) from None
 
 
-class ConcreteFunction:
-    """A graph, traced for arguments of given dtypes and shapes."""
+def _specs(value: Any, name: str | None, dims: Iterator[Any]) -> Any:
+    """What a trace remembers of an argument: no tensors, and no object that could be freed."""
+    if (found := tensors_in(value)) is not None:
+        own = [next(dims) for _ in found][0]  # noqa: RUF015
+        return TensorSpec(own, found[0].dtype, isinstance(value, TensorSpec) and value.name or name)
+    items = nest.children(value, expand_composites=True)
+    if items is None:
+        return key if isinstance(key := value_key(value), ByIdentity) else value
+    specs = [_specs(item, name, dims) for item in items]
+    if nest.is_nested(value):
+        return nest.rebuild(value, specs)
+    return value if isinstance(value, TypeSpec) else CompositeSpec(value, specs)
 
-    def __init__(self, name: str, run: Callable[[Any], Any], arguments: Any, call: Call) -> None:
-        """Trace `run(arguments)`, with a placeholder in place of each of the call's tensors."""
+
+class CompositeSpec(TypeSpec, nest.Composite):
+    """The spec of a composite argument, such as a sparse tensor."""
+
+    def __init__(self, example: nest.Composite, specs: Sequence[Any]) -> None:
+        self.value_type, self._example, self._specs = type(example), example, tuple(specs)
+        self.trace_key = getattr(example, "trace_key", None)
+
+    def components(self) -> tuple[Any, ...]:
+        return self._specs
+
+    def with_components(self, components: Sequence[Any]) -> Any:
+        return self._example.with_components(components)
+
+    def __repr__(self) -> str:
+        return f"{self.value_type.__name__}Spec{shown(self._specs)}"
+
+
+def _resolved(leaf: Any) -> Any:
+    return leaf.target() if isinstance(leaf, ByIdentity) else leaf
+
+
+class ConcreteFunction:
+    """A graph, traced for arguments of given dtypes and shapes.
+
+    It holds the Python values that the trace read. Only `Function` notices when they change.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        run: Callable[[Any], Any],
+        arguments: Any,
+        call: Call,
+        signature: inspect.Signature | None = None,
+    ) -> None:
+        """Trace `run(arguments)`, with a placeholder in place of each of the call's tensors.
+
+        With a `signature`, the arguments are the `(args, kwargs)` of a call bound to it.
+        """
         self.name, self.key, self.dims = name, call.key, call.dims
+        self.signature = signature or _ANY_ARGUMENTS
+        args, kwargs = arguments if signature else ((arguments,), {})
+        remaining = iter(call.dims)
+        self._count = len(args)
+        self._parameters: dict[str, Any] = {}
+        names: list[str] = []
+        for label, value in named_arguments(self.signature, args, kwargs):
+            self._parameters[label] = spec = _specs(value, label, remaining)
+            for leaf, found in zip(*[nest.flatten(s, True) for s in (spec, value)], strict=True):
+                names += [leaf.name for _ in tensors_in(found) or ()]
         self.graph = graph = FunctionGraph(name)
         with graph.tracing():
-            for tensor, dims in zip(call.tensors, call.dims, strict=True):
-                parameter = graph.parameter(Spec(dims, tensor.dtype))
+            for tensor, dims, label in zip(call.tensors, call.dims, names, strict=True):
+                label = re.sub(r"^[^A-Za-z0-9]+|[^A-Za-z0-9_.]", "", label or "") or "argument"
+                parameter = graph.parameter(Spec(dims, tensor.dtype), label)
                 if isinstance(tensor, Tensor):
                     graph.examples[parameter] = tensor
             inputs = iter(graph.inputs)
@@ -64,11 +139,96 @@ class ConcreteFunction:
         graph.examples.clear()
         self.body = graph.body()
         self._dtypes = [output.dtype for output in graph.outputs]
+        self._is_tuple = type(self.structured_outputs) is tuple and all(
+            isinstance(item, Tensor) and item.origin is None for item in self.structured_outputs
+        )
         self._is_one_tensor = isinstance(self.structured_outputs, Tensor) and len(self._dtypes) == 1
 
     @cached_property
     def executable(self) -> Executable:
         return Executable(self.body)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run on arguments like those traced. Those that were Python values may be left out."""
+        names = list(self._parameters)
+        if len(args) > self._count or kwargs.keys() & names[: len(args)]:
+            raise locate(SignatureError(f"too many arguments for {self._header()}."))
+        given = dict(zip(names, args, strict=False)) | kwargs
+        tensors: list[Tensor] = []
+        for name, spec in self._specs_by_name().items():
+            leaves = nest.flatten(spec, expand_composites=True)
+            alias = spec.name if isinstance(spec, TensorSpec) and name not in given else name
+            if alias in given:
+                value = conformed(given.pop(alias), spec, f"argument {name} of {self.name}")
+                tensors += [t for t in nest.flatten(value, True) if isinstance(t, Tensor)]
+            elif any(isinstance(leaf, TensorSpec) for leaf in leaves):
+                raise locate(SignatureError(f"{self._header()} needs the argument {name}."))
+        if given:
+            raise locate(SignatureError(f"{self._header()} has no argument {min(given)}."))
+        return self.call_flat(tensors)
+
+    def _specs_by_name(self) -> dict[str, Any]:
+        return {n: nest.map_structure(_resolved, spec) for n, spec in self._parameters.items()}
+
+    @property
+    def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The `(args, kwargs)` that were traced, with a spec in place of each tensor."""
+        pairs = list(self._specs_by_name().items())
+        return tuple(spec for _, spec in pairs[: self._count]), dict(pairs[self._count :])
+
+    @property
+    def inputs(self) -> list[SymbolicTensor]:
+        return list(self.body.inputs)
+
+    @property
+    def outputs(self) -> list[SymbolicTensor]:
+        return list(self.body.outputs)
+
+    @property
+    def output_shapes(self) -> Any:
+        return nest.map_structure(lambda t: getattr(t, "shape", None), self.structured_outputs)
+
+    @property
+    def output_dtypes(self) -> Any:
+        return nest.map_structure(lambda t: getattr(t, "dtype", None), self.structured_outputs)
+
+    @property
+    def captured_inputs(self) -> list[Tensor]:
+        return [outer for outer, _ in self.graph.captures]
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that the graph reads, in order of creation."""
+        graphs = dict.fromkeys([self.graph, *[node.graph for node in self.body.all_nodes()]])
+        found = {uid: v for graph in graphs for uid, v in graph.variables_used.items()}
+        return tuple(found[uid] for uid in sorted(found))
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    def _header(self) -> str:
+        listed = ", ".join(f"{name}: {shown(s)}" for name, s in self._specs_by_name().items())
+        return f"{self.name}({listed})"
+
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        """The name and arguments; if `verbose`, the results too."""
+        return self._header() + (f" -> {shown(self.structured_outputs)}" if verbose else "")
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.pretty_printed_signature()}>"
+
+    def with_inputs(self, constants: Sequence[SymbolicTensor]) -> ConcreteFunction:
+        """A copy whose `call_flat` takes values for these constants after the arguments."""
+        other, count = copy.copy(self), len(self.graph.inputs)
+        dropped = {constant.op for constant in constants}
+        other.body = Body(
+            [node for node in self.body.nodes if node not in dropped],
+            [*self.body.inputs[:count], *constants, *self.body.inputs[count:]],
+            self.body.outputs,
+        )
+        vars(other).pop("executable", None)
+        return other
 
     def call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """Run on the tensors of a matching call."""
@@ -84,6 +244,8 @@ class ConcreteFunction:
         """The function's result, from the arrays of the graph's outputs."""
         if self._is_one_tensor:
             return EagerTensor(arrays[0], self._dtypes[0])
+        if self._is_tuple:
+            return tuple(map(EagerTensor, arrays, self._dtypes))
         return self._packed(list(map(EagerTensor, arrays, self._dtypes)))
 
     def _packed(self, tensors: Sequence[Tensor]) -> Any:

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
+import inspect
+import reprlib
+import types
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eagerflow.core import nest
+from eagerflow.core import nest, shapes
 from eagerflow.core.convert import convert
+from eagerflow.core.errors import DTypeError, InvalidArgumentError, locate
 from eagerflow.core.shapes import Dims
-from eagerflow.core.tensor import Origin, Tensor
-from eagerflow.core.tensor_spec import TensorSpec
+from eagerflow.core.tensor import EagerTensor, Origin, Tensor
+from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.core.variable import Variable
 
+_EXACT = frozenset([int, bool, str, bytes, type(None)])  # Equal values of these are the same.
 
-class _ByIdentity:
+
+class SignatureError(InvalidArgumentError, TypeError, ValueError):
+    """Arguments do not fit a signature. TensorFlow raises one of these three, by the route."""
+
+
+class ByIdentity:
     """Equal only to a key for the same living object, which it does not keep alive if it can."""
 
     __slots__ = ("identity", "target")
@@ -29,7 +40,7 @@ class _ByIdentity:
             self.target = lambda: target  # type: ignore[assignment]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and self.target() is other.target() is not None
+        return isinstance(other, ByIdentity) and self.target() is other.target() is not None
 
     def __hash__(self) -> int:
         return self.identity
@@ -38,12 +49,22 @@ class _ByIdentity:
 def value_key(value: Any) -> Any:
     """A key for a Python value. It tells 1, 1.0 and True apart, and 0.0 from -0.0."""
     kind: Any = type(value)
-    if kind is float or kind is complex:
+    if kind in _EXACT:
+        return kind, value
+    if isinstance(value, float | complex | np.generic | range):
         return kind, repr(value)
     if isinstance(value, Variable):
         return Variable, value.uid
-    if kind.__eq__ is object.__eq__ or kind.__hash__ is None:
-        return _ByIdentity(value) if value is not None else None
+    if kind is types.MethodType:
+        return kind, ByIdentity(value.__func__), ByIdentity(value.__self__)
+    if isinstance(value, set | frozenset):
+        return kind, frozenset(map(value_key, value))
+    if isinstance(value, tuple):
+        return kind, *map(value_key, value)
+    if kind.__eq__ is object.__eq__ or kind.__hash__ is None or isinstance(value, Tensor):
+        return ByIdentity(value)
+    if dataclasses.is_dataclass(value):
+        return kind, *[value_key(getattr(value, f.name)) for f in dataclasses.fields(value)]
     return kind, value
 
 
@@ -64,6 +85,17 @@ def tensors_in(value: Any) -> list[Any] | None:
     return [value] if isinstance(value, TensorSpec) else None
 
 
+def _layout(value: Any) -> Any:
+    """What tells two structures with like children apart. A composite may have a `trace_key`."""
+    if isinstance(value, Mapping):
+        return type(value), *map(value_key, sorted(value))
+    return _value_type(value), getattr(value, "trace_key", None)
+
+
+def _value_type(value: Any) -> Any:
+    return value.value_type if isinstance(value, TypeSpec) else type(value)  # type: ignore[attr-defined]
+
+
 def describe_call(arguments: Any) -> Call:
     tensors: list[Any] = []
 
@@ -73,10 +105,97 @@ def describe_call(arguments: Any) -> Call:
             origin: Origin | None = getattr(value, "origin", None)
             return found[0].dtype if origin is None else (found[0].dtype, *origin[:2])
         items = nest.children(value, expand_composites=True)
-        if items is None:
-            return value_key(value)
-        names = tuple(sorted(value)) if isinstance(value, Mapping) else None
-        return type(value), names, *map(key_of, items)
+        return value_key(value) if items is None else (_layout(value), *map(key_of, items))
 
     key = key_of(arguments)
     return Call(key, tuple([tensor.dims for tensor in tensors]), tensors)
+
+
+def quick_key(values: Iterable[Any], key: list[Any], operands: list[Any]) -> None:
+    """Add all about `values` to `key`, shapes too, and their tensors and arrays to `operands`.
+
+    Finer than `describe_call`'s key and much cheaper, as it converts nothing.
+    """
+    for value in values:
+        kind = type(value)
+        if kind is EagerTensor:
+            key += value.dtype, value.array.shape
+            operands.append(value)
+        elif kind is np.ndarray:
+            key += kind, value.dtype.str, value.shape
+            operands.append(value)
+        elif kind in _EXACT:
+            key += kind, value
+        elif kind is float:
+            key.append(value.hex())
+        elif kind is tuple or kind is list:
+            key += kind, len(value)
+            quick_key(value, key, operands)
+        elif (found := tensors_in(value)) is not None:
+            origin = getattr(value, "origin", None)
+            key += kind, origin and origin[:2], *[(t.dtype, t.dims) for t in found]
+            operands += found
+        elif (items := nest.children(value, expand_composites=True)) is not None:
+            key += _layout(value), len(items)
+            quick_key(items, key, operands)
+        else:
+            key.append(value_key(value))
+
+
+def conformed(value: Any, spec: Any, label: str) -> Any:
+    """`value` in the structure of `spec`, with tensors wherever that has a `TensorSpec`."""
+    if isinstance(spec, TensorSpec):
+        try:
+            tensor = value if isinstance(value, TensorSpec) else convert(value, spec.dtype)
+            if spec.is_compatible_with(tensor):
+                return tensor
+        except DTypeError:
+            pass
+    elif (specs := nest.children(spec, expand_composites=True)) is None:
+        if tensors_in(value) is None and value_key(value) == value_key(spec):
+            return value
+    elif (items := nest.children(value, expand_composites=True)) is not None:
+        are_sequences = isinstance(value, list | tuple) and isinstance(spec, list | tuple)
+        are_alike = issubclass(_value_type(value), _value_type(spec))
+        if isinstance(value, Mapping) and isinstance(spec, Mapping):
+            are_alike = set(value) == set(spec)
+        if (are_sequences or are_alike) and len(items) == len(specs):
+            fitted = [conformed(*pair, label) for pair in zip(items, specs, strict=True)]
+            if isinstance(value, TypeSpec):
+                return value
+            return nest.rebuild(spec if nest.is_nested(spec) else value, fitted)
+    raise locate(SignatureError(f"{label} must be {shown(spec)}, but is {shown(value)}."))
+
+
+def shown(value: Any) -> str:
+    """A value in few words. Tensors show only what a trace depends on."""
+    if isinstance(value, Variable):
+        return f"variable {value.name}"
+    if isinstance(value, Tensor | TensorSpec | np.ndarray):
+        return f"{value.dtype.name}{shapes.show(tuple(value.shape) if _has_rank(value) else None)}"
+    return _BRIEF.repr(value)
+
+
+def _has_rank(value: Any) -> bool:
+    return getattr(value, "dims", ()) is not None
+
+
+class _Brief(reprlib.Repr):
+    def repr_instance(self, x: Any, level: int) -> str:
+        is_typed = isinstance(x, Variable | Tensor | TensorSpec | np.ndarray)
+        return shown(x) if is_typed else super().repr_instance(x, level)
+
+
+_BRIEF = _Brief()
+_BRIEF.maxother = _BRIEF.maxstring = 60
+
+
+def named_arguments(
+    signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Iterator[tuple[str, Any]]:
+    """Each argument of a bound call with its name, in the order of `describe_call`."""
+    kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    names = [name for name, p in signature.parameters.items() if p.kind in kinds]
+    for position, value in enumerate(args):
+        yield names[position] if position < len(names) else f"args_{position - len(names)}", value
+    yield from sorted(kwargs.items())
