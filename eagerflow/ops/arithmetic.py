@@ -243,7 +243,7 @@ def nonzero_divisor(x: Array, y: Array) -> Array:
 
 def truncated_division(x: Expr, y: Expr) -> tuple[Expr, Expr]:
     """The quotient and remainder of integers as in C, without the cases in which a CPU traps."""
-    y = ex.checked(y, y.ne(0), 1)
+    y = ex.checked(y, y.ne(0))
     if x.dtype.kind == "u":
         return x / y, x % y
     safe = ex.select(y.eq(-1), 1, y)

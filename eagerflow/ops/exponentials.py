@@ -19,7 +19,6 @@ from eagerflow.loops import fields
 from eagerflow.loops.expressions import Expr
 from eagerflow.loops.fields import CannotLowerError
 from eagerflow.ops.arithmetic import square
-from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.families import binary, elementwise, unary
 from eagerflow.ops.logic import keep_where, not_equal, select
 
@@ -151,7 +150,6 @@ def _log_of_sigmoid(sign: int, impl: Any) -> Op:
         lower=lambda out, *inputs, axis: fields.pointwise(
             lambda z: -softplus_formula(-sign * z), inputs[-1], dtype=out.dtype.numpy
         ),
-        batch=same_op(),
         plain=LOG,
         checks_itself=True,
     )

@@ -69,7 +69,7 @@ def _by_b(g: Tensor, a: Tensor, b_shape: Any, transpose_a: bool, transpose_b: bo
     return sum_to_shape(matmul(conj(a), g, not transpose_a), b_shape)
 
 
-def _batch(
+def batch_ahead_of_broadcast(
     op: Op, inputs: Sequence[Tensor], batched: Sequence[bool], size: Any, **attrs: Any
 ) -> Tensor:
     """The batch axis goes ahead of all the axes that broadcast."""
@@ -82,7 +82,12 @@ def _batch(
 
 
 MATMUL = Op(
-    "MatMul", impl=_matmul, infer=_infer, gradient=(_by_a, _by_b), lower=_lower, batch=_batch
+    "MatMul",
+    impl=_matmul,
+    infer=_infer,
+    gradient=(_by_a, _by_b),
+    lower=_lower,
+    batch=batch_ahead_of_broadcast,
 )
 
 

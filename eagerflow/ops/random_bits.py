@@ -22,7 +22,7 @@ from eagerflow.loops.fields import Field, compute_type
 from eagerflow.ops.shaping import requested_dims
 
 GAMMA = 0x9E3779B97F4A7C15
-_FRACTION_BITS = {dtypes.float16: 10, dtypes.bfloat16: 7, dtypes.float32: 23, dtypes.float64: 52}
+FRACTION_BITS = {dtypes.float16: 10, dtypes.bfloat16: 7, dtypes.float32: 23, dtypes.float64: 52}
 
 
 def mix(z: Any) -> Any:
@@ -34,7 +34,7 @@ def mix(z: Any) -> Any:
 
 def unit_interval(bits: Any, dtype: DType) -> Any:
     """Floats in [0, 1), on a grid that `dtype` holds exactly."""
-    count = _FRACTION_BITS[dtype]
+    count = FRACTION_BITS[dtype]
     if dtype is dtypes.float64:
         return ((bits >> 12) | 0x3FF0000000000000).view(np.float64) - 1
     return (bits >> (64 - count)).astype(np.int32).astype(np.float32) * 2.0**-count

@@ -109,12 +109,12 @@ def _lower_order(out: Any, x: Field, *, count: int | None, descending: bool) -> 
 ORDER = Op("ArgSort", impl=_order, infer=_infer_order, lower=_lower_order, batch=same_op())
 
 
-def _picked(x: Tensor, indices: Tensor, name: str | None = None) -> Tensor:
+def picked_from_rows(x: Tensor, indices: Tensor, name: str | None = None) -> Tensor:
     """From each row of `x`, the elements at the matching row of `indices`."""
     if x.dims is not None:
         return gather(x, indices, batch_dims=len(x.dims) - 1, name=name)
     rows, places = [reshape(t, [reduce_prod(shape(t)[:-1]), shape(t)[-1]]) for t in (x, indices)]
-    return reshape(_picked(rows, places), shape(indices), name)
+    return reshape(picked_from_rows(rows, places), shape(indices), name)
 
 
 def top_k(
@@ -130,7 +130,7 @@ def top_k(
     """
     x = convert(input)
     indices = apply(ORDER, x, count=single_axis(k), descending=True)
-    return TopK(_picked(x, indices, name or "TopKV2"), cast(indices, index_type))
+    return TopK(picked_from_rows(x, indices, name or "TopKV2"), cast(indices, index_type))
 
 
 def _along(x: TensorLike, axis: Any, work: Callable[[Tensor], Tensor]) -> Tensor:
@@ -166,7 +166,7 @@ def sort(
     values: TensorLike, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
     """The elements in order along an axis. NaN counts as the largest."""
-    return _along(values, axis, lambda x: _picked(x, argsort(x, -1, direction), name))
+    return _along(values, axis, lambda x: picked_from_rows(x, argsort(x, -1, direction), name))
 
 
 def in_top_k(

@@ -1,0 +1,148 @@
+"""Functions of a whole matrix: exponential, logarithm, root, pseudo-inverse and least squares."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core import dtypes
+from eagerflow.core.convert import convert, convert_pair
+from eagerflow.core.dispatch import apply
+from eagerflow.core.op import Op, Spec
+from eagerflow.core.tensor import Array, Tensor, TensorLike
+from eagerflow.ops.arithmetic import maximum
+from eagerflow.ops.conversion import cast, stop_gradient
+from eagerflow.ops.creation import zeros_like
+from eagerflow.ops.joining import concat
+from eagerflow.ops.linalg.decompositions import svd
+from eagerflow.ops.linalg.diagonals import axis_size, diag_part, require_matrices, set_diag
+from eagerflow.ops.linalg.lapack import each_matrix, epsilon_of, matrix_op, same_shape
+from eagerflow.ops.linalg.products import adjoint
+from eagerflow.ops.logic import select
+from eagerflow.ops.maths.statistics import count_nonzero
+from eagerflow.ops.matmul import matmul
+from eagerflow.ops.reductions import reduce_max
+
+
+def _analytic(name: str, in_scipy: str) -> Op:
+    def impl(xp: Any, a: Array) -> Array:
+        from scipy import linalg
+
+        def function(matrix: Array) -> Array:
+            if not xp.isfinite(matrix).all():
+                return math.nan
+            result = getattr(linalg, in_scipy)(matrix)
+            if a.dtype.kind == "c" or result.dtype.kind != "c":
+                return result
+            is_real = abs(result.imag).max() <= abs(result).max() * np.finfo(a.dtype).eps ** 0.5
+            return result.real if is_real else math.nan
+
+        return each_matrix(function, xp.empty_like(a), a)
+
+    def gradient(g: Tensor, a: Tensor) -> Tensor:
+        """The function of [[a, e], [0, a]] has its derivative along e in the upper right block."""
+        n, a = axis_size(a, -1), adjoint(a)
+        peak = stop_gradient(reduce_max(abs(g), (-2, -1), keepdims=True))
+        scale = cast(select(peak > 0, peak, 1), g.dtype)
+        blocks = concat([concat([a, g / scale], -1), concat([zeros_like(a), a], -1)], -2)
+        return apply(op, blocks)[..., :n, n:] * scale
+
+    op = matrix_op(name, impl=impl, outputs=same_shape, gradient=gradient)
+    return op
+
+
+EXPONENTIAL = _analytic("MatrixExponential", "expm")
+LOGARITHM = _analytic("MatrixLogarithm", "logm")
+SQUARE_ROOT = _analytic("MatrixSquareRoot", "sqrtm")
+
+
+def expm(input: TensorLike, name: str | None = None) -> Tensor:
+    """The exponential of each matrix."""
+    return apply(EXPONENTIAL, convert(input), name=name)
+
+
+def logm(input: TensorLike, name: str | None = None) -> Tensor:
+    """The principal logarithm of each matrix. NaN for a real one whose logarithm is not real."""
+    return apply(LOGARITHM, convert(input), name=name)
+
+
+def sqrtm(input: TensorLike, name: str | None = None) -> Tensor:
+    """The principal square root of each matrix. NaN for a real one whose root is not real."""
+    return apply(SQUARE_ROOT, convert(input), name=name)
+
+
+def _pseudo_inverse_gradient(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
+    """For changes that keep the rank. It needs no singular vectors, so values may repeat."""
+    back, pull = adjoint(out), adjoint(g)
+    left, right = pull @ out @ back, back @ out @ pull
+    return left - a @ (out @ left) + right - right @ out @ a - back @ g @ back
+
+
+def _batch_pseudo_inverse(op: Op, inputs: Any, batched: Any, size: Any) -> Any:
+    return NotImplemented if batched[1] else apply(op, *inputs)
+
+
+PSEUDO_INVERSE = dataclasses.replace(
+    matrix_op(
+        "MatrixPseudoInverse",
+        impl=lambda xp, a, cutoff: xp.linalg.pinv(a, cutoff.real),
+        outputs=lambda batch, rows, columns, dtype, cutoff: Spec((*batch, columns, rows), dtype),
+        gradient=(_pseudo_inverse_gradient, None),
+        is_square=False,
+    ),
+    batch=_batch_pseudo_inverse,
+)
+
+
+def _rounding_error(a: Tensor) -> Tensor:
+    """That of the singular values, relative to the largest."""
+    require_matrices(a.dims)
+    return cast(maximum(axis_size(a, -2), axis_size(a, -1)), a.dtype.real_dtype) * epsilon_of(
+        a.dtype
+    )
+
+
+def pinv(
+    a: TensorLike, rcond: TensorLike = None, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero."""
+    a = convert(a)
+    return apply(
+        PSEUDO_INVERSE,
+        a,
+        cast(10 * _rounding_error(a) if rcond is None else rcond, a.dtype),
+        name=name,
+    )
+
+
+def matrix_rank(
+    a: TensorLike, tol: TensorLike = None, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """How many singular values are above `tol`, which by default is their rounding error."""
+    a = convert(a, None, dtypes.float32)
+    values = svd(a, compute_uv=False)
+    if tol is None:
+        tol = _rounding_error(a) * reduce_max(values, -1, keepdims=True)
+    return count_nonzero(values > tol, -1, dtype=dtypes.int32, name=name)
+
+
+def lstsq(
+    matrix: TensorLike,
+    rhs: TensorLike,
+    l2_regularizer: TensorLike = 0.0,
+    fast: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """The shortest `x` that minimises `|matrix @ x - rhs|² + l2_regularizer * |x|²`.
+
+    The matrix may have any rank. As in TensorFlow, `fast=False` leaves the regulariser out.
+    """
+    a, b = convert_pair(matrix, rhs)
+    if not fast or (isinstance(l2_regularizer, int | float) and not l2_regularizer):
+        return matmul(pinv(a, _rounding_error(a)), b, name=name)
+    gram = matmul(a, a, adjoint_a=True)
+    gram = set_diag(gram, diag_part(gram) + cast(l2_regularizer, a.dtype))
+    return matmul(pinv(gram, 0), matmul(a, b, adjoint_a=True), name=name)
