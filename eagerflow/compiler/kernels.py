@@ -41,6 +41,18 @@ class Kernel:
         return in_order(part for store in self.stores for part in store[:2])
 
     @cached_property
+    def independent_axes(self) -> tuple[Axis, ...]:
+        """Those along which no two points store to one element, so that threads may share them."""
+        if not self.is_ordered:
+            return self.axes
+        target = self.stores[-1].target
+        terms = sorted(target.detail[1].terms.items(), key=lambda term: -abs(term[1]))
+        spans = [abs(weight) * (axis.extent - 1) for axis, weight in terms]
+        apart = [abs(weight) > sum(spans[n + 1 :]) for n, (_, weight) in enumerate(terms)]
+        count = 0 if target.args else [*apart, False].index(False)
+        return tuple(axis for axis, _ in terms[:count])
+
+    @cached_property
     def anchor(self) -> Expr | None:
         return next((node for node in self.nodes if node.kind in ("reduce", "contract")), None)
 

@@ -265,7 +265,7 @@ def patched(
     at = ix.counters(tuple(shape))
     patch = Patch(base, tuple(shape), tuple(map(ix.of, target(at))), value(at), combine)
     field = Field(base.shape, base.dtype)
-    field.patch = patch
+    field.patch, field.density = patch, max(base.density, density(patch.value))
     return field
 
 

@@ -18,6 +18,7 @@ from eagerflow.core.errors import ShapeError
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor
+from eagerflow.ops import window_lowering
 from eagerflow.ops.batch_rules import all_batched, sizes_of
 from eagerflow.ops.exponentials import widened
 from eagerflow.ops.shaping import permute, requested_dims, reshape
@@ -173,6 +174,7 @@ CONVOLUTION: Op = Op(
             CONVOLUTION_BY_FILTERS, x, g, filters_shape, attrs
         ),
     ),
+    lower=window_lowering.convolution,
     batch=_batch,
 )
 # `(y, filters)` to the `x` of the attribute `shape`.
@@ -186,6 +188,7 @@ CONVOLUTION_BY_INPUT: Op = Op(
             CONVOLUTION_BY_FILTERS, g, y, filters_shape, attrs
         ),
     ),
+    lower=window_lowering.convolution_by_input,
     batch=_batch,
 )
 # `(x, y)` to the filters of the attribute `shape`.
@@ -197,5 +200,6 @@ CONVOLUTION_BY_FILTERS: Op = Op(
         lambda g, y, x_shape, attrs: _with_shape(CONVOLUTION_BY_INPUT, y, g, x_shape, attrs),
         lambda g, x, attrs: _convolved(x, g, attrs),
     ),
+    lower=window_lowering.convolution_by_filters,
     batch=_batch,
 )

@@ -1,7 +1,7 @@
 """Max and average pooling, and the ops that their gradients are made of.
 
-The attributes are `window` (the taps along each spatial axis) and those of `ops.window_geometry`. Padding
-is never the maximum, and an average does not count it.
+The attributes are `window` (the taps along each spatial axis) and those of `ops.window_geometry`.
+Padding is never the maximum, and an average does not count it.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from eagerflow.core.errors import ShapeError
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor
+from eagerflow.ops import window_lowering
 from eagerflow.ops.batch_rules import all_batched, sizes_of
 from eagerflow.ops.shaping import requested_dims, reshape
 from eagerflow.ops.window_geometry import (
@@ -142,6 +143,7 @@ MAX_POOL = Op(
     impl=_max_pool,
     infer=lambda x, **attrs: Spec(windowed_dims(x.dims, **attrs), require_dtype(dtypes.REALS, x)),
     gradient=_max_gradient,
+    lower=window_lowering.max_pool,
     batch=_batch,
 )
 # From `x` and its maxima `y`: the row-major number of the first tap that holds each maximum.
@@ -149,6 +151,7 @@ MAX_POOL_CHOICE = Op(
     "MaxPoolChoice",
     impl=_choose,
     infer=lambda x, y, **attrs: Spec(_pooled_dims(x.dims, [y], attrs), dtypes.int32),
+    lower=window_lowering.max_pool_choice,
     batch=_batch,
 )
 # Adds each element of `y` to the chosen tap of its window, in zeros of the attribute `shape`.
@@ -157,6 +160,7 @@ UNPOOL: Op = Op(
     impl=_unpool,
     infer=_infer_spread,
     gradient=(lambda g, choice, attrs: apply(PICK, g, choice, **_without_shape(attrs)), None),
+    lower=window_lowering.unpool,
     batch=_batch,
 )
 # The chosen tap of each window of `x`.
@@ -170,6 +174,7 @@ PICK: Op = Op(
         ),
         None,
     ),
+    lower=window_lowering.pick,
     batch=_batch,
 )
 AVERAGE_POOL: Op = Op(
@@ -177,6 +182,7 @@ AVERAGE_POOL: Op = Op(
     impl=_average,
     infer=lambda x, **attrs: Spec(windowed_dims(x.dims, **attrs), require_dtype(dtypes.FLOATS, x)),
     gradient=lambda g, x_shape, attrs: apply(SPREAD_AVERAGE, g, shape=as_shape(x_shape), **attrs),
+    lower=window_lowering.average_pool,
     batch=_batch,
 )
 # Shares each element of `y` among the taps of its window, in zeros of the attribute `shape`.
@@ -185,5 +191,6 @@ SPREAD_AVERAGE: Op = Op(
     impl=_spread_average,
     infer=_infer_spread,
     gradient=lambda g, attrs: apply(AVERAGE_POOL, g, **_without_shape(attrs)),
+    lower=window_lowering.spread_average,
     batch=_batch,
 )

@@ -193,3 +193,30 @@ class Program:
         return tf.while_loop(lambda i, a, b: i < limit, body, (0, x, self.fresh(x.shape)))[
             1 + self.count(1)
         ]
+
+    @step
+    def window(self, x):
+        """A convolution or a pooling of `x`, or one of their gradients."""
+        if x.ndim < 3 or 0 in x.shape[1:]:
+            return None
+        x = x if x.ndim == 4 else tf.reshape(x, [-1, *x.shape[-3:]])
+        padding, strides = self.choose(["SAME", "VALID"]), [1 + self.count(2), 1 + self.count(1)]
+        taps = [1 + self.count(min(size - 1, 4)) for size in x.shape[1:3]]
+        groups = self.choose([1, 1, x.shape[3]])
+        w = self.fresh(
+            [*taps, x.shape[3] // groups, groups * self.choose(SIZES[1 : 8 if groups > 1 else 20])]
+        )
+        pool = self.choose([None, None, tf.nn.max_pool2d, tf.nn.avg_pool2d])
+        if pool is tf.nn.max_pool2d:  # Rounding must not decide which tap wins.
+            x = self.argument(self.random.integers(5, size=tuple(x.shape)).astype(self.dtype.numpy))
+        with tf.GradientTape() as tape:
+            tape.watch([x, w])
+            if pool:
+                y = pool(x, taps, self.choose([taps, strides]), padding)
+            else:
+                y = tf.nn.conv2d(x, w, strides, padding) / (math.prod(w.shape[:3]) + 1) ** 0.5
+            loss = (
+                tf.square(self.choose([tf.identity, tf.nn.relu])(y))
+                / (math.prod(y.shape) + 9) ** 0.5
+            )
+        return self.choose([y, *tape.gradient(loss, [x] if pool else [x, w])])

@@ -32,7 +32,8 @@ def emit_kernel(module: Module, name: str, kernel: Kernel, target: Target) -> Wo
     emitter = Emitter(module, name, for_cpu(kernel))
     anchor = emitter.kernel.anchor
     nest = Nest(emitter, target)
-    if anchor is not None and anchor.kind == "contract" and not kernel.is_ordered:
+    is_free_to_reorder = not kernel.is_ordered or kernel.stores[-1].combine is not None
+    if anchor is not None and anchor.kind == "contract" and is_free_to_reorder:
         tiling = choose_tiling(emitter, target)
         if tiling is not None and tiling.cycles < nest.cycles:
             return (SparseContraction if tiling.skips_zeros else Contraction)(

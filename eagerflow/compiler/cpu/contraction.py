@@ -58,6 +58,7 @@ class Contraction:
         store, *others = kernel.stores
         is_bare = store.value is self.anchor and not others and not store.combine
         is_direct = is_bare and is_contiguous(emitter, store.target, t.column_axis)
+        is_direct = is_direct and not (t.skips_zeros and t.outer_row_axes)
         self.output = store.target if is_direct and not t.finishes_along_rows else None
         self.k_steps = math.prod(t.k_steps)
         self._scratch_used = 0
@@ -83,7 +84,11 @@ class Contraction:
     def emit(self) -> Work:
         emitter, code, t = self.emitter, self.code, self.tiling
         emitter.hoist(self.epilogue)
-        with code.loop(emitter.first_unit, emitter.end_unit, may_be_empty=False) as unit:
+        units = shared = math.prod(t.unit_counts)
+        if emitter.kernel.is_ordered:
+            shared = math.prod(axis.extent for axis in emitter.kernel.independent_axes)
+        first, end = (bound * (units // shared) for bound in (emitter.first_unit, emitter.end_unit))
+        with code.loop(first, end, may_be_empty=False) as unit:
             *batch, block, run = unflatten(unit, t.unit_counts)
             if t.finishes_along_rows:  # Threads then divide the output as they do in other kernels.
                 block, run = run, block
@@ -91,18 +96,14 @@ class Contraction:
                 block, t.column_blocks, t.panels, t.tile_columns, t.column_axis.extent
             )
             self.tiles = _share(run, t.row_runs, t.groups, t.tiles_per_group, t.all_row_tiles)
-            is_b_stale = (
-                unit.eq(emitter.first_unit)
-                | run.eq(0)
-                | int(self.k_steps > 1 or t.finishes_along_rows)
-            )
+            is_b_stale = unit.eq(first) | run.eq(0) | int(self.k_steps > 1 or t.finishes_along_rows)
             with emitter.at(dict(zip(t.batch_axes, batch, strict=True))):
                 with self._k_step() as step:
                     self.multiply(step, is_b_stale)
                 if t.finishes_along_rows:
                     self._finish_along_rows()
         code.finish(0)
-        return Work(math.prod(t.unit_counts), t.cycles)
+        return Work(shared, t.cycles)
 
     def multiply(self, step: Value, is_b_stale: Value) -> None:
         """One step along K for the whole unit, and its epilogue after the last."""
@@ -118,18 +119,25 @@ class Contraction:
             b = _Operand(self.packed_b, *strides)
         else:
             b = self.in_place(t.b, t.column_axis, self.columns[0], t.tile_columns)
-        with code.loop(*self.tiles, may_be_empty=False) as tile:
-            *outer, number = unflatten(tile, [x.extent for x in t.outer_row_axes] + [t.row_tiles])
-            kept = (tile - self.tiles[0]) * (t.tile_rows * t.column_block) if t.keeps_sums else 0
-            first_row = number * t.tile_rows
+        heights = {min(t.tile_rows, t.row_axis.extent), t.row_axis.extent % t.tile_rows} - {0}
+        with self.each_tile() as (number, first_row):
+            kept = number * (t.tile_rows * t.column_block) if t.keeps_sums else 0
             rows = code.smaller(t.row_axis.extent - first_row, t.tile_rows)
-            heights = {min(t.tile_rows, t.row_axis.extent), t.row_axis.extent % t.tile_rows} - {0}
+            c = self.destination(first_row, self.at(self.sums, kept))
+            for height in sorted(heights):
+                with code.when(rows.eq(height)):
+                    self._tiles(self._a_operand(first_row, height), height, b, *c, step > 0)
+            with code.when(step.eq(self.k_steps - 1)):
+                self.finish_rows(first_row, rows, c[0])
+
+    @contextmanager
+    def each_tile(self) -> Iterator[tuple[Value, Value]]:
+        """Loop over the unit's row tiles, giving each one's number in it and first row."""
+        t = self.tiling
+        with self.code.loop(*self.tiles, may_be_empty=False) as tile:
+            *outer, number = unflatten(tile, [x.extent for x in t.outer_row_axes] + [t.row_tiles])
             with self.emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
-                c = self.destination(first_row, self.at(self.sums, kept))
-                for height in sorted(heights):
-                    with code.when(rows.eq(height)):
-                        self._tiles(self._a_operand(first_row, height), height, b, *c, step > 0)
-                self.finish_rows(step, first_row, rows, c[0])
+                yield tile - self.tiles[0], number * t.tile_rows
 
     @contextmanager
     def _k_step(self) -> Iterator[Value]:
@@ -246,12 +254,11 @@ class Contraction:
 
         emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.columns)
 
-    def finish_rows(self, step: Value, first_row: Value, rows: Value, sums: Value) -> None:
-        """After the last step, run the epilogue on these rows."""
+    def finish_rows(self, first_row: Value, rows: Number, sums: Value) -> None:
+        """Run the epilogue on these rows, unless it goes another way."""
         code, t = self.code, self.tiling
         if self.output is None and not t.finishes_along_rows:
             with (
-                code.when(step.eq(self.k_steps - 1)),
                 code.loop(0, rows, may_be_empty=False) as row,
                 self.emitter.at({t.row_axis: first_row + row}),
             ):

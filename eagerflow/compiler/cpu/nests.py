@@ -65,13 +65,13 @@ class Nest:
     def _candidates(self) -> list[Axis | None]:
         axes = self.kernel.axes + self.kernel.inner_axes
         if self.kernel.is_ordered:
-            # Lanes must not collide, and later points must stay later.
-            targets = [store.target for store in self.kernel.stores]
+            # Lanes must not collide; and where a store replaces, later points must stay later.
+            target, _, _, combine = self.kernel.stores[-1]
             axes = tuple(
                 axis
-                for axis in axes[-1:]
-                if all(t.detail[1].stride(axis) for t in targets)
-                and not any(axis in self.emitter.axes_of[arg] for t in targets for arg in t.args)
+                for axis in (self.kernel.axes if combine else self.kernel.axes[-1:])
+                if target.detail[1].stride(axis)
+                and not any(axis in self.emitter.axes_of[arg] for arg in target.args)
             )
         return [*reversed(axes), None]
 
@@ -98,7 +98,7 @@ class Nest:
         emitter, code, kernel = self.emitter, self.code, self.kernel
         loops = [axis for axis in kernel.axes if axis != self.axis]
         shared: list[Axis] = []
-        while loops and not kernel.is_ordered and _count(shared) < _ENOUGH_UNITS:
+        while loops and loops[0] in kernel.independent_axes and _count(shared) < _ENOUGH_UNITS:
             shared.append(loops.pop(0))
         pieces, piece = 1, 0
         if self.axis in kernel.axes and not kernel.is_ordered and not loops:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from eagerflow.compiler.cpu import tiles
-from eagerflow.compiler.cpu.builder import Value
+from eagerflow.compiler.cpu.builder import Number, Value
 from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.emitter import Emitter
 from eagerflow.compiler.cpu.tiling import (
@@ -45,28 +45,29 @@ class SparseContraction(Contraction):
             code.call(routine, "void", *a, *b, self.at(c, column), c_row, step > 0)
 
         emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.columns)
-        self.finish_rows(step, first_row, rows, c)
+        with code.when(step.eq(self.k_steps - 1)), self.each_tile() as (number, row):
+            self.finish_rows(row, 1, self.at(c, number * c_row))
 
     def _pack_a(self) -> None:
         """Copy this step's part of A, `MASK_BITS` elements to a row."""
         emitter, code, t = self.emitter, self.code, self.tiling
         first_row, end_row = self.tiles
         innermost, (runs, length) = t.innermost_k_axis, self.k_counts()
-        is_turned = is_contiguous(emitter, t.a, t.row_axis) and stride(t.a, innermost) != 1
+        is_turned = is_contiguous(emitter, t.a, t.row_axis)
         first_k = self.first_k if t.last_k_axis is NO_AXIS else code.coerce(0)
 
-        def place(row: Value, run: Value) -> Value:
+        def place(number: Number, run: Value) -> Value:
             term = run * length + (emitter.counters[innermost] - first_k)
-            return self.at(self.packed_a, (row - first_row) * MASK_BITS + term)
+            return self.at(self.packed_a, term + number * MASK_BITS)
 
         def copy_transposed() -> None:
             with emitter.at({t.row_axis: first_row}):
                 source = emitter.address(t.a), stride(t.a, innermost), end_row - first_row
             routine = tiles.transposing_copy(self.element, t.lanes, emitter.width)
-            code.call(routine, "void", *source, place(first_row, run), MASK_BITS)
+            code.call(routine, "void", *source, place(0, run), MASK_BITS)
 
         def copy() -> None:
-            code.store(emitter.vector(t.a), place(row, run))
+            code.store(emitter.vector(t.a), place(number, run))
 
         span = first_k, first_k + length
         with (
@@ -76,5 +77,5 @@ class SparseContraction(Contraction):
             if is_turned:
                 emitter.sweep(innermost, t.lanes, copy_transposed, span=span)
             else:
-                with code.loop(first_row, end_row) as row, emitter.at({t.row_axis: row}):
+                with self.each_tile() as (number, row), emitter.at({t.row_axis: row}):
                     emitter.sweep(innermost, t.lanes, copy, span=span)

@@ -172,10 +172,12 @@ class _CostModel:
         } | {NO_AXIS: math.inf}
         is_large = self.kernel.points // self.terms * self.itemsize > _PANEL_BYTES
         self.streams = len(self.kernel.stores) * is_large
+        # Where stores overlap, only these axes can be shared among threads, so they come first.
+        self.apart = self.kernel.independent_axes * self.kernel.is_ordered
         self.densities = dict(zip(self.anchor.args, self.kernel.densities, strict=True))
 
     def candidates(self) -> Iterator[Tiling]:
-        axes, used = self.kernel.axes, self.emitter.axes_of
+        axes, used = [x for x in self.kernel.axes if x not in self.apart], self.emitter.axes_of
         for a, b in (self.anchor.args, self.anchor.args[::-1]):
             rows = [axis for axis in axes if axis not in used[b]]
             for column_axis in (axis for axis in axes if axis in used[b] and axis not in used[a]):
@@ -196,10 +198,10 @@ class _CostModel:
             shapes.append((1, _even_block(all_vectors, 8), True))
         turns = self.finishing[row_axis] + 0.6 < self.finishing[column_axis]
         for tile_rows, vectors, skips_zeros in shapes:
-            others: list[Axis] = (
-                [] if skips_zeros or turns else [axis for axis in rows if axis != row_axis]
-            )
-            batch = [x for x in self.kernel.axes if x not in (row_axis, column_axis, *others)]
+            is_turned = skips_zeros and is_contiguous(self.emitter, a, row_axis)
+            others: list[Axis] = [] if is_turned or turns else [x for x in rows if x != row_axis]
+            taken = (row_axis, column_axis, *others, *self.apart)
+            batch = [*self.apart, *[axis for axis in self.kernel.axes if axis not in taken]]
             k_split = _split_k(self.kernel.inner_axes, MASK_BITS if skips_zeros else _LONGEST_K)
             tile = lanes, max(tile_rows, 1), vectors * lanes, *k_split
             yield Tiling(a, b, row_axis, column_axis, others, batch, *tile, skips_zeros, turns)
@@ -238,6 +240,7 @@ class _CostModel:
         wanted = ceil_div(
             max(1, min(2 * threads, int(cycles * batches / _CYCLES_PER_UNIT))), batches
         )
+        wanted = 1 if self.kernel.is_ordered else wanted
         widest = max(1, min(_PANEL_BYTES // (t.depth * self.itemsize), 512) // t.tile_columns)
         fewest = ceil_div(t.panels, widest)
         counts = {
