@@ -12,6 +12,7 @@ from eagerflow.core import dtypes
 from eagerflow.core.context import QUIET
 from eagerflow.core.dtypes import OF_NUMPY, DType
 from eagerflow.core.errors import DTypeError, ShapeError, locate
+from eagerflow.core.nest import Composite
 from eagerflow.core.partial_values import python_value, static_value
 from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
 from eagerflow.core.tensor_shape import TensorShape
@@ -72,6 +73,9 @@ def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) 
     if isinstance(value, TensorShape):
         value.assert_is_fully_defined()
         value, hint = value.as_list(), hint or dtypes.int32
+    if isinstance(value, Composite):
+        advice = "Use its parts, sparse.to_dense() or its to_tensor()."
+        raise locate(DTypeError(f"this takes no {type(value).__name__}. {advice}"))
     array = _parsed(value)
     own = OF_NUMPY[array.dtype]
     is_python = not _holds_numpy(value)

@@ -4,6 +4,7 @@ from eagerflow.ops.blocks import batch_to_space, required_space_to_batch_padding
 from eagerflow.ops.blocks import space_to_batch as space_to_batch_nd
 from eagerflow.ops.broadcasting import broadcast_static_shape
 from eagerflow.ops.casts import bitcast, saturate_cast
+from eagerflow.ops.composite_specs import IndexedSlicesSpec, RaggedTensorSpec, type_spec_from_value
 from eagerflow.ops.conversion import identity as guarantee_const
 from eagerflow.ops.conversion import identity_n
 from eagerflow.ops.coordinates import (
@@ -27,7 +28,9 @@ from eagerflow.ops.masking import (
     unique_with_counts,
     where,
 )
+from eagerflow.ops.ragged_tensor import RaggedTensor
 from eagerflow.ops.repeating import repeat, reverse, reverse_sequence, roll, tile
 from eagerflow.ops.shaping import shape_n
 from eagerflow.ops.sparse_tensor import SparseTensor, SparseTensorSpec
+from eagerflow.ops.text.numbers import as_string
 from eagerflow.ops.windows import pad, slice, strided_slice

@@ -223,7 +223,7 @@ def squeeze(input: TensorLike, axis: Any = None, name: str | None = None) -> Ten
     return apply(SQUEEZE, convert(input), axis=as_attribute(axis), name=name)
 
 
-def _permutation(perm: Any, rank: int) -> tuple[int, ...]:
+def permutation(perm: Any, rank: int) -> tuple[int, ...]:
     if perm is None:
         return tuple(range(rank))[::-1]
     if len(shapes.positive_axes(perm, rank)) != rank:
@@ -236,7 +236,7 @@ def _transposed(dims: Dims, *, perm: Any) -> Dims:
         return dims and (dims[::-1] if perm is None else (None,) * len(dims))
     if dims is None or None in perm:
         return (None,) * len(perm)
-    return tuple(dims[axis] for axis in _permutation(perm, len(dims)))
+    return tuple(dims[axis] for axis in permutation(perm, len(dims)))
 
 
 def _transpose(xp: Any, x: Array, *, perm: Any, inverse: bool) -> Array:
@@ -244,7 +244,7 @@ def _transpose(xp: Any, x: Array, *, perm: Any, inverse: bool) -> Array:
 
 
 def _order(perm: Any, rank: int, inverse: bool) -> tuple[int, ...]:
-    order = _permutation(perm, rank)
+    order = permutation(perm, rank)
     return tuple(np.argsort(order).tolist()) if inverse else order
 
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import convert, integer_tensor
 from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.nest import Composite
 from eagerflow.core.shapes import Dims, show
-from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.core.tensor import EagerTensor, Tensor, TensorLike
 from eagerflow.core.tensor_shape import TensorShape, as_dims
 from eagerflow.core.tensor_spec import TensorSpec
 from eagerflow.ops.broadcasting import broadcast_to
+from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast, get_static_value, placed
 from eagerflow.ops.coordinates import gather_nd
+from eagerflow.ops.reductions import reduce_all
 from eagerflow.ops.shaping import reshape
 
 
@@ -27,13 +29,17 @@ class SparseTensorValue(NamedTuple):
     dense_shape: Any
 
 
-def _int64(value: TensorLike) -> Tensor:
-    if not isinstance(value, Tensor):
-        value = integer_tensor(value)
-        if hasattr(value, "op"):
-            return cast(value, dtypes.int64)
-        return placed(convert(value.array, dtypes.int64))
-    return cast(integer_tensor(value), dtypes.int64)
+def index_tensor(value: TensorLike) -> Tensor:
+    """Integers as int64, the type of sparse and ragged indices."""
+    tensor = integer_tensor(value)
+    if isinstance(tensor, EagerTensor) and tensor is not value:
+        return placed(convert(tensor.array, dtypes.int64))
+    return cast(tensor, dtypes.int64)
+
+
+def checked(indices: Tensor, condition: Tensor, message: str, *data: Tensor) -> Tensor:
+    """`indices`, given only once all of the condition is known to hold."""
+    return indices * cast(require(reduce_all(condition), message, *data), indices.dtype)
 
 
 class SparseTensor(Composite):
@@ -44,7 +50,7 @@ class SparseTensor(Composite):
     _stated_dims: Dims = None
 
     def __init__(self, indices: TensorLike, values: TensorLike, dense_shape: TensorLike) -> None:
-        self.indices, self.dense_shape = _int64(indices), _int64(dense_shape)
+        self.indices, self.dense_shape = index_tensor(indices), index_tensor(dense_shape)
         self.values = placed(convert(values)) if not isinstance(values, Tensor) else values
         if self.indices.dims == (0,) and self.dense_shape.dims:
             self.indices = reshape(self.indices, [0, self.dense_shape.dims[0] or 0])
@@ -108,7 +114,11 @@ class SparseTensor(Composite):
 
     def with_values(self, new_values: TensorLike) -> SparseTensor:
         """A sparse tensor with other values at the same coordinates."""
-        result = SparseTensor(self.indices, new_values, self.dense_shape)
+        return self.with_entries(self.indices, new_values)
+
+    def with_entries(self, indices: TensorLike, values: TensorLike) -> SparseTensor:
+        """A sparse tensor of the same shape with other entries."""
+        result = SparseTensor(indices, values, self.dense_shape)
         result._stated_dims = self._stated_dims
         return result
 
@@ -137,17 +147,47 @@ class SparseTensor(Composite):
         return f"SparseTensor({parts})"
 
 
-class SparseTensorSpec(Composite):
-    """Describes sparse tensors. Its components describe theirs, and rebuild one."""
+def as_sparse(value: Any) -> SparseTensor:
+    if isinstance(value, SparseTensorValue):
+        return SparseTensor(*value)
+    if not isinstance(value, SparseTensor):
+        raise TypeError(f"expected a SparseTensor, got {type(value).__name__}")
+    return value
 
-    value_type = SparseTensor
+
+class CompositeSpec(Composite):
+    """Describes values of `value_type`. Its components describe theirs, and rebuild one."""
+
+    value_type: ClassVar[type]
 
     def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
         self.shape, self.dtype = TensorShape(shape), dtypes.as_dtype(dtype)
 
     @classmethod
-    def from_value(cls, value: Any) -> SparseTensorSpec:
+    def from_value(cls, value: Any) -> Any:
         return cls(value.shape, value.dtype)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        return (
+            isinstance(spec_or_value, self.value_type | type(self))
+            and spec_or_value.dtype is self.dtype
+            and self.shape.is_compatible_with(spec_or_value.shape)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, vars(self).values()))})"
+
+
+class SparseTensorSpec(CompositeSpec):
+    """Describes sparse tensors."""
+
+    value_type = SparseTensor
 
     def components(self) -> tuple[Any, ...]:
         rank = self.shape.rank
@@ -160,19 +200,3 @@ class SparseTensorSpec(Composite):
         result = object.__new__(SparseTensor).with_components(components)
         result._stated_dims = as_dims(self.shape)
         return result
-
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
-        return (
-            isinstance(spec_or_value, SparseTensor | SparseTensorSpec)
-            and spec_or_value.dtype is self.dtype
-            and self.shape.is_compatible_with(spec_or_value.shape)
-        )
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, SparseTensorSpec) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash((self.shape, self.dtype))
-
-    def __repr__(self) -> str:
-        return f"SparseTensorSpec({self.shape!r}, {self.dtype!r})"

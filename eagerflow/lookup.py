@@ -1,0 +1,9 @@
+"""`tf.lookup`."""
+
+from eagerflow.ops.tables import (
+    KeyValueTensorInitializer,
+    StaticHashTable,
+    StaticVocabularyTable,
+    TextFileIndex,
+    TextFileInitializer,
+)

@@ -1,0 +1,196 @@
+"""Sums, products and reductions of sparse tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from eagerflow.core import nest, shapes
+from eagerflow.core.convert import as_attribute, convert
+from eagerflow.core.dispatch import apply_multiple
+from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.ops import arithmetic
+from eagerflow.ops.conversion import cast, stop_gradient
+from eagerflow.ops.coordinates import scatter_nd, tensor_scatter_nd_add
+from eagerflow.ops.creation import zeros_like
+from eagerflow.ops.exponentials import exp
+from eagerflow.ops.gathering import gather
+from eagerflow.ops.joining import concat
+from eagerflow.ops.logic import equal, select
+from eagerflow.ops.maths import segments
+from eagerflow.ops.matmul import transpose
+from eagerflow.ops.reductions import reduce_max as dense_max
+from eagerflow.ops.reductions import reduced_dims
+from eagerflow.ops.repeating import length_of, take
+from eagerflow.ops.shaping import ensure_shape, shape
+from eagerflow.ops.sparse_layout import GROUPS, retain, to_dense
+from eagerflow.ops.sparse_tensor import SparseTensor, SparseTensorValue, as_sparse, checked
+
+_SPARSE = (SparseTensor, SparseTensorValue)
+
+
+def _indices_within(x: SparseTensor, sizes: Tensor) -> Tensor:
+    """The indices of `x`, which must have this shape."""
+    shapes.merge(x.dense_shape.dims, sizes.dims)
+    is_same = equal(x.dense_shape, sizes)
+    return checked(x.indices, is_same, "shapes {} and {} differ.", x.dense_shape, sizes)
+
+
+def _combined(function: Callable[..., Tensor], a: Any, b: Any, name: str | None) -> SparseTensor:
+    """`function` of matching elements, wherever either has an entry."""
+    a, b = as_sparse(a), as_sparse(b)
+    both = concat([a.indices, _indices_within(b, a.dense_shape)], 0)
+    indices, places = apply_multiple(GROUPS, both)
+    own, count = length_of(a.values, 0), [length_of(indices, 0)]
+    left = scatter_nd(places[:own, None], a.values, count)
+    right = scatter_nd(places[own:, None], b.values, count)
+    return a.with_entries(indices, function(left, right, name))
+
+
+def add(a: Any, b: Any, threshold: TensorLike = 0) -> Any:
+    """The sum: dense if one operand is. A sparse sum drops the entries below `threshold`."""
+    if isinstance(a, _SPARSE) and isinstance(b, _SPARSE):
+        total = _combined(arithmetic.add, a, b, None)
+        return retain(total, ~(abs(total.values) < threshold))
+    x, dense = (as_sparse(a), b) if isinstance(a, _SPARSE) else (as_sparse(b), a)
+    dense = convert(dense, x.dtype)
+    return tensor_scatter_nd_add(dense, _indices_within(x, shape(dense, "int64")), x.values)
+
+
+def maximum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
+    """The greater of matching elements, where a missing one is 0."""
+    return _combined(arithmetic.maximum, sp_a, sp_b, name)
+
+
+def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
+    """The lesser of matching elements, where a missing one is 0."""
+    return _combined(arithmetic.minimum, sp_a, sp_b, name)
+
+
+def map_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> SparseTensor:
+    """`op` of the values of the sparse arguments, which must have the same coordinates."""
+    found = [leaf for leaf in nest.flatten((args, kwargs)) if isinstance(leaf, SparseTensor)]
+    if not found:
+        raise TypeError("map_values needs a SparseTensor among its arguments")
+    indices = found[0].indices
+    for other in found[1:]:
+        is_same = equal(indices, _indices_within(other, found[0].dense_shape))
+        indices = checked(indices, is_same, "the sparse arguments have different coordinates.")
+    args, kwargs = nest.map_structure(
+        lambda x: x.values if isinstance(x, SparseTensor) else x, (args, kwargs)
+    )
+    return found[0].with_entries(indices, op(*args, **kwargs))
+
+
+def sparse_dense_matmul(
+    sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
+) -> Tensor:
+    """The product of a sparse and a dense matrix, in either order."""
+    if isinstance(b, _SPARSE):
+        product = sparse_dense_matmul(b, sp_a, not adjoint_b, not adjoint_a)
+        return transpose(product, conjugate=True, name=name)
+    a = as_sparse(sp_a)
+    dense = ensure_shape(convert(b, a.dtype), [None, None])
+    dense = transpose(dense, conjugate=True) if adjoint_b else dense
+    row, column = (1, 0) if adjoint_a else (0, 1)
+    dims = shapes.merge(a.dims, (None, None)) or ()
+    if not shapes.compatible(dims[column : column + 1], (dense.dims or ())[:1]):
+        message = (
+            f"inner dimensions differ: a is {shapes.show(dims)}, b is {shapes.show(dense.dims)}."
+        )
+        raise locate(ShapeError(message), "sparse_dense_matmul")
+    fits = equal(a.dense_shape[column], cast(length_of(dense, 0), "int64"))
+    indices = checked(a.indices, fits, "inner dimensions differ: a is {}.", a.dense_shape)
+    values = arithmetic.conj(a.values) if adjoint_a else a.values
+    terms = values[:, None] * take(dense, indices[:, column], 0)
+    sizes = [a.dense_shape[row] if dims[row] is None else dims[row], length_of(dense, 1)]
+    return scatter_nd(indices[:, row, None], terms, sizes, name)
+
+
+def _reduced(
+    combine: Callable[..., Tensor],
+    sp_input: Any,
+    axis: Any,
+    keepdims: Any,
+    is_sparse: bool,
+    name: Any,
+) -> Any:
+    x = as_sparse(sp_input)
+    if axis is None and not keepdims and not is_sparse:
+        total = combine(x.values, zeros_like(x.values, "int32"), 1, name)[0]
+        return select(length_of(x.values, 0) > 0, total, zeros_like(total))
+    rank = len(x.shape)
+    axes = shapes.positive_axes(as_attribute(axis), rank)
+    kept = [each for each in range(rank) if each not in axes]
+    if keepdims:
+        is_kept = convert([int(each in kept) for each in range(rank)], x.indices.dtype)
+        indices, sizes = x.indices * is_kept, x.dense_shape * is_kept + (1 - is_kept)
+    else:
+        indices, sizes = gather(x.indices, kept, axis=1), gather(x.dense_shape, kept)
+    indices, groups = apply_multiple(GROUPS, indices)
+    result = SparseTensor(indices, combine(x.values, groups, length_of(indices, 0), name), sizes)
+    result.set_shape(reduced_dims(x.dims, axes, keepdims))
+    if is_sparse:
+        return result
+    if not kept and not keepdims:
+        return _reduced(combine, x, None, False, False, name)
+    return to_dense(result, validate_indices=False)
+
+
+def reduce_sum(
+    sp_input: SparseTensor,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    output_is_sparse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The sum along the given axes, or all of them."""
+    return _reduced(segments.unsorted_segment_sum, sp_input, axis, keepdims, output_is_sparse, name)
+
+
+def reduce_max(
+    sp_input: SparseTensor,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    output_is_sparse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The largest entry along the given axes, or 0 where there is none."""
+    return _reduced(segments.unsorted_segment_max, sp_input, axis, keepdims, output_is_sparse, name)
+
+
+def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
+    """The softmax of the entries along the last axis. Missing ones take no part."""
+    x = as_sparse(sp_input)
+    rows, groups = apply_multiple(GROUPS, x.indices[:, :-1])
+    count = length_of(rows, 0)
+    peaks = stop_gradient(segments.unsorted_segment_max(x.values, groups, count))
+    powers = exp(x.values - gather(peaks, groups))
+    totals = segments.unsorted_segment_sum(powers, groups, count)
+    return x.with_values(arithmetic.divide(powers, take(totals, groups, 0), name))
+
+
+def _over_segments(combine: Callable[..., Tensor], doc: str) -> Callable[..., Tensor]:
+    def function(
+        data: TensorLike,
+        indices: TensorLike,
+        segment_ids: TensorLike,
+        num_segments: Any = None,
+        name: str | None = None,
+        sparse_gradient: bool = False,
+    ) -> Tensor:
+        rows = gather(data, indices) if sparse_gradient else take(convert(data), indices, 0)
+        if num_segments is None:
+            num_segments = arithmetic.maximum(dense_max(segment_ids), -1) + 1
+        return combine(rows, segment_ids, num_segments, name)
+
+    function.__doc__ = doc
+    return function
+
+
+segment_sum = _over_segments(segments.unsorted_segment_sum, "Sum the picked rows by segment.")
+segment_mean = _over_segments(segments.unsorted_segment_mean, "Average picked rows by segment.")
+segment_sqrt_n = _over_segments(
+    segments.unsorted_segment_sqrt_n, "Sum the picked rows by segment, over the root of its size."
+)

@@ -1,0 +1,33 @@
+"""`tf.sparse`."""
+
+from eagerflow.ops.sparse_arithmetic import (
+    add,
+    map_values,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_sum,
+    segment_mean,
+    segment_sqrt_n,
+    segment_sum,
+    softmax,
+    sparse_dense_matmul,
+)
+from eagerflow.ops.sparse_layout import (
+    concat,
+    expand_dims,
+    eye,
+    fill_empty_rows,
+    from_dense,
+    mask,
+    reorder,
+    reset_shape,
+    reshape,
+    retain,
+    slice,
+    split,
+    to_dense,
+    to_indicator,
+    transpose,
+)
+from eagerflow.ops.sparse_tensor import SparseTensor

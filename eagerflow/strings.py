@@ -1,0 +1,22 @@
+"""`tf.strings`."""
+
+from eagerflow.ops.text.editing import (
+    bytes_split,
+    join,
+    length,
+    lower,
+    reduce_join,
+    split,
+    strip,
+    substr,
+    unsorted_segment_join,
+    upper,
+)
+from eagerflow.ops.text.numbers import as_string, to_hash_bucket_fast, to_number
+from eagerflow.ops.text.patterns import regex_full_match, regex_replace
+from eagerflow.ops.text.unicode import (
+    unicode_decode,
+    unicode_encode,
+    unicode_split,
+    unicode_transcode,
+)
