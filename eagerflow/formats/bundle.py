@@ -29,6 +29,7 @@ from eagerflow.core.tensor import Array
 from eagerflow.formats import files, protos
 from eagerflow.formats.records import mask
 from eagerflow.formats.sorted_table import decode_table, encode_table, read_varints, varint
+from eagerflow.formats.streams import file_errors
 from eagerflow.formats.tensor_protos import dtype_from_proto, shape_to_proto
 
 _VERSION = 1
@@ -59,14 +60,14 @@ def _data_files(prefix: str) -> list[str]:
 def remove_bundle(prefix: Any) -> None:
     """Delete a bundle's files, if there are any."""
     prefix = os.fsdecode(prefix)
-    with _WRITING, files.naming(prefix):
+    with _WRITING, file_errors(prefix):
         _move_into_place(prefix)
         files.remove(f"{prefix}.index", _data_path(prefix) + _NEW, *_data_files(prefix))
 
 
 def sync_bundle(prefix: str) -> None:
     """Wait until a bundle is on the disk. Call it before deleting the ones that it replaces."""
-    with files.naming(prefix):
+    with file_errors(prefix):
         for path in [*_data_files(prefix), f"{prefix}.index"]:
             files.sync(path)
 
@@ -125,7 +126,7 @@ def write_bundle(prefix: Any, arrays: Mapping[str, Array]) -> None:
     header = protos.BundleHeaderProto(num_shards=1, version={"producer": _VERSION})
     entries = {b"": header.SerializeToString()}
     data, index = _data_path(prefix) + _NEW, f"{prefix}.index{_NEW}"
-    with _WRITING, files.naming(prefix):
+    with _WRITING, file_errors(prefix):
         files.make_parent(prefix)
         _move_into_place(prefix)  # A killed save may have got that far.
         try:
@@ -168,7 +169,7 @@ class BundleReader:
         self._shards: list[BinaryIO] = []
         self._lock = threading.Lock()
         weakref.finalize(self, _close_all, self._shards)
-        with files.naming(self.prefix):
+        with file_errors(self.prefix):
             index = self._index()
             while True:
                 self._open(*index)
@@ -281,7 +282,7 @@ class BundleReader:
     def _fill(self, key: str, entry: Any, chunks: Any, is_checked: bool = True) -> None:
         """Read an entry's bytes into one buffer after another."""
         crc = 0
-        with self._lock, files.naming(self.prefix):
+        with self._lock, file_errors(self.prefix):
             file: Any = self._shards[entry.shard_id]
             file.seek(entry.offset)
             for chunk in chunks:

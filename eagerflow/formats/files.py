@@ -1,35 +1,13 @@
-"""Writing files so that a kill or a full disk leaves the old content, and naming what failed."""
+"""Writing files so that a kill or a full disk leaves the old content."""
 
 from __future__ import annotations
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from eagerflow.core import errors
-
-_ERRORS = {
-    errno.ENOENT: errors.NotFoundError,
-    errno.EACCES: errors.PermissionDeniedError,
-    errno.EROFS: errors.PermissionDeniedError,
-    errno.ENOSPC: errors.ResourceExhaustedError,
-    errno.EFBIG: errors.ResourceExhaustedError,
-    errno.EISDIR: errors.FailedPreconditionError,
-    errno.ENOTDIR: errors.FailedPreconditionError,
-    errno.EEXIST: errors.FailedPreconditionError,
-}
-
-
-@contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Turn the system's errors into TensorFlow's, naming the file."""
-    try:
-        yield
-    except OSError as error:
-        kind = _ERRORS.get(error.errno or 0, errors.UnknownError)
-        raise errors.locate(kind(f"{error.filename or path}: {error.strerror}.")) from None
+from eagerflow.formats.streams import file_errors
 
 
 def make_parent(path: str) -> None:
@@ -52,7 +30,7 @@ def sync(path: str) -> None:
 def replacing(path: str) -> Iterator[str]:
     """Gives a name to write to. If the block succeeds, that file becomes `path` in one step."""
     temporary = f"{path}.tmp"
-    with naming(path):
+    with file_errors(path):
         make_parent(path)
         try:
             yield temporary

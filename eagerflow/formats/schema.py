@@ -103,7 +103,8 @@ MESSAGES = {
     "BoolValue": "value=1:bool",
     "TrackableObject": """children=1:ObjectReference* attributes=2:SerializedTensor*
         slot_variables=3:SlotVariableReference* has_checkpoint_values=5:BoolValue""",
-    "TrackableObjectGraph": "nodes=1:TrackableObject*",
+    "RandomStreams": "seed=1:string draws=2:string>uint64",  # eagerflow's own. TensorFlow skips it.
+    "TrackableObjectGraph": "nodes=1:TrackableObject* random_streams=1000:RandomStreams",
     # Sessions
     "GPUOptions": """per_process_gpu_memory_fraction=1:double allocator_type=2:string
         deferred_deletion_bytes=3:int64 allow_growth=4:bool visible_device_list=5:string

@@ -12,6 +12,7 @@ from typing import Any
 from eagerflow.core.errors import DataLossError, OpError, locate
 from eagerflow.formats import files, protos
 from eagerflow.formats.bundle import bundle_exists, is_intact
+from eagerflow.formats.streams import file_errors
 
 
 def _state_path(folder: Any, latest_filename: str | None) -> str:
@@ -40,7 +41,7 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     if not os.path.isfile(path):
         return None
     try:
-        with files.naming(path):
+        with file_errors(path):
             state = text_format.Parse(Path(path).read_bytes().decode(), protos.CheckpointState())
         if not state.model_checkpoint_path:
             raise ValueError("it names no checkpoint")

@@ -6,6 +6,9 @@ import typing as _typing
 _HOMES = {
     "formats.protos": """BytesList Example Feature FeatureList FeatureLists Features FloatList
         Int64List SequenceExample""",
+    "saving.checkpoint": "Checkpoint CheckpointOptions",
+    "saving.manager": "CheckpointManager",
+    "saving.safetensors_files": "load_safetensors save_safetensors",
     "saving.inspection": "checkpoints_iterator list_variables load_checkpoint load_variable",
     "saving.state_file": "get_checkpoint_state latest_checkpoint",
     "train.moving_average": "ExponentialMovingAverage",

@@ -1,0 +1,73 @@
+"""Giving objects their saved values: all of them, or if anything is wrong, none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from eagerflow.core import shapes
+from eagerflow.core.dtypes import DType
+from eagerflow.core.errors import DTypeError, InvalidArgumentError, ShapeError, locate
+from eagerflow.core.shapes import Dims
+from eagerflow.core.storage import UNSET, WRITE_LOCK
+from eagerflow.core.variable import Variable
+from eagerflow.formats.bundle import BundleReader
+from eagerflow.saving.trackables import VARIABLE_VALUE
+
+# This much is read once and held. The rest is read twice: to check it, then into its variables.
+_MOST_HELD_BYTES = 32 << 20
+
+
+def check_fits(variable: Variable, dims: Dims, dtype: DType, subject: str) -> None:
+    """Raise unless the variable can take the saved value that `subject` names."""
+    if dtype is not variable.dtype:
+        kind: Any = DTypeError
+    elif not shapes.compatible(variable.dims, dims):
+        kind = ShapeError
+    else:
+        return
+    raise locate(
+        kind(
+            f"{subject} is {dtype.name} {shapes.show(dims)}, but variable {variable.name} is "
+            f"{variable.dtype.name} {shapes.show(variable.dims)}. Nothing was restored."
+        )
+    )
+
+
+def assign_all(
+    reader: BundleReader, targets: Sequence[tuple[Any, Mapping[str, str]]], later: Iterable[str]
+) -> None:
+    """Restore each object from its keys. The keys in `later` must be undamaged too."""
+    variables, others = [], []
+    for target, keys in targets:
+        first = next(iter(keys.values()))
+        if isinstance(target, Variable) != (VARIABLE_VALUE in keys):
+            message = f"{reader.prefix}: {first} is not the state of a {type(target).__name__}."
+            raise locate(InvalidArgumentError(message))
+        if isinstance(target, Variable):
+            key = keys[VARIABLE_VALUE]
+            check_fits(target, reader.dims(key), reader.dtype(key), f"{reader.prefix}: {key}")
+            variables.append((target.slot.cell, key))
+        else:
+            others.append((target, {name: reader.read(key) for name, key in keys.items()}))
+    held, allowance = {}, _MOST_HELD_BYTES
+    for number, (_, key) in enumerate(variables):
+        if (size := reader.size(key)) <= allowance:
+            held[number], allowance = reader.read(key), allowance - size
+        else:
+            reader.verify(key)
+    for key in later:
+        reader.verify(key)
+    with ExitStack() as undo:
+        for target, values in others:
+            undo.callback(target._restore_values, target._checkpoint_values())
+            target._restore_values(values)
+        undo.pop_all()
+    with WRITE_LOCK:
+        for number, (cell, key) in enumerate(variables):
+            is_reusable = cell.get() is not UNSET and cell.get().shape == reader.dims(key)
+            if number in held or not is_reusable:
+                cell.array = held.pop(number) if number in held else reader.read(key)
+            else:
+                reader.read_into(key, cell.exclusive())

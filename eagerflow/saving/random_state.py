@@ -1,0 +1,49 @@
+"""How far the global random streams have got, so that a resumed run draws what it would have.
+
+A restore only moves a stream forward, and only under the seed that it was saved with. So it never
+makes draws repeat, and a program that sets another seed, or none, is left alone.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core.storage import WRITE_LOCK
+from eagerflow.ops.random_bits import GAMMA
+from eagerflow.ops.random_streams import _stream, _Streams, first_key
+
+_KEYS = 1 << 64
+_SEED = re.compile(r"None|-?[0-9]{1,40}")
+
+
+def _draws(op_seed: int | None) -> int:
+    key = _Streams.by_op_seed[op_seed].cell.get()
+    distance = int(key) - int(first_key(_Streams.seed, op_seed))
+    return distance * pow(int(GAMMA), -1, _KEYS) % _KEYS
+
+
+def _is_seeded(op_seed: int | None) -> bool:
+    return _Streams.seed is not None or op_seed is not None
+
+
+def record_streams(message: Any) -> None:
+    """Fill in a `RandomStreams` message."""
+    for op_seed in filter(_is_seeded, list(_Streams.by_op_seed)):
+        message.seed = str(_Streams.seed)
+        message.draws[str(op_seed)] = _draws(op_seed)
+
+
+def advance_streams(message: Any) -> None:
+    """Skip the draws that a `RandomStreams` message says were made."""
+    if message.seed != str(_Streams.seed):
+        return
+    with WRITE_LOCK:
+        for name in filter(_SEED.fullmatch, message.draws):
+            op_seed, draws = None if name == "None" else int(name), message.draws[name]
+            slot = _Streams.by_op_seed.setdefault(op_seed, _stream(_Streams.seed, op_seed))
+            if _is_seeded(op_seed) and draws > _draws(op_seed):
+                key = int(first_key(_Streams.seed, op_seed)) + draws * int(GAMMA)
+                slot.cell.array = np.array(key % _KEYS, np.uint64)
