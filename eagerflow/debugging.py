@@ -26,3 +26,4 @@ from eagerflow.ops.assertions import (
     check_numerics,
     is_numeric_tensor,
 )
+from eagerflow.ops.numeric_checks import disable_check_numerics, enable_check_numerics

@@ -27,3 +27,4 @@ from eagerflow.ops.maths.trigonometry import (
     sinh,
     tan,
 )
+from eagerflow.ops.signal.fourier import fftnd, ifftnd, irfftnd, rfftnd

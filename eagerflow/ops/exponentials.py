@@ -81,16 +81,17 @@ SOFTPLUS = elementwise(
 )
 
 
-def _erf(xp: Any, x: Array) -> Array:
+def from_scipy(function: str, *arrays: Array) -> Array:
+    """A function of `scipy.special`, with the result in the arrays' dtype."""
     from scipy import special
 
-    return special.erf(widened(x)).astype(x.dtype, copy=False)
+    return np.asarray(getattr(special, function)(*map(widened, arrays)), arrays[0].dtype)
 
 
 ERF = elementwise(
     "Erf",
     dtypes=FLOATS,
-    impl=_erf,
+    impl=lambda xp, x: from_scipy("erf", x),
     lower=ex.erf,
     derivative=lambda x: 2 / math.sqrt(math.pi) * exp(-square(x)),
 )

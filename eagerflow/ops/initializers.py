@@ -8,12 +8,35 @@ from typing import Any, Self
 
 from eagerflow.core import dtypes
 from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.op import Op
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.ops import creation, random
+from eagerflow.ops.arithmetic import sign
 from eagerflow.ops.conversion import constant
+from eagerflow.ops.linalg.decompositions import qr
+from eagerflow.ops.linalg.diagonals import diag_part
+from eagerflow.ops.random_bits import NORMAL, TRUNCATED_NORMAL
+from eagerflow.ops.random_streams import next_key
+from eagerflow.ops.shaping import permute, reshape
+from eagerflow.ops.stateless_random import key_of
 
 _TRUNCATED_STDDEV = 0.8796256610342398  # Of a standard normal cut at two deviations.
+
+
+def _key(seed: int | None) -> Tensor:
+    """With a seed, every call gives the same values."""
+    return next_key() if seed is None else key_of([seed, 0])
+
+
+def _uniform(shape: Any, low: Any, high: Any, dtype: dtypes.DType, seed: int | None) -> Tensor:
+    return random.uniform_from(_key(seed), shape, low, high, dtype, "random_uniform")
+
+
+def _normal(
+    op: Op, shape: Any, mean: Any, stddev: Any, dtype: dtypes.DType, seed: int | None
+) -> Tensor:
+    return random.scaled_draw(op, _key(seed), shape, mean, stddev, dtype, "random_normal")
 
 
 @dataclass
@@ -72,7 +95,7 @@ class RandomUniform(Initializer):
     seed: int | None = None
 
     def make(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Tensor:
-        return random.uniform(shape, self.minval, self.maxval, dtype, self.seed)
+        return _uniform(shape, self.minval, self.maxval, dtype, self.seed)
 
 
 @dataclass
@@ -84,14 +107,14 @@ class RandomNormal(Initializer):
     seed: int | None = None
 
     def make(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Tensor:
-        return random.normal(shape, self.mean, self.stddev, dtype, self.seed)
+        return _normal(NORMAL, shape, self.mean, self.stddev, dtype, self.seed)
 
 
 class TruncatedNormal(RandomNormal):
     """Normal draws within two deviations of the mean."""
 
     def make(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Tensor:
-        return random.truncated_normal(shape, self.mean, self.stddev, dtype, self.seed)
+        return _normal(TRUNCATED_NORMAL, shape, self.mean, self.stddev, dtype, self.seed)
 
 
 @dataclass
@@ -115,10 +138,10 @@ class VarianceScaling(Initializer):
         stddev = math.sqrt(self.scale / max(1, fans[self.mode] * math.prod(shape[:-2])))
         if self.distribution == "uniform":
             limit = math.sqrt(3) * stddev
-            return random.uniform(shape, -limit, limit, dtype, self.seed)
+            return _uniform(shape, -limit, limit, dtype, self.seed)
         if self.distribution == "untruncated_normal":
-            return random.normal(shape, 0.0, stddev, dtype, self.seed)
-        return random.truncated_normal(shape, 0.0, stddev / _TRUNCATED_STDDEV, dtype, self.seed)
+            return _normal(NORMAL, shape, 0.0, stddev, dtype, self.seed)
+        return _normal(TRUNCATED_NORMAL, shape, 0.0, stddev / _TRUNCATED_STDDEV, dtype, self.seed)
 
 
 class _Preset(VarianceScaling):
@@ -165,3 +188,68 @@ class LecunNormal(_Preset):
     """Truncated normal draws with variance 1 / inputs."""
 
     preset = (1.0, "fan_in", "truncated_normal")
+
+
+@dataclass
+class Orthogonal(Initializer):
+    """A random matrix with orthogonal rows or columns of length `gain`. Leading axes are rows."""
+
+    gain: float = 1.0
+    seed: int | None = None
+
+    def make(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Tensor:
+        if len(shape) < 2:
+            raise locate(ShapeError(f"needs at least two axes, got {list(shape)}."), "Orthogonal")
+        rows, columns = math.prod(shape[:-1]), shape[-1]
+        q, r = qr(_normal(NORMAL, [max(rows, columns), min(rows, columns)], 0, 1, dtype, self.seed))
+        q *= sign(diag_part(r)) * self.gain  # Without the signs, some matrices would be likelier.
+        return reshape(permute(q) if rows < columns else q, shape)
+
+
+@dataclass
+class Identity(Initializer):
+    """A matrix with `gain` on its diagonal."""
+
+    gain: float = 1.0
+
+    def make(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Tensor:
+        if len(shape) != 2:
+            raise locate(ShapeError(f"needs two axes, got {list(shape)}."), "Identity")
+        return creation.eye(shape[0], shape[1], dtype=dtype) * self.gain
+
+
+_BY_NAME: dict[str, type[Initializer]] = {
+    cls.__name__.lower(): cls
+    for cls in (
+        Constant, GlorotNormal, GlorotUniform, HeNormal, HeUniform, Identity, LecunNormal,
+        LecunUniform, Ones, Orthogonal, RandomNormal, RandomUniform, TruncatedNormal,
+        VarianceScaling, Zeros,
+    )
+} | {"normal": RandomNormal, "uniform": RandomUniform, "zero": Zeros, "one": Ones}  # fmt: skip
+
+
+def serialize(initializer: Initializer) -> dict[str, Any]:
+    """The class's name and the configuration, for `deserialize`."""
+    return {"class_name": type(initializer).__name__, "config": initializer.get_config()}
+
+
+def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+    """The initializer that a name, or the result of `serialize`, stands for."""
+    name, arguments = (
+        (config, {})
+        if isinstance(config, str)
+        else (config["class_name"], config.get("config", {}))
+    )
+    cls = (custom_objects or {}).get(name) or _BY_NAME.get(name.lower().replace("_", ""))
+    if cls is None:
+        raise ValueError(f"there is no initializer named {name!r}")
+    return cls.from_config(arguments)
+
+
+def get(identifier: Any) -> Any:
+    """An initializer from a name, a configuration or a class. Callables and None pass through."""
+    if isinstance(identifier, str | dict):
+        return deserialize(identifier)
+    if identifier is not None and not callable(identifier):
+        raise ValueError(f"cannot make an initializer of {identifier!r}")
+    return identifier() if isinstance(identifier, type) else identifier

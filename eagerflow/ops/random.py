@@ -15,12 +15,25 @@ from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast, convert_to_tensor
 from eagerflow.ops.logic import select
 from eagerflow.ops.random_bits import BITS, NORMAL, TRUNCATED_NORMAL, UNIFORM
+from eagerflow.ops.random_distributions import (
+    categorical_from,
+    counts_from,
+    gamma_from,
+    shape_for_each,
+    shuffle_from,
+)
 from eagerflow.ops.random_streams import next_key
 from eagerflow.ops.shaping import shape_of
 
 
 def scaled_draw(
-    op: Op, key: Tensor, shape: Any, offset: TensorLike, scale: TensorLike, dtype: Any, name: str
+    op: Op,
+    key: Tensor,
+    shape: Any,
+    offset: TensorLike,
+    scale: TensorLike,
+    dtype: Any,
+    name: str | None,
 ) -> Tensor:
     """`offset + scale * draw`."""
     dtype = as_dtype(dtype)
@@ -31,8 +44,12 @@ def scaled_draw(
 def uniform_from(
     key: Tensor, shape: Any, minval: TensorLike, maxval: TensorLike, dtype: DType, name: str
 ) -> Tensor:
-    if dtype.is_integer and maxval is None:
-        raise ValueError("random integers need a maxval")
+    if dtype.is_integer and minval is None and maxval is None:
+        return apply(BITS, key, shape=as_shape(shape), dtype=dtype, name=name)
+    if minval is None or (dtype.is_integer and maxval is None):
+        raise ValueError(
+            "give minval and maxval; or for integers of the whole range, None for both"
+        )
     low, high = convert(minval, dtype), convert(1 if maxval is None else maxval, dtype)
     if not dtype.is_integer:
         return scaled_draw(UNIFORM, key, shape, low, high - low, dtype, name)
@@ -79,6 +96,45 @@ def truncated_normal(
     """Draws from a normal distribution that lie within two deviations of the mean."""
     name = name or "truncated_normal"
     return scaled_draw(TRUNCATED_NORMAL, next_key(seed), shape, mean, stddev, dtype, name)
+
+
+def gamma(
+    shape: Any,
+    alpha: TensorLike,
+    beta: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`shape` draws from each gamma distribution of concentration `alpha` and rate `beta`."""
+    return gamma_from(next_key(seed), shape_for_each(shape, alpha, beta), alpha, beta, dtype, name)
+
+
+def poisson(
+    shape: Any,
+    lam: TensorLike,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`shape` draws from each Poisson distribution of mean `lam`."""
+    return counts_from(next_key(seed), shape_for_each(shape, lam), "poisson", [lam], dtype, name)
+
+
+def categorical(
+    logits: TensorLike,
+    num_samples: Any,
+    dtype: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """For each row of logits, classes drawn with the probabilities of its softmax."""
+    return categorical_from(next_key(seed), logits, num_samples, dtype, name)
+
+
+def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
+    """The rows in a random order."""
+    return shuffle_from(next_key(seed), value, name)
 
 
 def dropout_from(

@@ -19,6 +19,7 @@ from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.tensor import Array
 from eagerflow.loops import expressions, fields, indices
 from eagerflow.loops.fields import Field, compute_type
+from eagerflow.ops.families import elementwise
 from eagerflow.ops.shaping import requested_dims
 
 GAMMA = 0x9E3779B97F4A7C15
@@ -94,6 +95,17 @@ def sampler(name: str, allowed: Collection[DType], draw: Callable[[Any, Any, DTy
     return Op(name, impl=impl, infer=infer, lower=lower)
 
 
+def absorb(key: Any, word: Any) -> Any:
+    """A key that is unrelated to this one, and to that for any other word."""
+    return mix(mix(key + GAMMA) + word)
+
+
+ABSORB = elementwise(
+    "RandomFoldIn",
+    dtypes={dtypes.uint64},
+    impl=lambda xp, key, word: absorb(key, word),
+    lower=absorb,
+)
 UNIFORM = sampler("RandomUniform", dtypes.FLOATS, lambda xp, bits, d: unit_interval(bits, d))
 NORMAL = sampler("RandomStandardNormal", dtypes.FLOATS, _normal)
 TRUNCATED_NORMAL = sampler("TruncatedNormal", dtypes.FLOATS, _truncated_normal)

@@ -19,7 +19,7 @@ from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import eye, zeros_like
 from eagerflow.ops.joining import concat
-from eagerflow.ops.linalg.diagonals import axis_size, diag, diag_part, set_diag
+from eagerflow.ops.linalg.diagonals import diag, diag_part, set_diag
 from eagerflow.ops.linalg.lapack import epsilon_of, matrix_op
 from eagerflow.ops.linalg.products import adjoint
 from eagerflow.ops.linalg.solving import mirrored, solve, solve_from_right, triangle
@@ -28,6 +28,7 @@ from eagerflow.ops.maths.complex_numbers import complex_dtype, real
 from eagerflow.ops.maths.safe_arithmetic import divide_no_nan
 from eagerflow.ops.matmul import matmul
 from eagerflow.ops.reductions import reduce_all, reduce_any, reduce_max
+from eagerflow.ops.repeating import length_of
 
 _TIE_IN_ULPS = 8
 
@@ -60,7 +61,7 @@ def _reciprocal_or_refuse(gaps: Tensor, values: Tensor, is_needed: Tensor, fault
 
 def _inverse_gaps(values: Tensor, is_used: Tensor) -> Tensor:
     """`1 / (values[j] - values[i])` in row i and column j, and 0 on the diagonal."""
-    is_pair = ~eye(axis_size(values, -1), dtype=dtypes.bool_)
+    is_pair = ~eye(length_of(values, -1), dtype=dtypes.bool_)
     is_needed = is_pair & (is_used[..., None] | is_used[..., None, :])
     return _reciprocal_or_refuse(
         values[..., None, :] - values[..., None], values, is_needed, "where values repeat"
@@ -179,7 +180,7 @@ def _svd_outputs(batch: Any, rows: Any, columns: Any, dtype: DType, *, full: boo
 
 
 def _svd_gradient(g: list[Any], out: list[Tensor], full: bool) -> Tensor:
-    s, count = cast(out[0], out[1].dtype), axis_size(out[0], -1)
+    s, count = cast(out[0], out[1].dtype), length_of(out[0], -1)
     (by_u, u), (by_v, v) = [_leading_columns(g[n], out[n], count, full) for n in (1, 2)]
     left = u * (zeros_like(s) if g[0] is None else cast(g[0], s.dtype))[..., None, :]
     if g[1] is None and g[2] is None:
@@ -189,7 +190,7 @@ def _svd_gradient(g: list[Any], out: list[Tensor], full: bool) -> Tensor:
     def turning_and_leaving(basis: Tensor, by_basis: Tensor) -> tuple[Tensor, Tensor]:
         """The parts of a cotangent that turn the vectors within their span, and that leave it."""
         overlap = matmul(basis, by_basis, adjoint_a=True)
-        can_leave = convert(axis_size(basis, -2) > count)
+        can_leave = convert(length_of(basis, -2) > count)
         is_needed = _is_used(by_basis)[..., None, :] & can_leave
         scale = _reciprocal_or_refuse(across, s, is_needed, "where a singular value is 0")
         return overlap - adjoint(overlap), keep_where(
@@ -246,7 +247,7 @@ def _qr_outputs(batch: Any, rows: Any, columns: Any, dtype: DType, *, full: bool
 
 
 def _qr_gradient(g: list[Any], out: list[Tensor], full: bool) -> Tensor:
-    count = as_attribute(minimum(axis_size(out[0], -2), axis_size(out[1], -1)))
+    count = as_attribute(minimum(length_of(out[0], -2), length_of(out[1], -1)))
     by_q, q = _leading_columns(g[0], out[0], count, full)
     r, by_r = [x[..., :count, :] for x in (out[1], zeros_like(out[1]) if g[1] is None else g[1])]
     # The first columns of a wide matrix decide q, and the rest of r is just adjoint(q) times the rest.

@@ -23,6 +23,7 @@ from eagerflow.ops.creation import fill, require_scalar, zero_of, zeros
 from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import select
 from eagerflow.ops.reductions import reduce_sum
+from eagerflow.ops.repeating import length_of
 from eagerflow.ops.shaping import ensure_shape, reshape, shape, single_axis
 
 _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
@@ -223,11 +224,6 @@ def trace(x: TensorLike, name: str | None = None) -> Tensor:
     return reduce_sum(diag_part(x), -1, name=name or "Trace")
 
 
-def axis_size(x: Tensor, axis: int) -> Any:
-    """The length of an axis: an int where it is static, else a scalar tensor."""
-    return shape(x)[axis] if x.dims is None or x.dims[axis] is None else x.dims[axis]
-
-
 def _diagonal_numbers(rows: Any, columns: Any) -> Tensor:
     down, across = [creation.range(cast(n, dtypes.int32)) for n in (rows, columns)]
     return across - down[:, None]
@@ -237,7 +233,7 @@ def band_part(input: TensorLike, num_lower: Any, num_upper: Any, name: str | Non
     """Each matrix, zero beyond so many diagonals below and above the main one. -1 keeps all."""
     x = convert(input)
     require_matrices(x.dims)
-    numbers = _diagonal_numbers(axis_size(x, -2), axis_size(x, -1))
+    numbers = _diagonal_numbers(length_of(x, -2), length_of(x, -1))
     lower, upper = cast(num_lower, dtypes.int32), cast(num_upper, dtypes.int32)
     is_kept = ((lower < 0) | (numbers >= -lower)) & ((upper < 0) | (numbers <= upper))
     return select(is_kept, x, zero_of(x.dtype), name or "MatrixBandPart")

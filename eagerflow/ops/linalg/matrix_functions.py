@@ -18,13 +18,14 @@ from eagerflow.ops.conversion import cast, stop_gradient
 from eagerflow.ops.creation import zeros_like
 from eagerflow.ops.joining import concat
 from eagerflow.ops.linalg.decompositions import svd
-from eagerflow.ops.linalg.diagonals import axis_size, diag_part, require_matrices, set_diag
+from eagerflow.ops.linalg.diagonals import diag_part, require_matrices, set_diag
 from eagerflow.ops.linalg.lapack import each_matrix, epsilon_of, matrix_op, same_shape
 from eagerflow.ops.linalg.products import adjoint
 from eagerflow.ops.logic import select
 from eagerflow.ops.maths.statistics import count_nonzero
 from eagerflow.ops.matmul import matmul
 from eagerflow.ops.reductions import reduce_max
+from eagerflow.ops.repeating import length_of
 
 
 def _analytic(name: str, in_scipy: str) -> Op:
@@ -34,7 +35,7 @@ def _analytic(name: str, in_scipy: str) -> Op:
         def function(matrix: Array) -> Array:
             if not xp.isfinite(matrix).all():
                 return math.nan
-            result = getattr(linalg, in_scipy)(matrix)
+            result = getattr(linalg, in_scipy)(matrix.astype(np.promote_types(a.dtype, np.float64)))
             if a.dtype.kind == "c" or result.dtype.kind != "c":
                 return result
             is_real = abs(result.imag).max() <= abs(result).max() * np.finfo(a.dtype).eps ** 0.5
@@ -44,7 +45,7 @@ def _analytic(name: str, in_scipy: str) -> Op:
 
     def gradient(g: Tensor, a: Tensor) -> Tensor:
         """The function of [[a, e], [0, a]] has its derivative along e in the upper right block."""
-        n, a = axis_size(a, -1), adjoint(a)
+        n, a = length_of(a, -1), adjoint(a)
         peak = stop_gradient(reduce_max(abs(g), (-2, -1), keepdims=True))
         scale = cast(select(peak > 0, peak, 1), g.dtype)
         blocks = concat([concat([a, g / scale], -1), concat([zeros_like(a), a], -1)], -2)
@@ -100,7 +101,7 @@ PSEUDO_INVERSE = dataclasses.replace(
 def _rounding_error(a: Tensor) -> Tensor:
     """That of the singular values, relative to the largest."""
     require_matrices(a.dims)
-    return cast(maximum(axis_size(a, -2), axis_size(a, -1)), a.dtype.real_dtype) * epsilon_of(
+    return cast(maximum(length_of(a, -2), length_of(a, -1)), a.dtype.real_dtype) * epsilon_of(
         a.dtype
     )
 

@@ -23,19 +23,14 @@ from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import eye, ones_like, zeros_like
 from eagerflow.ops.exponentials import log
 from eagerflow.ops.linalg import products
-from eagerflow.ops.linalg.diagonals import (
-    axis_size,
-    band_part,
-    diag_part,
-    require_matrices,
-    set_diag,
-)
+from eagerflow.ops.linalg.diagonals import band_part, diag_part, require_matrices, set_diag
 from eagerflow.ops.linalg.lapack import each_matrix, matrix_op, same_shape
 from eagerflow.ops.linalg.products import matrix_transpose
 from eagerflow.ops.maths.complex_numbers import imag, real
 from eagerflow.ops.maths.sorting import argsort, picked_from_rows
 from eagerflow.ops.matmul import batch_ahead_of_broadcast, matmul
 from eagerflow.ops.reductions import reduce_sum
+from eagerflow.ops.repeating import length_of
 from eagerflow.ops.shaping import shape_of
 
 
@@ -312,4 +307,4 @@ def lu_matrix_inverse(
 ) -> Tensor:
     """`inv`, from the results of `lu`. Arguments are always checked."""
     both = convert(lower_upper)
-    return lu_solve(both, perm, eye(axis_size(both, -1), dtype=both.dtype), name=name)
+    return lu_solve(both, perm, eye(length_of(both, -1), dtype=both.dtype), name=name)

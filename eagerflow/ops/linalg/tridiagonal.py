@@ -14,10 +14,11 @@ from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.ops.arithmetic import add, conj
 from eagerflow.ops.creation import zeros_like
 from eagerflow.ops.joining import concat, split, stack, unstack
-from eagerflow.ops.linalg.diagonals import axis_size, diag_part
+from eagerflow.ops.linalg.diagonals import diag_part
 from eagerflow.ops.linalg.lapack import each_matrix, matrix_op
 from eagerflow.ops.linalg.products import adjoint, matrix_transpose
 from eagerflow.ops.reductions import reduce_sum
+from eagerflow.ops.repeating import length_of
 
 
 def _three_diagonals(diagonals: Any, diagonals_format: str) -> list[Tensor]:
@@ -29,7 +30,7 @@ def _three_diagonals(diagonals: Any, diagonals_format: str) -> list[Tensor]:
     if diagonals_format != "sequence":
         raise ValueError(f"unknown diagonals_format {diagonals_format!r}")
     upper, main, lower = convert_all(diagonals)
-    spare, count = zeros_like(main[..., :1]), axis_size(main, -1)
+    spare, count = zeros_like(main[..., :1]), length_of(main, -1)
     return [concat([upper, spare], -1)[..., :count], main, concat([spare, lower], -1)[..., -count:]]
 
 

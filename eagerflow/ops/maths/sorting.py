@@ -133,13 +133,13 @@ def top_k(
     return TopK(picked_from_rows(x, indices, name or "TopKV2"), cast(indices, index_type))
 
 
-def _along(x: TensorLike, axis: Any, work: Callable[[Tensor], Tensor]) -> Tensor:
+def along_axis(x: TensorLike, axis: Any, work: Callable[[Tensor], Tensor]) -> Tensor:
     """`work`, which acts on the last axis, along another."""
     tensor, axis = convert(x), single_axis(axis)
     if type(axis) is int and axis == -1:
         return work(tensor)
     if type(axis) is not int or tensor.dims is None:
-        raise locate(ShapeError("sorting along any axis but -1 needs a known axis and rank."))
+        raise locate(ShapeError("any axis but -1 needs a known axis and rank."))
     swap = list(range(len(tensor.dims)))
     axis = positive_axis(axis, len(swap))
     swap[axis], swap[-1] = swap[-1], swap[axis]
@@ -157,7 +157,7 @@ def argsort(
     if direction not in ("ASCENDING", "DESCENDING"):
         raise ValueError(f"direction must be ASCENDING or DESCENDING, got {direction!r}")
     descending = direction == "DESCENDING"
-    return _along(
+    return along_axis(
         values, axis, lambda x: apply(ORDER, x, count=None, descending=descending, name=name)
     )
 
@@ -166,7 +166,7 @@ def sort(
     values: TensorLike, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
     """The elements in order along an axis. NaN counts as the largest."""
-    return _along(values, axis, lambda x: picked_from_rows(x, argsort(x, -1, direction), name))
+    return along_axis(values, axis, lambda x: picked_from_rows(x, argsort(x, -1, direction), name))
 
 
 def in_top_k(

@@ -1,5 +1,6 @@
 """`tf.math`."""
 
+from eagerflow.math import special
 from eagerflow.ops.activations import softsign
 from eagerflow.ops.arithmetic import (
     abs,
@@ -82,6 +83,24 @@ from eagerflow.ops.maths.sorting import (
     is_non_decreasing,
     is_strictly_increasing,
     top_k,
+)
+from eagerflow.ops.maths.special import (
+    bessel_i0,
+    bessel_i0e,
+    bessel_i1,
+    bessel_i1e,
+    betainc,
+    digamma,
+    erfc,
+    erfcinv,
+    erfinv,
+    igamma,
+    igammac,
+    lbeta,
+    lgamma,
+    ndtri,
+    polygamma,
+    zeta,
 )
 from eagerflow.ops.maths.statistics import (
     count_nonzero,

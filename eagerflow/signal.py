@@ -1,0 +1,38 @@
+"""`tf.signal`."""
+
+from eagerflow.ops.signal.fourier import (
+    dct,
+    fft,
+    fft2d,
+    fft3d,
+    fftnd,
+    fftshift,
+    idct,
+    ifft,
+    ifft2d,
+    ifft3d,
+    ifftnd,
+    ifftshift,
+    irfft,
+    irfft2d,
+    irfft3d,
+    irfftnd,
+    rfft,
+    rfft2d,
+    rfft3d,
+    rfftnd,
+)
+from eagerflow.ops.signal.spectra import (
+    frame,
+    hamming_window,
+    hann_window,
+    inverse_stft,
+    inverse_stft_window_fn,
+    kaiser_bessel_derived_window,
+    kaiser_window,
+    linear_to_mel_weight_matrix,
+    mfccs_from_log_mel_spectrograms,
+    overlap_and_add,
+    stft,
+    vorbis_window,
+)
