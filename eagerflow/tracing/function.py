@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
+import traceback
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -12,10 +13,13 @@ from typing import Any, NamedTuple, overload
 
 from eagerflow.core import nest, shapes
 from eagerflow.core.context import state
+from eagerflow.core.errors import OperatorNotAllowedInGraphError
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
+from eagerflow.tracing.autograph import conversion
 from eagerflow.tracing.concrete import ConcreteFunction
+from eagerflow.tracing.control_flow import Hooks
 from eagerflow.tracing.signature import (
     Call,
     SignatureError,
@@ -29,6 +33,8 @@ from eagerflow.tracing.traces import Trace, Traces
 
 _MOST_ROUTES = 1024
 _MOST_NESTED_TRACES = 32
+
+Hooks.convert = staticmethod(conversion.converted)
 
 
 class Options(NamedTuple):
@@ -174,7 +180,10 @@ class Function:
 
     def _trace(self, arguments: Any, call: Call) -> Trace:
         def run(symbolic: Any) -> Any:
-            return self.python_function(*symbolic[0], **symbolic[1])
+            called = self.python_function
+            called = called.bound() if isinstance(called, _WeakMethod) else called
+            called = conversion.converted(called) if self._options.autograph else called
+            return called(*symbolic[0], **symbolic[1])
 
         if self._depth > _MOST_NESTED_TRACES:
             raise RecursionError(f"{self.name} calls itself without end while it is traced.")
@@ -183,6 +192,9 @@ class Function:
         try:
             arguments = self._with_specs(arguments)
             return Trace(ConcreteFunction(self.name, run, arguments, call, self._signature))
+        except OperatorNotAllowedInGraphError as error:
+            _advise(error)
+            raise
         finally:
             self._depth -= 1
 
@@ -225,6 +237,15 @@ class Function:
         """A copy starts without traces. A decorated definition is pickled by name."""
         found = getattr(inspect.getmodule(self.python_function), self.name, None)
         return self.name if found is self else (Function, (self.python_function, self._options))
+
+
+def _advise(error: OperatorNotAllowedInGraphError) -> None:
+    """Say why Python's control flow met a symbolic tensor, if AutoGraph had to leave it alone."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for code in reversed(codes):
+        if (reason := conversion.why_not_converted(code)) and "AutoGraph" not in str(error):
+            advice = "Write control flow on tensors with cond and while_loop."
+            error.args = (f"{error}\nAutoGraph left {code.co_name} as it is: {reason}. {advice}",)
 
 
 def _without_origin(leaf: Any) -> Any:

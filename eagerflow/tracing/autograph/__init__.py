@@ -1,0 +1,1 @@
+"""Rewrites Python control flow so that it also works on symbolic tensors."""

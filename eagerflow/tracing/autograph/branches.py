@@ -1,0 +1,101 @@
+"""Traces both sides of a branch on a tensor, and joins what they leave behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from eagerflow.core import dtypes, nest
+from eagerflow.core.convert import convert, convert_all
+from eagerflow.core.errors import DTypeError
+from eagerflow.core.subgraph import FunctionGraph
+from eagerflow.core.tensor import Operand, Tensor
+from eagerflow.ops.conversion import cast
+from eagerflow.tracing.autograph import places as changes
+from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined
+from eagerflow.tracing.autograph.syntax import PREFIX, RESULT, RETURNED
+from eagerflow.tracing.control_flow_nodes import add_case
+from eagerflow.tracing.signature import shown, value_key
+from eagerflow.tracing.tensor_array import TensorArray
+
+
+def _writable(value: Any) -> Any:
+    return value.with_components(value.components()) if isinstance(value, TensorArray) else value
+
+
+def _outputs(pair: list[Any], graphs: Sequence[FunctionGraph]) -> dict[int, list[Tensor]]:
+    """For each leaf in which the two values differ, a tensor from each graph."""
+    nest.assert_same_structure(*pair, check_types=False, expand_composites=True)
+    columns = []
+    for graph, value in zip(graphs, pair, strict=True):
+        with graph.tracing():
+            columns.append(nest.flatten(value, expand_composites=True))
+    outputs = {}
+    for number, leaves in enumerate(zip(*columns, strict=True)):
+        if value_key(leaves[0]) != value_key(leaves[1]):
+            read = []
+            for graph, leaf in zip(graphs, leaves, strict=True):
+                with graph.tracing():
+                    read.append(convert(leaf) if isinstance(leaf, Operand) else leaf)
+            outputs[number] = tensors = convert_all(read)
+            if tensors[0].dtype is not tensors[1].dtype:
+                raise TypeError
+    return outputs
+
+
+def _joined(
+    place: Place, pair: list[Any], graphs: Sequence[FunctionGraph], jumps: Sequence[set[str]]
+) -> tuple[Any, dict[int, list[Tensor]]]:
+    """The value after the branch, and the outputs that take the places of some of its leaves."""
+    label = "the result" if place.label == RESULT else f"`{place.label}`"
+    if pair[0] is pair[1]:
+        return pair[0], {}
+    if place.use == "DEAD":
+        return Undefined(f"{label} was set in a branch on a tensor."), {}
+    is_local = place.use != "SHARED" and not place.label.startswith(PREFIX)
+    for side, other in ((0, 1), (1, 0)):
+        # A side that has jumped away skips the code that reads what only the other side sets.
+        is_unset = isinstance(pair[side], Undefined)
+        is_unread = (is_unset and jumps[side]) or (is_local and RETURNED in jumps[side])
+        if (is_unread or pair[side] is NO_RESULT) and not isinstance(pair[other], Undefined):
+            with graphs[side].tracing():
+                pair[side] = changes.filler(pair[other])
+            break
+    for value in pair:
+        if isinstance(value, Undefined):
+            return value, {}
+    try:
+        outputs = _outputs(pair, graphs)
+    except (TypeError, ValueError):
+        options = f"{shown(pair[0])} in one branch and {shown(pair[1])} in the other"
+        return Undefined(
+            f"{label} is {options}; they must be tensors of one dtype.", DTypeError
+        ), {}
+
+    def merged(first: Any, second: Any) -> Any:
+        return first.merged_with([second]) if isinstance(first, TensorArray) else first
+
+    return nest.map_structure(merged, *pair, check_types=False), outputs
+
+
+def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Place]) -> None:
+    """Add a node that runs the first of `sides` if `test` holds, else the second."""
+    places = changes.state_of(listed)
+    before, graphs, ends = changes.get_all(places), [FunctionGraph(), FunctionGraph()], []
+    for graph, side in zip(graphs, sides, strict=True):
+        with graph.tracing(), changes.refusing_appends(listed):
+            changes.set_all(places, list(map(_writable, before)))
+            side()
+            ends.append(changes.get_all(places))
+    flags = [(n, p.label) for n, p in enumerate(places) if p.label.startswith(PREFIX)]
+    jumps = [{label for n, label in flags if end[n] is True and label != RESULT} for end in ends]
+    joined = [_joined(p, pair, graphs, jumps) for p, *pair in zip(places, *ends, strict=True)]
+    for side_number, graph in enumerate(graphs):
+        graph.outputs = [graph.own(t[side_number]) for _, found in joined for t in found.values()]
+    results = iter(add_case(cast(~test, dtypes.int32), graphs))
+    for place, (value, outputs) in zip(places, joined, strict=True):
+        if outputs:
+            leaves = enumerate(nest.flatten(value, expand_composites=True))
+            flat = [next(results) if number in outputs else leaf for number, leaf in leaves]
+            value = nest.pack_sequence_as(value, flat, expand_composites=True)
+        place.set(value)

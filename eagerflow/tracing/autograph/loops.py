@@ -1,0 +1,195 @@
+"""Traces the body of a loop that depends on a tensor, carrying what it changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eagerflow.core import dtypes, nest, shapes
+from eagerflow.core.convert import convert
+from eagerflow.core.errors import DTypeError, ShapeError, locate
+from eagerflow.core.tensor import Operand, SymbolicTensor
+from eagerflow.core.tensor_shape import as_dims
+from eagerflow.ops.arithmetic import maximum, minimum
+from eagerflow.ops.checks import literal, require
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.creation import RANGE, RANGE_LENGTH
+from eagerflow.ops.shaping import shape
+from eagerflow.tracing.autograph import places as changes
+from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined
+from eagerflow.tracing.control_flow import while_loop
+from eagerflow.tracing.signature import shown
+
+_CARRIABLE = (Operand, nest.Composite, int, float, complex, str, bytes, np.ndarray, np.generic)
+
+
+class Rows(NamedTuple):
+    """What a counter loop goes through. Without a `length`, it has no end of its own."""
+
+    length: Any
+    at: Callable[[Any], Any]
+
+    def __traced_loop__(self, keep_going: Any, body: Any, state: Any) -> Any:
+        return while_loop(
+            lambda _, state: keep_going(state),
+            lambda index, state: (index + 1, body(self.at(index), state)),
+            (0, state),
+            maximum_iterations=self.length,
+        )[1]
+
+
+def rows_of(value: Any) -> Rows:
+    """A tensor's rows. Those of a `range` are computed from the counter."""
+    tensor = convert(value)
+    if tensor.dims == ():
+        raise TypeError("cannot iterate over a scalar tensor")
+    length = tensor.dims and tensor.dims[0]
+    if not isinstance(tensor, SymbolicTensor) or tensor.op.op is not RANGE:
+        return Rows(shape(tensor)[0] if length is None else length, tensor.__getitem__)
+    (start, delta), length = tensor.op.inputs, tensor.op.attrs["length"]
+    if (
+        isinstance(length, SymbolicTensor)
+        and length.op.op is RANGE_LENGTH
+        and start.dtype.is_integer
+    ):
+        length = maximum(-((start - length.op.inputs[1]) // delta), 0)  # This has native code.
+    return Rows(length, lambda index: start + cast(index, start.dtype) * delta)
+
+
+def zipped(parts: Sequence[Rows]) -> Rows:
+    length = cast(parts[0].length, dtypes.int32)
+    for part in parts[1:]:
+        length = minimum(length, cast(part.length, dtypes.int32))
+    return Rows(length, lambda index: tuple(part.at(index) for part in parts))
+
+
+class _RetryError(Exception):
+    """Tracing the body has shown what the loop must start from."""
+
+    def __init__(self, starts: dict[int, Callable[[], Any]]) -> None:
+        self.starts = starts  # Functions, as the values belong in the graph outside the loop.
+
+
+class Loop:
+    """A place that the next round or later code reads is carried, leaf by leaf."""
+
+    def __init__(self, listed: Sequence[Place], options: dict[str, Any]) -> None:
+        self.listed, self.places = listed, changes.state_of(listed)
+        self.before = changes.get_all(self.places)
+        self.limit = options.get("maximum_iterations")
+        self.starts: dict[int, Any] = {}  # By the number of the place.
+        self.late: set[int] = set()  # Those that get their first value in the loop.
+        self.is_retyped = False
+        for number, (place, value) in enumerate(zip(self.places, self.before, strict=True)):
+            is_unset = isinstance(value, Undefined) or (value is None and place.use == "LIVE")
+            if place.use != "DEAD" and not is_unset:
+                self.starts[number] = value
+                for target, loose in options.get("shape_invariants") or ():
+                    if target is value:
+                        dims = as_dims(getattr(loose, "shape", loose))
+                        self.starts[number] = changes.loosened(convert(value), dims)
+
+    def run(self, source: Any, body: Callable[[Any], Any], stop: Callable[[], Any] | None) -> None:
+        """`stop` gives a bool tensor from the places' values."""
+
+        def keep_going(state: Any) -> Any:
+            self.enter(state[1])
+            goes = True if stop is None else ~convert(stop())
+            return (
+                goes if self.limit is None else (state[0] < cast(self.limit, dtypes.int32)) & goes
+            )
+
+        def step(element: Any, state: Any) -> Any:
+            return state[0] + 1, self.round(state[1], lambda: body(element))
+
+        while True:
+            start = [
+                convert(x) if not isinstance(x, nest.Composite) else x
+                for x in self.carried(self.starts)
+            ]
+            try:
+                rounds, state = source.__traced_loop__(keep_going, step, (convert(0), start))
+                break
+            except _RetryError as retry:
+                self.starts |= {number: make() for number, make in retry.starts.items()}
+        self.enter(state, is_final=True)
+        for number in self.late:
+            if self.before[number] is not NO_RESULT:
+                label = literal(self.places[number].label)
+                require(rounds > 0, f"`{label}` has no value, as the loop that sets it never ran.")
+
+    def carried(self, values: dict[int, Any]) -> list[Any]:
+        return [leaf for leaf in nest.flatten(values) if isinstance(leaf, _CARRIABLE)]
+
+    def enter(self, state: Sequence[Any], is_final: bool = False) -> None:
+        remaining = iter(state)
+        values = nest.map_structure(
+            lambda leaf: next(remaining) if isinstance(leaf, _CARRIABLE) else leaf, self.starts
+        )
+        for number, (place, old) in enumerate(zip(self.places, self.before, strict=True)):
+            is_carried = number in values and (is_final or number not in self.late)
+            place.set(values[number] if is_carried else old)
+
+    def round(self, state: Sequence[Any], body: Callable[[], Any]) -> list[Any]:
+        self.enter(state)
+        numbers = [n for n, value in self.starts.items() if type(value) in (int, float)]
+        try:
+            with changes.refusing_appends(self.listed):
+                body()
+            return self.leave(state)
+        except DTypeError:
+            if self.is_retyped or not numbers:
+                raise
+        # A Python number takes the dtype of the tensors that it meets, so let it meet them.
+        self.is_retyped = True
+        self.enter(state)
+        changes.set_all([self.places[n] for n in numbers], [self.starts[n] for n in numbers])
+        body()
+        found = {n: convert(self.places[n].get()).dtype for n in numbers}
+        raise _RetryError({n: partial(convert, self.starts[n], None, found[n]) for n in numbers})
+
+    def leave(self, state: Sequence[Any]) -> list[Any]:
+        ends, entered = changes.get_all(self.places), iter(state)
+        late = {
+            number: partial(changes.filler, end)
+            for number, (place, end) in enumerate(zip(self.places, ends, strict=True))
+            if number not in self.starts and place.use in ("LIVE", "CARRIED")
+            and not isinstance(end, Undefined) and end is not None
+        }  # fmt: skip
+        if late:
+            self.late.update(late)
+            raise _RetryError(late)
+        results = []
+        for number in sorted(self.starts):
+            label, start, end = self.places[number].label, self.starts[number], ends[number]
+            if isinstance(end, Undefined):
+                end.fail()
+            change = f"`{label}` is {shown(start)} before the loop, but {shown(end)} after a round"
+            try:
+                nest.assert_same_structure(start, end, check_types=False)
+            except ValueError:
+                raise locate(DTypeError(f"{change}. It must keep its structure.")) from None
+            for old, new in zip(nest.flatten(start), nest.flatten(end), strict=True):
+                if isinstance(old, _CARRIABLE):
+                    results.append(self.kept(next(entered), new, number, change))
+                elif old is not new:
+                    raise locate(DTypeError(f"{change}. It must be a tensor from the start."))
+        return results
+
+    def kept(self, old: Any, new: Any, number: int, change: str) -> Any:
+        if isinstance(old, nest.Composite):
+            return new
+        tensor = convert(new, None, old.dtype)
+        if tensor.dtype is not old.dtype:
+            raise locate(DTypeError(f"{change}. It must keep its dtype."))
+        if not shapes.covers(old.dims, tensor.dims) and type(self.before[number]) in (int, float):
+            raise _RetryError(
+                {number: partial(changes.loosened, convert(self.starts[number]), None)}
+            )
+        if not shapes.compatible(old.dims, tensor.dims):
+            advice = "Allow that with autograph.experimental.set_loop_options(shape_invariants=…)."
+            raise locate(ShapeError(f"{change}. {advice}"))
+        return tensor

@@ -1,0 +1,228 @@
+"""What rewritten code calls. Each does as Python would, unless it meets a tensor in a graph."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from collections.abc import Callable, Sequence, Sized
+from typing import Any
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.context import state
+from eagerflow.core.convert import convert
+from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.tensor import Operand, SymbolicTensor
+from eagerflow.ops import arithmetic, creation
+from eagerflow.ops.checks import literal, require
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.logic import not_equal
+from eagerflow.ops.shaping import reshape, shape
+from eagerflow.tracing.autograph.branches import branch
+from eagerflow.tracing.autograph.loops import Loop, Rows, rows_of, zipped
+from eagerflow.tracing.autograph.places import NO_RESULT, Name, Place, Receiver, Undefined
+
+__all__ = ["NO_RESULT", "Name", "Place", "Receiver"]
+
+_Thunk = Callable[[], Any]
+_MOST_UNROLLED = 3000
+
+
+def _is_staged(value: Any) -> bool:
+    return isinstance(value, Operand) and state.graph is not None
+
+
+def truth(value: Any) -> Any:
+    """`bool(value)`, which for a tensor is a scalar tensor."""
+    if not _is_staged(value):
+        return bool(value)
+    tensor = convert(value)
+    if shapes.element_count(tensor.dims) not in (None, 1):
+        message = f"a condition must be a scalar, but has shape {shapes.show(tensor.dims)}."
+        raise locate(ShapeError(f"{message} Use reduce_any or reduce_all."))
+    tensor = tensor if tensor.dims == () else reshape(tensor, ())
+    if tensor.dtype is dtypes.string:
+        return not_equal(tensor, "")
+    return cast(tensor, dtypes.bool_)
+
+
+def not_(value: Any) -> Any:
+    return ~truth(value) if _is_staged(value) else not value
+
+
+def if_(test: Any, then: _Thunk, otherwise: _Thunk, places: _Thunk) -> None:
+    if _is_staged(test):
+        branch(truth(test), [then, otherwise], places())
+    else:
+        (then if test else otherwise)()
+
+
+def choose(test: Any, then: _Thunk, otherwise: _Thunk) -> Any:
+    if not _is_staged(test):
+        return then() if test else otherwise()
+    held: list[Any] = [None]
+    place = Place("the expression", held.pop, held.append)
+    branch(truth(test), [lambda: held.append(then()), lambda: held.append(otherwise())], [place])
+    return result(held[-1])
+
+
+def and_(first: Any, second: _Thunk) -> Any:
+    return choose(first, second, lambda: first)
+
+
+def or_(first: Any, second: _Thunk) -> Any:
+    return choose(first, lambda: first, second)
+
+
+def chain(left: Any, *links: tuple[Callable[[Any, Any], Any], _Thunk]) -> Any:
+    """`left < a < b`, from each comparison with its right operand."""
+    compare, operand = links[0]
+    holds = compare(left, right := operand())
+    return and_(holds, lambda: chain(right, *links[1:])) if links[1:] else holds
+
+
+def result(value: Any) -> Any:
+    if isinstance(value, Undefined) and value is not NO_RESULT:
+        value.fail()
+    return None if value is NO_RESULT else value
+
+
+def assertion(test: Any, text: str) -> Any:
+    if not _is_staged(test):
+        return test
+    require(truth(test), f"assert {literal(text)} failed.")
+    return True
+
+
+def loop_options(
+    parallel_iterations: int = 10,
+    swap_memory: bool = False,
+    maximum_iterations: Any = None,
+    shape_invariants: Any = None,
+) -> dict[str, Any]:
+    """Sets options of the loop whose first statement this is, if it depends on a tensor.
+
+    `shape_invariants` lists pairs of a variable and the shape that it keeps. `parallel_iterations`
+    and `swap_memory` are performance hints, and are ignored.
+    """
+    return {"maximum_iterations": maximum_iterations, "shape_invariants": shape_invariants}
+
+
+def while_(
+    test: _Thunk, body: _Thunk, stop: _Thunk | None, places: _Thunk, options: _Thunk
+) -> None:
+    def goes() -> Any:
+        return truth(test()) if stop is None else and_(not_(stop()), lambda: truth(test()))
+
+    while not _is_staged(going := goes()):
+        if not going:
+            return
+        body()
+
+    def step(_: Any) -> None:
+        nonlocal going
+        body()
+        going = goes()
+
+    # The test's value is carried, so that its effects happen as often as they do in Python.
+    listed = [*places(), Name("the condition", lambda: going, "CARRIED")]
+    loop = Loop(listed, options())
+    loop.run(Rows(loop.limit, lambda index: None), step, lambda: ~going)
+
+
+def for_(
+    source: Any, body: Callable[[Any], Any], stop: _Thunk | None, places: _Thunk, options: _Thunk
+) -> None:
+    source = rows_of(source) if _is_staged(source) else source
+    if state.graph is not None and hasattr(type(source), "__traced_loop__"):
+        return Loop(places(), options()).run(source, body, stop)
+    unsure = 0
+    for item in source:
+        if stop is None or not _is_staged(stop()):
+            body(item)
+        elif (unsure := unsure + 1) < _MOST_UNROLLED or isinstance(source, Sized):
+            branch(~stop(), [functools.partial(body, item), lambda: None], places())
+        else:
+            raise ValueError("a tensor ends this loop over a Python iterator. Loop over tf.range.")
+        if stop is not None and stop() is True:
+            break
+    return None
+
+
+def _has_open_length(value: Any) -> bool:
+    """Whether only a loop in the graph can go through it."""
+    if _is_staged(value):
+        return value.dims is None or value.dims[:1] == (None,)
+    return hasattr(type(value), "__traced_loop__")
+
+
+def _rows(value: Any) -> Rows:
+    return value if isinstance(value, Rows) else rows_of(value)
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if not _has_open_length(iterable):
+        return enumerate(iterable, start)
+    if hasattr(iterable, "enumerate"):
+        return iterable.enumerate(start)
+    if not isinstance(iterable, Operand | Rows):
+        return _Numbered(iterable, start)
+    rows = _rows(iterable)
+    return Rows(rows.length, lambda index: (index + start, rows.at(index)))
+
+
+class _Numbered:
+    """`enumerate` of an iterator."""
+
+    def __init__(self, source: Any, start: Any) -> None:
+        self.source, self.start = source, cast(start, dtypes.int64)
+
+    def __traced_loop__(self, keep_going: Any, body: Any, state: Any) -> Any:
+        return self.source.__traced_loop__(
+            lambda pair: keep_going(pair[1]),
+            lambda item, pair: (pair[0] + 1, body((pair[0], item), pair[1])),
+            (self.start, state),
+        )[1]
+
+
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if strict or not any(map(_has_open_length, iterables)):
+        return zip(*iterables, strict=strict)
+    if hasattr(iterables[0], "zip"):
+        return type(iterables[0]).zip(iterables)
+    return zipped(list(map(_rows, iterables)))
+
+
+def _on_tensors(builtin: Any, staged: Callable[..., Any]) -> Callable[..., Any]:
+    """`staged` in place of a builtin, where an argument has no value yet."""
+
+    def either(*args: Any, **kwargs: Any) -> Any:
+        is_symbolic = any(
+            isinstance(x, SymbolicTensor) or hasattr(x, "slot") and _is_staged(x) for x in args
+        )
+        return staged(*args) if is_symbolic and not kwargs else builtin(*args, **kwargs)
+
+    return either
+
+
+def _extreme(pairwise: Any) -> Callable[..., Any]:
+    def extreme(*values: Sequence[Any]) -> Any:
+        return functools.reduce(pairwise, values[0] if len(values) == 1 else values)
+
+    return extreme
+
+
+BUILTINS: dict[Any, Callable[..., Any]] = {
+    builtins.enumerate: _enumerate,
+    builtins.zip: _zip,
+    builtins.len: _on_tensors(
+        len, lambda x: shape(x)[0] if _has_open_length(x) else len(convert(x))
+    ),
+    builtins.range: _on_tensors(range, creation.range),
+    builtins.bool: _on_tensors(bool, truth),
+    builtins.int: _on_tensors(int, lambda x: x if x.dtype.is_integer else cast(x, dtypes.int32)),
+    builtins.float: _on_tensors(
+        float, lambda x: x if x.dtype.is_floating else cast(x, dtypes.float32)
+    ),
+    builtins.min: _on_tensors(min, _extreme(arithmetic.minimum)),
+    builtins.max: _on_tensors(max, _extreme(arithmetic.maximum)),
+}

@@ -1,0 +1,243 @@
+"""Rewrites a function's tree, so that its control flow and calls go through `operators`.
+
+A block becomes an inner function that shares its variables. Every node keeps the user's line.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from typing import Any
+
+from eagerflow.tracing.autograph import syntax
+from eagerflow.tracing.autograph.jumps import jumps_in, without_jumps
+from eagerflow.tracing.autograph.syntax import PREFIX, bound_names, in_scope, parsed, read_names
+
+_FRAME_READERS = {"locals", "vars", "dir", "eval", "exec"}
+_CHANGING_METHODS = {"append", "extend", "insert", "write", "scatter", "unstack", "split"}
+_CHAINS = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.UnaryOp, ast.BinOp, ast.Tuple)
+
+
+def can_rewrite(node: Any) -> bool:
+    """Not if moving its blocks into inner functions would change what it means."""
+    for inner in in_scope(node.body if isinstance(node.body, list) else [node.body]):
+        if isinstance(inner, ast.Yield | ast.YieldFrom) or any(
+            jumps_in(getattr(inner, "finalbody", ()))
+        ):
+            return False
+        name = getattr(inner.func, "id", "") if isinstance(inner, ast.Call) else ""
+        if name in _FRAME_READERS and (not inner.args or name in ("eval", "exec")):
+            return False
+    marks = " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
+    return "do_not_convert" not in marks and "autograph=False" not in marks
+
+
+def _expression(template: str, at: Any, **parts: Any) -> Any:
+    return parsed(template, at, **parts)[0].value
+
+
+def _is_fixed(node: ast.AST, changing: set[str]) -> bool:
+    """Whether an expression has no effects, and means the same throughout a block."""
+    parts = [part for part in ast.walk(node) if isinstance(part, ast.expr)]
+    return all(isinstance(part, _CHAINS) for part in parts) and not read_names([node]) & changing
+
+
+class Rewriter(ast.NodeTransformer):
+    """Rewrites one function. `visit` is for expressions and plain statements."""
+
+    def __init__(self, node: Any) -> None:
+        self.node = node
+        self.receiver = next((a.arg for a in node.args.posonlyargs + node.args.args), None)
+
+    def function(self) -> Any:
+        node = self.node
+        inner = list(in_scope(node.body))
+        self.globals = {name for n in inner if isinstance(n, ast.Global) for name in n.names}
+        nonlocals = {name for n in inner if isinstance(n, ast.Nonlocal) for name in n.names}
+        # Other code may read these at any time.
+        self.shared = self.globals | nonlocals
+        self.shared |= read_names(
+            n for n in inner if isinstance(n, (*syntax.SCOPES, ast.GeneratorExp))
+        )
+        body = without_jumps(node.body)
+        lines = [f"global {name}" for name in self.globals] + [f"nonlocal {n}" for n in nonlocals]
+        lines += [f"if 0: {name} = None" for name in sorted(bound_names(body))]
+        node.body = parsed("\n".join(lines), node) + self.block(body, set(), set())
+        return node
+
+    def block(self, block: list[Any], live: set[str], always: set[str]) -> list[Any]:
+        """`live` holds after the block; `always` throughout it, as handlers may read those."""
+        parts = []
+        for node in reversed(block):
+            before = syntax.live_before([node], live)
+            parts.append(self.statement(node, live | always, always))
+            live = before
+        return [node for part in reversed(parts) for node in part]
+
+    def statement(self, node: Any, live: set[str], always: set[str]) -> list[Any]:
+        if isinstance(node, ast.If):
+            places = self.places(node, node.body + node.orelse, live, set())
+            return [
+                self.inner("then", node, node.body, live, always),
+                self.inner("else", node, node.orelse, live, always),
+                *parsed(
+                    f"{PREFIX}.if_(TEST, {PREFIX}then, {PREFIX}else, PLACES)",
+                    node, TEST=self.condition(node.test), PLACES=places,
+                ),
+            ]  # fmt: skip
+        if isinstance(node, ast.For | ast.While):
+            return self.loop(node, live, always)
+        blocks = {(owner, field): getattr(owner, field) for owner, field in syntax.blocks_of(node)}
+        if isinstance(node, ast.Try | ast.TryStar):
+            always = always | read_names([*node.handlers, *node.orelse, *node.finalbody])
+        for owner, field in blocks:
+            setattr(owner, field, [])
+        node = self.visit(node)
+        for (owner, field), block in blocks.items():
+            setattr(owner, field, self.block(block, live, always))
+        return [node]
+
+    def loop(self, node: Any, live: set[str], always: set[str]) -> list[Any]:
+        carried, first = syntax.read_in_round(node), node.first
+        parts = {"OPTIONS": _expression("dict", node)}
+        call = first.value if isinstance(first, ast.Expr) else None
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("set_loop_options"):
+            options = _expression(f"{PREFIX}.loop_options()", first)
+            options.args, options.keywords = copy.deepcopy((call.args, call.keywords))
+            parts["OPTIONS"] = _expression("lambda: CALL", first, CALL=options)
+        if isinstance(node, ast.For):
+            node.body[:0] = parsed(f"TARGET = {PREFIX}item", node, TARGET=node.target)
+            parts["PLACES"] = self.places(node, node.body, live, carried)
+            made, start, parts["SOURCE"] = [], "for_(SOURCE", self.visit(node.iter)
+        else:
+            parts["PLACES"] = self.places(node, [node.test, *node.body], live, carried)
+            made, start = (
+                [self.inner("test", node, [], live, always, [node.test])],
+                f"while_({PREFIX}test",
+            )
+            made[0].body += parsed("return TEST", node, TEST=self.condition(node.test))
+        made.append(self.inner("round", node, node.body, live | carried, always))
+        stop = f"lambda: {node.stop}" if node.stop else "None"
+        template = f"{PREFIX}.{start}, {PREFIX}round, {stop}, PLACES, OPTIONS)"
+        return made + parsed(template, node, **parts)
+
+    def inner(
+        self, role: str, at: Any, block: list[Any], live: Any, always: Any, also: Any = ()
+    ) -> Any:
+        """A function that runs the block on this function's variables."""
+        names = sorted(bound_names([*block, *also]))
+        lines = [f" {'global' if name in self.globals else 'nonlocal'} {name}" for name in names]
+        (made,) = parsed(
+            "\n".join([f"def {PREFIX}{role}({PREFIX}item=None):", *lines, " pass"]), at
+        )
+        made.body += self.block(block, live, always)
+        return made
+
+    def places(self, at: Any, block: list[Any], live: set[str], carried: set[str]) -> Any:
+        """A function that lists what the block may change."""
+        names, found = bound_names(block), {}
+        for name in sorted(names):
+            use = (
+                "CARRIED" if name in carried else "LIVE" if name in live
+                else "SHARED" if name in self.shared else "DEAD"
+            )  # fmt: skip
+            found[name] = _expression(f"{PREFIX}.Name({name!r}, lambda: {name}, {use!r})", at)
+        for node in in_scope(block):
+            if isinstance(node, ast.Attribute | ast.Subscript) and _is_fixed(node, names):
+                label, access = ast.unparse(node), copy.deepcopy(node)
+                access.ctx = ast.Load()
+                if not isinstance(node.ctx, ast.Load):
+                    # A comprehension is the one expression that can assign to a member.
+                    template = f"{PREFIX}.Place(LABEL, lambda: VALUE, lambda {PREFIX}item: STORE)"
+                    store = _expression(f"[0 for T in [{PREFIX}item]]", node, T=copy.deepcopy(node))
+                    text = ast.copy_location(ast.Constant(label), node)
+                    found[label] = _expression(
+                        template, node, LABEL=text, VALUE=access, STORE=store
+                    )
+                elif getattr(node, "attr", "") in _CHANGING_METHODS:
+                    template = f"{PREFIX}.Receiver(LABEL, lambda: VALUE)"
+                    text = ast.copy_location(ast.Constant(ast.unparse(node.value)), node)
+                    made = _expression(template, node, LABEL=text, VALUE=access.value)
+                    found.setdefault(f"{text.value!r}.", made)
+        listed = ast.copy_location(ast.List(list(found.values()), ast.Load()), at)
+        return _expression("lambda: LISTED", at, LISTED=listed)
+
+    def visit_FunctionDef(self, node: Any) -> Any:
+        return Rewriter(node).function() if can_rewrite(node) else node
+
+    def visit_Lambda(self, node: Any) -> Any:
+        return self.generic_visit(node) if can_rewrite(node) else node
+
+    def visit_ClassDef(self, node: Any) -> Any:
+        return node
+
+    visit_AsyncFunctionDef = visit_ClassDef
+
+    def visit_Global(self, node: Any) -> Any:
+        return ast.copy_location(ast.Pass(), node)  # `function` has declared it.
+
+    visit_Nonlocal = visit_Global
+
+    def visit_AnnAssign(self, node: Any) -> Any:
+        """An annotated name cannot be shared with an inner function."""
+        plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
+        return self.visit(ast.copy_location(plain, node))
+
+    def visit_Assert(self, node: Any) -> Any:
+        text = ast.copy_location(ast.Constant(ast.unparse(node.test)), node)
+        test = self.condition(node.test)
+        node.test = _expression(f"{PREFIX}.assertion(TEST, TEXT)", node, TEST=test, TEXT=text)
+        return node
+
+    def visit_Call(self, node: Any) -> Any:
+        self.generic_visit(node)
+        if getattr(node.func, "id", "") == "super":
+            if not node.args and self.receiver:
+                node.args = _expression(f"__class__, {self.receiver}", node).elts
+        else:
+            node.func = _expression(f"{PREFIX}.call(CALLED)", node.func, CALLED=node.func)
+        return node
+
+    def condition(self, node: Any) -> Any:
+        """An expression of which only the truth matters."""
+        if isinstance(node, ast.BoolOp):
+            return self.visit_BoolOp(node, lambda value: self.truth(self.condition(value), value))
+        return self.visit(node)
+
+    def truth(self, node: Any, at: Any) -> Any:
+        return _expression(f"{PREFIX}.truth(A)", at, A=node)
+
+    def visit_BoolOp(self, node: Any, operand: Any = None) -> Any:
+        if syntax.contains(node.values[1:], ast.NamedExpr):
+            return self.generic_visit(node)
+        *firsts, result = map(operand or self.visit, node.values)
+        template = f"{PREFIX}.{'and_' if isinstance(node.op, ast.And) else 'or_'}(A, lambda: B)"
+        for first in reversed(firsts):
+            result = _expression(template, node, A=first, B=result)
+        return result
+
+    def visit_UnaryOp(self, node: Any) -> Any:
+        if not isinstance(node.op, ast.Not):
+            return self.generic_visit(node)
+        return _expression(f"{PREFIX}.not_(A)", node, A=self.condition(node.operand))
+
+    def visit_IfExp(self, node: Any) -> Any:
+        if syntax.contains([node.body, node.orelse], ast.NamedExpr):
+            return self.generic_visit(node)
+        parts = {
+            "A": self.condition(node.test),
+            "B": self.visit(node.body),
+            "C": self.visit(node.orelse),
+        }
+        return _expression(f"{PREFIX}.choose(A, lambda: B, lambda: C)", node, **parts)
+
+    def visit_Compare(self, node: Any) -> Any:
+        """`a < b < c` hides an `and`."""
+        if len(node.ops) == 1 or syntax.contains(node.comparators, ast.NamedExpr):
+            return self.generic_visit(node)
+        chain = _expression(f"{PREFIX}.chain(A)", node, A=self.visit(node.left))
+        for operator, operand in zip(node.ops, node.comparators, strict=True):
+            link = _expression("lambda a, b: a < b, lambda: B", node, B=self.visit(operand))
+            link.elts[0].body.ops = [operator]
+            chain.args.append(link)
+        return chain
