@@ -11,6 +11,7 @@ from eagerflow.loops import expressions as ex
 from eagerflow.ops.arithmetic import divide, multiply, square
 from eagerflow.ops.exponentials import erf, sigmoid, tanh
 from eagerflow.ops.families import elementwise, unary
+from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import keep_where, select
 
 RELU = elementwise(
@@ -52,6 +53,12 @@ def relu(features: TensorLike, name: str | None = None) -> Tensor:
 def relu6(features: TensorLike, name: str | None = None) -> Tensor:
     """Each element, clipped to between 0 and 6."""
     return unary(RELU6, features, name)
+
+
+def crelu(features: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
+    """`relu(x)` and `relu(-x)`, joined along an axis."""
+    x = convert(features)
+    return relu(concat([x, -x], axis), name)
 
 
 def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> Tensor:

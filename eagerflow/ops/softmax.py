@@ -18,6 +18,7 @@ from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices
 from eagerflow.ops.arithmetic import add, negative
+from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.broadcasting import sum_array
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import one_hot
@@ -73,6 +74,7 @@ SOFTMAX = Op(
     infer=_infer,
     gradient=lambda g, out, axis: (g - reduce_sum(g * out, axis, keepdims=True)) * out,
     lower=_lower_softmax,
+    batch=same_op("axis"),
 )
 LOG_SOFTMAX = Op(
     "LogSoftmax",
@@ -80,6 +82,7 @@ LOG_SOFTMAX = Op(
     infer=_infer,
     gradient=lambda g, out, axis: g - reduce_sum(g, axis, keepdims=True) * exp(out),
     lower=_lower_log_softmax,
+    batch=same_op("axis"),
 )
 LOG_OF["softmax"] = Op(
     "Log",
@@ -87,6 +90,7 @@ LOG_OF["softmax"] = Op(
     infer=lambda p, logits, *, axis: Spec(p.dims, p.dtype),
     gradient=lambda g, p, axis: g - reduce_sum(g, axis, keepdims=True) * p,
     lower=lambda out, p, logits, axis: _lower_log_softmax(out, logits, axis=axis),
+    batch=same_op("axis"),
     plain=LOG,
     checks_itself=True,
 )
@@ -152,6 +156,7 @@ SPARSE_CROSS_ENTROPY = Op(
     infer=_infer_sparse,
     gradient=(_sparse_gradient, None),
     lower=_lower_sparse,
+    batch=same_op(),
 )
 
 

@@ -58,7 +58,7 @@ def _axis(size: int, taps: int, stride: int, dilation: int, padding: Any) -> Axi
 
 
 def _per_axis(padding: Any, count: int) -> Sequence[Any]:
-    return [padding] * count if isinstance(padding, str) else padding  # type: ignore[no-any-return]
+    return [padding] * count if isinstance(padding, str) else padding
 
 
 def window_axes(

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from eagerflow.core import dtypes
 from eagerflow.core.convert import as_attribute, convert, convert_pair
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import add, divide, multiply, rsqrt, square
 from eagerflow.ops.batch_rules import sizes_of
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import ones, ones_like
+from eagerflow.ops.maths.safe_arithmetic import divide_no_nan
+from eagerflow.ops.maths.statistics import in_float32_at_least
 from eagerflow.ops.nn.convolutions import conv1d
 from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.reductions import reduce_mean, reduce_sum
 from eagerflow.ops.shaping import reshape, shape_of, squeeze
-
-
-def at_least_float32(x: Tensor) -> Tensor:
-    return cast(x, dtypes.float32) if x.dtype.is_floating and x.dtype.size == 2 else x
 
 
 def bias_add(
@@ -45,7 +42,7 @@ def moments(
 ) -> tuple[Tensor, Tensor]:
     """The mean and variance along `axes`. As in TensorFlow, `shift` is not needed or used."""
     x = convert(x)
-    wide = at_least_float32(x)
+    wide = in_float32_at_least(x)
     mean = reduce_mean(wide, axes, keepdims=True)
     # The variance's derivative by the mean is 0, but its second derivative is not.
     variance = reduce_mean(square(wide - mean), axes, keepdims)
@@ -67,10 +64,10 @@ def weighted_moments(
 ) -> tuple[Tensor, Tensor]:
     """`moments` where each element counts as often as its weight says."""
     x = convert(x)
-    wide = at_least_float32(x)
+    wide = in_float32_at_least(x)
     weights = cast(frequency_weights, wide.dtype) * ones_like(wide)
     total = reduce_sum(weights, axes, keepdims=True)
-    shares = weights / (total + cast(total == 0, total.dtype))
+    shares = divide_no_nan(weights, total)
     mean = reduce_sum(shares * wide, axes, keepdims=True)
     variance = reduce_sum(shares * square(wide - mean), axes, keepdims)
     return cast(mean if keepdims else _dropped(mean, axes), x.dtype), cast(variance, x.dtype)
@@ -117,7 +114,7 @@ def batch_normalization(
 ) -> Tensor:
     """`(x - mean) * scale / sqrt(variance + epsilon) + offset`. Scale and offset may be None."""
     x = convert(x)
-    wide = at_least_float32(x)
+    wide = in_float32_at_least(x)
     factor = rsqrt(cast(variance, wide.dtype) + cast(variance_epsilon, wide.dtype))
     factor = factor if scale is None else factor * cast(scale, wide.dtype)
     y = (wide - cast(mean, wide.dtype)) * factor
@@ -136,7 +133,7 @@ def local_response_normalization(
     x = convert(input)
     if x.ndim not in (4, None) or depth_radius < 0:
         raise refusal(f"needs rank 4 and a radius of 0 or more, got {x.shape} and {depth_radius}.")
-    wide = at_least_float32(x)
+    wide = in_float32_at_least(x)
     rows = reshape(square(wide), [-1, shape_of(x)[-1], 1])
     sums = conv1d(rows, ones([2 * depth_radius + 1, 1, 1], wide.dtype), 1, "SAME")
     scale = (bias + alpha * reshape(sums, shape_of(x))) ** -beta

@@ -2,16 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
+from eagerflow.core import dtypes
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.op import Op
 from eagerflow.core.tensor import Tensor, TensorLike
-from eagerflow.ops.nn.layouts import layout_of, refusal
-from eagerflow.ops.pooling import AVERAGE_POOL, MAX_POOL
+from eagerflow.ops import creation
+from eagerflow.ops.batch_rules import sizes_of
+from eagerflow.ops.broadcasting import broadcast_to
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.nn.layouts import Layout, layout_of, refusal
+from eagerflow.ops.pooling import AVERAGE_POOL, MAX_POOL, MAX_POOL_CHOICE, PICK
+from eagerflow.ops.shaping import ensure_shape, reshape
 
 _OPS = {"MAX": MAX_POOL, "AVG": AVERAGE_POOL}
+
+
+def _attributes(
+    layout: Layout, window: Any, strides: Any, padding: Any, dilations: Any = None
+) -> dict[str, Any]:
+    attrs = layout.attributes(strides, dilations, padding)
+    attrs["window"] = layout.steps(window, "the window")
+    if not isinstance(attrs["padding"], str) and any(
+        max(pair) >= taps for pair, taps in zip(attrs["padding"], attrs["window"], strict=True)
+    ):
+        raise refusal(f"padding {padding} must be smaller than the window {window}.")
+    return attrs
 
 
 def _pool(
@@ -27,12 +46,7 @@ def _pool(
 ) -> Tensor:
     x = convert(input)
     layout = layout_of(data_format, rank or (x.ndim and x.ndim - 2))
-    attrs = layout.attributes(strides, dilations, padding)
-    attrs["window"] = layout.steps(window, "the window")
-    if not isinstance(attrs["padding"], str) and any(
-        max(pair) >= taps for pair, taps in zip(attrs["padding"], attrs["window"], strict=True)
-    ):
-        raise refusal(f"padding {padding} must be smaller than the window {window}.")
+    attrs = _attributes(layout, window, strides, padding, dilations)
     return layout.run(lambda x: apply(op, x, name=name, **attrs), x)
 
 
@@ -147,3 +161,30 @@ def avg_pool3d(
 ) -> Tensor:
     """`avg_pool` along three axes."""
     return _pool(AVERAGE_POOL, 3, input, ksize, strides, padding, data_format, name)
+
+
+class MaxPoolWithArgmax(NamedTuple):
+    output: Tensor
+    argmax: Tensor
+
+
+def max_pool_with_argmax(
+    input: TensorLike,
+    ksize: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str = "NHWC",
+    output_dtype: Any = dtypes.int64,
+    include_batch_in_index: bool = False,
+    name: str | None = None,
+) -> MaxPoolWithArgmax:
+    """`max_pool2d`, and where each maximum lies in its flattened image or batch."""
+    if data_format != "NHWC":
+        raise refusal(f"data_format must be 'NHWC', got {data_format!r}.")
+    x = ensure_shape(input, [None] * 4)
+    attrs = _attributes(layout_of(data_format, 2), ksize, strides, padding)
+    maxima = apply(MAX_POOL, x, name=name, **attrs)
+    counted = sizes_of(x)[0 if include_batch_in_index else 1 :]
+    places = broadcast_to(reshape(creation.range(math.prod(counted)), counted), sizes_of(x))
+    argmax = apply(PICK, places, apply(MAX_POOL_CHOICE, x, maxima, **attrs), **attrs)
+    return MaxPoolWithArgmax(maxima, cast(argmax, output_dtype))

@@ -1,0 +1,90 @@
+"""Losses beyond the plain cross-entropies, and the scaling of losses across replicas."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from eagerflow.core import shapes
+from eagerflow.core.convert import convert
+from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.ops.arithmetic import add, maximum, square
+from eagerflow.ops.checks import require
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.exponentials import exp, log, softplus
+from eagerflow.ops.logic import keep_where
+from eagerflow.ops.maths.safe_arithmetic import divide_no_nan
+from eagerflow.ops.maths.statistics import in_float32_at_least
+from eagerflow.ops.nn.layouts import refusal
+from eagerflow.ops.reductions import reduce_sum
+from eagerflow.ops.repeating import length_of
+from eagerflow.ops.shaping import expand_dims, squeeze
+
+
+class Replicas:
+    """How many replicas add their gradients together. A distribution strategy rebinds `count`."""
+
+    count: Any = staticmethod(lambda: 1)
+
+
+def _alike(targets: TensorLike, outputs: TensorLike) -> tuple[Tensor, Tensor]:
+    z = convert(outputs)
+    y = convert(targets, None, z.dtype)
+    if not shapes.compatible(y.dims, z.dims):
+        raise refusal(f"the targets are {y.shape}, but the predictions are {z.shape}.")
+    return y, z
+
+
+def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
+    """Half the sum of squares."""
+    x = convert(t)
+    return cast(reduce_sum(square(in_float32_at_least(x))) * 0.5, x.dtype, name)
+
+
+def weighted_cross_entropy_with_logits(
+    labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
+) -> Tensor:
+    """`sigmoid_cross_entropy_with_logits`, with errors on positive labels weighted."""
+    y, z = _alike(labels, logits)
+    return add(y * pos_weight * softplus(-z), (1 - y) * softplus(z), name)
+
+
+def log_poisson_loss(
+    targets: TensorLike,
+    log_input: TensorLike,
+    compute_full_loss: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The negative log-likelihood of counts. The full loss adds Stirling's `log(targets!)`."""
+    counts, z = _alike(targets, log_input)
+    loss = exp(z) - z * counts
+    if not compute_full_loss:
+        return loss
+    n = maximum(counts, 1)
+    return add(loss, keep_where(counts > 1, n * log(n) - n + 0.5 * log(2 * math.pi * n)), name)
+
+
+def compute_average_loss(
+    per_example_loss: TensorLike,
+    sample_weight: TensorLike = None,
+    global_batch_size: TensorLike = None,
+) -> Tensor:
+    """The weighted sum of the losses, divided by the size of all replicas' batches together."""
+    losses = convert(per_example_loss)
+    if global_batch_size is None:
+        global_batch_size = length_of(losses, 0) * Replicas.count()
+    if sample_weight is not None:
+        weights = cast(sample_weight, losses.dtype)
+        if weights.ndim and losses.ndim == weights.ndim + 1:
+            weights = expand_dims(weights, -1)
+        elif losses.ndim and weights.ndim == losses.ndim + 1:
+            weights = squeeze(weights, -1)
+        losses = losses * weights
+    size = convert(global_batch_size)
+    is_valid = require(size >= 0, "global_batch_size must not be negative, got {}.", size)
+    return divide_no_nan(reduce_sum(losses), cast(keep_where(is_valid, size), losses.dtype))
+
+
+def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:
+    """The sum of the losses, divided by the number of replicas."""
+    return reduce_sum(regularization_loss) / int(Replicas.count())

@@ -1,0 +1,33 @@
+"""Rows for resizing and candidate sampling. `tests/nn` compares them with TensorFlow."""
+
+import numpy as np
+
+import eagerflow as tf
+from eagerflow.core.dispatch import apply_multiple
+from eagerflow.ops.nn.candidates import DRAW_CANDIDATES
+from tests.ops.table import Row
+
+
+def all_candidates(key):
+    drawn, _ = apply_multiple(DRAW_CANDIDATES, key, count=9, unique=True, classes=9, law="uniform")
+    return tf.sort(drawn)
+
+
+ROWS = [
+    Row(
+        "resize",
+        lambda x: tf.image.resize(x, [2, 3], "area"),
+        lambda x: x.reshape(len(x), 2, 3, 3, 2, 2).mean((2, 4)),
+        lambda draw: [draw.array((draw.size(), 6, 6, 2))],
+        ("float32",),
+        differentiable=False,  # It computes in float32, too coarsely for finite differences.
+    ),
+    Row(
+        "candidates",
+        all_candidates,
+        lambda key: np.arange(9),
+        lambda draw: [draw.array(())],
+        ("uint64",),
+        differentiable=False,
+    ),
+]
