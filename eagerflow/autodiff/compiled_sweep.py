@@ -71,12 +71,12 @@ def run_compiled(
     """The gradients by uid, or None if the sweep should run op by op."""
     if state.graph is not None or state.recorders or settings.never_compile:
         return None
-    if not 0 < len(records) <= _MOST_RECORDS:
+    if settings.inspector is not None or not 0 < len(records) <= _MOST_RECORDS:
         return None
     numbers: dict[int, int] = {}
     arrays: dict[int, tuple[int, Array]] = {}
     parts: list[Any] = []
-    for op, inputs, outputs, attrs, _ in records:
+    for op, inputs, outputs, attrs, _, _ in records:
         # Such a rule may be user code, which has to run every time.
         if op.lower is None or op is CUSTOM_GRADIENT:
             return None
@@ -96,9 +96,7 @@ def run_compiled(
     sweep = _sweeps.get(key) or _admitted(key, records, targets, sources, arguments)
     if sweep is None:
         return None
-    found = sweep(arguments, sources)
-    records.clear()
-    return found
+    return sweep(arguments, sources)
 
 
 def _admitted(

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from eagerflow.autodiff.rules import Application, BoundRule, derivative_of
 from eagerflow.core import shapes
+from eagerflow.core.context import overridden
 from eagerflow.core.convert import convert
 from eagerflow.core.dtypes import int32
 from eagerflow.core.op import Op
+from eagerflow.core.source import SourceLine
 from eagerflow.core.tensor import Tensor
 from eagerflow.ops.arithmetic import conj
 from eagerflow.ops.broadcasting import broadcast_to, sum_to_shape
@@ -28,6 +30,7 @@ class Record(NamedTuple):
     outputs: Sequence[Any]
     attrs: dict[str, Any]
     is_multiple: bool
+    line: SourceLine | None = None  # Kept in graphs, and while ops are being inspected.
 
 
 class Masked(NamedTuple):
@@ -108,17 +111,31 @@ def _sweep(
         ]
         if all(g is None for g in incoming):
             continue
-        if use.op.plain is not None:
-            if _takes_shortcut(use, made):
-                _accumulate(cotangents, use.inputs[-1].uid, _shortcut(use, incoming[0]))
-                continue
-            use, needed = Record(use.op.plain, use.inputs[:1], use.outputs, {}, False), needed[:1]
-        results = pull_back(use, incoming, needed)
-        for tensor, result, is_needed in zip(use.inputs, results, needed, strict=False):
-            if is_needed and result is not None:
-                _accumulate(cotangents, tensor.uid, result)
+        if (line := getattr(use, "line", None)) is None:
+            _pass(use, incoming, needed, made, cotangents)
+            continue
+        with overridden(line=line._replace(gradient_of=use.op.label)):
+            _pass(use, incoming, needed, made, cotangents)
     found = {uid: cotangents[uid] for uid in sources if uid in cotangents}
     return {uid: g.value if isinstance(g, Masked) else g for uid, g in found.items()}
+
+
+def _pass(
+    use: Application,
+    incoming: list[Any],
+    needed: tuple[bool, ...],
+    made: set[int],
+    cotangents: dict[int, _Cotangent],
+) -> None:
+    if use.op.plain is not None:
+        if _takes_shortcut(use, made):
+            _accumulate(cotangents, use.inputs[-1].uid, _shortcut(use, incoming[0]))
+            return
+        use, needed = Record(use.op.plain, use.inputs[:1], use.outputs, {}, False), needed[:1]
+    results = pull_back(use, incoming, needed)
+    for tensor, result, is_needed in zip(use.inputs, results, needed, strict=False):
+        if is_needed and result is not None:
+            _accumulate(cotangents, tensor.uid, result)
 
 
 def _shortcut(use: Application, g: Any) -> Any:
@@ -153,11 +170,12 @@ def pull_back(use: Application, incoming: list[Any], needed: tuple[bool, ...]) -
     return results if isinstance(results, list | tuple) else [results]
 
 
-def _elementwise(use: Application, rule: BoundRule, incoming: Any, position: int) -> _Cotangent:
-    g, source = dense(incoming), use.inputs[position]
-    mask = incoming.mask if isinstance(incoming, Masked) else None
+def scaled(
+    use: Application, rule: BoundRule, g: Tensor, mask: Tensor | None, position: int
+) -> tuple[Tensor, Tensor | None]:
+    """`g` times an elementwise op's partial derivative for one input, and the mask that it has."""
     # TensorFlow's convention: the gradient of a holomorphic function is its conjugate derivative.
-    conjugates = g.dtype.is_complex and source.dtype.is_complex
+    conjugates = g.dtype.is_complex and use.inputs[position].dtype.is_complex
     seed = conj(g) if conjugates else g
     result = rule(use, seed, ()) if rule.takes_cotangent else seed * rule(use, None, ())
     result = conj(result) if conjugates else result
@@ -166,6 +184,12 @@ def _elementwise(use: Application, rule: BoundRule, incoming: Any, position: int
         mask = chosen if mask is None else mask & chosen
     elif mask is not None and result is not g:
         result = keep_where(mask, result)
+    return result, mask
+
+
+def _elementwise(use: Application, rule: BoundRule, incoming: Any, position: int) -> _Cotangent:
+    source, mask = use.inputs[position], incoming.mask if isinstance(incoming, Masked) else None
+    result, mask = scaled(use, rule, dense(incoming), mask, position)
     if len(use.inputs) > 1 and not (source.dims == result.dims and shapes.is_static(source.dims)):
         shape = shape_of(source)
         if mask is not None:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Self
 
 from eagerflow.autodiff.compiled_sweep import run_compiled
+from eagerflow.autodiff.explaining import Trail, latest
+from eagerflow.autodiff.jacobians import batch_jacobian, jacobians, require_batches
 from eagerflow.autodiff.results import UnconnectedGradients, in_order_of, seeds_for
 from eagerflow.autodiff.rules import Ghost, derivative_of
-from eagerflow.autodiff.sweep import Record, backpropagate
+from eagerflow.autodiff.sweep import Record, backpropagate, dense
 from eagerflow.core import nest
-from eagerflow.core.context import overridden, state
+from eagerflow.core.context import Recorder, overridden, state
+from eagerflow.core.convert import convert
 from eagerflow.core.op import Op
+from eagerflow.core.settings import settings
+from eagerflow.core.source import user_line
+from eagerflow.core.storage import Slot
 from eagerflow.core.tensor import Operand, SymbolicTensor, Tensor
 from eagerflow.core.variable import Variable
 
@@ -29,7 +35,7 @@ def operands_in(structure: Any, role: str) -> list[Any]:
     return leaves
 
 
-class GradientTape:
+class GradientTape(Recorder):
     """Records the ops that depend on watched tensors. Trainable variables are watched by default.
 
     It keeps only what derivatives need. Unless it is `persistent`, it gives one gradient and frees
@@ -42,17 +48,20 @@ class GradientTape:
         self._records: list[Record] | None = []
         self._tracked: set[int] = set()
         self._variables: dict[int, Variable] = {}
+        self._trail = Trail(self._tracked)
 
     def __enter__(self) -> Self:
         if self in state.recorders:
             raise ValueError("this tape is recording already")
         if self._records is None:
             self._records = []
-        state.recorders += (self,)
+        self._trail.opened()
+        state.recorders = (self, *state.recorders)  # Ahead of forward accumulators.
         return self
 
     def __exit__(self, *exception: object) -> None:
         state.recorders = self._others()
+        self._trail.closed()
 
     def _others(self) -> tuple[Any, ...]:
         return tuple([recorder for recorder in state.recorders if recorder is not self])
@@ -73,12 +82,30 @@ class GradientTape:
         """Pause this tape for the length of a block."""
         if self not in state.recorders:
             raise RuntimeError("this tape is not recording")
-        with overridden(recorders=self._others()):
+        self.__exit__()
+        try:
             yield
+        finally:
+            self.__enter__()
 
     def reset(self) -> None:
         """Forget everything that was recorded or watched."""
         self._records, self._tracked, self._variables = [], set(), {}
+        self._trail = Trail(self._tracked)
+        self._trail.opened()
+
+    def tracks(self, tensor: Any) -> bool:
+        """Whether gradients would flow through this tensor or variable."""
+        is_automatic = isinstance(tensor, Variable) and tensor.trainable and self._watches_variables
+        return is_automatic or tensor.uid in self._tracked
+
+    def writing(self, slot: Slot, inputs: Sequence[Tensor]) -> None:
+        for tensor in filter(self.tracks, inputs):
+            self._trail.cut(tensor, f"was assigned to variable {slot.name!r}")
+
+    def exported(self, operand: Operand) -> None:
+        if self.tracks(operand):
+            self._trail.cut(operand, "left through NumPy")
 
     def accessed(self, variable: Variable) -> None:
         if variable.trainable and self._watches_variables:
@@ -90,20 +117,24 @@ class GradientTape:
     ) -> None:
         tracked = self._tracked
         needed = tuple([tensor.uid in tracked for tensor in inputs])
-        if op.gradient is None or True not in needed or self._records is None:
+        if True not in needed or self._records is None:
             return
-        kept = (op.derivative or derivative_of(op)).kept(needed)
+        kept = None if op.gradient is None else (op.derivative or derivative_of(op)).kept(needed)
         if kept is None:
+            self._trail.stopped_at(op, inputs, outputs)
             return
         for output in outputs:
             if output.dtype.is_inexact:
                 tracked.add(output.uid)
+            else:
+                self._trail.stopped_at(op, inputs, [output])
         is_multiple = type(outputs) is list
         saved_inputs: Sequence[Any] = inputs
         saved_outputs: Sequence[Any] = outputs
         if type(outputs[0]) is SymbolicTensor:
-            is_multiple = outputs[0].op.is_multiple
+            is_multiple, line = outputs[0].op.is_multiple, outputs[0].op.line
         else:
+            line = None if settings.inspector is None else user_line()
             saved_inputs = [
                 t if keeps else _new_tuple(Ghost, (t.uid, t.array.shape, t.dtype))
                 for t, keeps in zip(inputs, kept[0])  # noqa: B905
@@ -113,7 +144,7 @@ class GradientTape:
                     _new_tuple(Ghost, (t.uid, t.array.shape, t.dtype)) for t in outputs
                 ]
         self._records.append(
-            _new_tuple(Record, (op, saved_inputs, saved_outputs, attrs, is_multiple))
+            _new_tuple(Record, (op, saved_inputs, saved_outputs, attrs, is_multiple, line))
         )
 
     def _take_records(self) -> list[Record]:
@@ -122,7 +153,7 @@ class GradientTape:
             raise RuntimeError("this tape has been used. Make it with persistent=True to reuse it.")
         if self.persistent:
             return list(records)
-        self._records = None
+        self._records, self._trail.is_spent = None, True
         return records
 
     def gradient(
@@ -138,14 +169,79 @@ class GradientTape:
         unconnected = UnconnectedGradients(unconnected_gradients)
         wanted = [source.uid for source in flat_sources if source.uid in self._tracked]
         records = self._take_records()
-        # A persistent tape that is still open records its own gradient, as in TensorFlow.
-        is_paused = not self.persistent and self in state.recorders
-        with overridden(recorders=self._others()) if is_paused else _UNCHANGED:
+        with self._paused():
             found = None if output_gradients is not None else run_compiled(records, targets, wanted)
+            if self._trail.cuts and (found is None or len(found) < len(wanted)):
+                self._trail.link(records)  # The last chance: the sweep frees them.
             if found is None:
                 given = None if output_gradients is None else nest.flatten(output_gradients)
                 found = backpropagate(records, seeds_for(targets, given), set(wanted))
+            self._trail.connected = [target.uid for target in targets], set(found)
+            if len(found) < len(flat_sources):
+                latest.trail = self._trail
+                latest.missing = {source.uid for source in flat_sources}.difference(found)
             return nest.pack_sequence_as(sources, in_order_of(flat_sources, found, unconnected))
+
+    def _paused(self) -> AbstractContextManager[None]:
+        """A persistent tape that is still open records its own gradient, as in TensorFlow."""
+        is_paused = not self.persistent and self in state.recorders
+        return overridden(recorders=self._others()) if is_paused else _UNCHANGED
+
+    def pulled_back(
+        self, seeded: Sequence[tuple[Tensor, Tensor]], sources: Sequence[Tensor]
+    ) -> list[Tensor | None]:
+        """`gradient` for autodiff's own use: of (target, cotangent) pairs, dense, with no notes."""
+        seeds = [(target.uid, seed) for target, seed in seeded]
+        found = backpropagate(self._take_records(), seeds, {source.uid for source in sources})
+        return [dense(found[x.uid]) if x.uid in found else None for x in sources]
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """For each of `sources`, the derivative of each element of `target` for each of its own.
+
+        All rows are computed at once, or in eager mode without `experimental_use_pfor` one by one,
+        in less memory. `parallel_iterations` is a performance hint, and is ignored.
+        """
+        flat_sources = operands_in(sources, "jacobian")
+        unconnected = UnconnectedGradients(unconnected_gradients)
+        wanted = self._tracked.intersection(source.uid for source in flat_sources)
+        target, records = convert(target), self._take_records()
+        with self._paused():
+            found = jacobians(
+                records, target, flat_sources, wanted, unconnected, experimental_use_pfor
+            )
+        return nest.pack_sequence_as(sources, found)
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """`jacobian` of each row of `target` for that row of `source`. Rows must be independent."""
+        (source,), target = operands_in([source], "batch_jacobian"), convert(target)
+        require_batches(target, source)
+        unconnected = UnconnectedGradients(unconnected_gradients)
+        wanted, records = self._tracked & {source.uid}, self._take_records()
+        with self._paused():
+            return batch_jacobian(
+                records, target, source, wanted, unconnected, experimental_use_pfor
+            )
+
+    def explain(self, target: Any, source: Any) -> str:
+        """Why, and where, the gradient of `target` for `source` is None. A used tape can tell too."""
+        if self._records is not None:
+            self._trail.link(self._records)
+        (source,) = operands_in([source], "explain")
+        return self._trail.explain([y.uid for y in operands_in(target, "explain")], source)
 
 
 _UNCHANGED = nullcontext()

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Self
 
+from eagerflow.autodiff.explaining import explain_latest
 from eagerflow.core import dtypes
 from eagerflow.core.context import overridden, state
 from eagerflow.core.convert import convert
@@ -203,7 +204,10 @@ class Optimizer(Module):
         ]
         if not pairs:
             names = [variable.name for variable in variables]
-            raise ValueError(f"no gradients were provided for any variable: {names}")
+            reason = next(filter(None, map(explain_latest, variables)), "")
+            raise ValueError(
+                f"no gradients were provided for any variable: {names}\n{reason}".strip()
+            )
         is_due = None
         if steps := self.gradient_accumulation_steps:
             is_due = equal((self._iterations + 1) % steps, 0)
