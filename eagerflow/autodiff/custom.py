@@ -139,11 +139,6 @@ class VariableWatcher(Recorder):
     def __init__(self) -> None:
         self.variables: dict[int, Variable] = {}
 
-    def record(
-        self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
-    ) -> None:
-        pass
-
     def accessed(self, variable: Variable) -> None:
         self.variables[variable.uid] = variable
 

@@ -45,10 +45,10 @@ class Trail:
     def closed(self) -> None:
         self.blocks[-1][1] = next_uid()
 
-    def cut(self, tensor: Any, reason: str, is_likely: bool = True) -> None:
+    def cut(self, tensor: Any, reason: str, is_likely: bool = True, moment: int = 0) -> None:
         """Note this line once, however often it runs on this tensor."""
         line = user_line()
-        cut = _Cut(tensor.uid, next_uid(), reason, line, is_likely)
+        cut = _Cut(tensor.uid, moment or next_uid(), reason, line, is_likely)
         self.cuts.setdefault((tensor.uid, reason, line and line.number), cut)
 
     def stopped_at(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -60,7 +60,7 @@ class Trail:
         reason = reason if dtype.is_inexact else f"became {kind} through {op.label}"
         for tensor in inputs:
             if tensor.uid in self.tracked:
-                self.cut(tensor, reason, is_likely=not dtype.is_bool)
+                self.cut(tensor, reason, not dtype.is_bool, outputs[0].uid)
 
     def link(self, records: Iterable[Any]) -> None:
         self.links = [([x.uid for x in use[1]], [y.uid for y in use[2]]) for use in records]
@@ -77,12 +77,9 @@ class Trail:
         name = f"variable {source.name!r}" if isinstance(source, Variable) else "the source"
         block = f"\n  The tape starts {self.line}" if self.line else ""
         if not source.dtype.is_inexact:
-            return (
-                f"{name} is {source.dtype.name}; integers, booleans and strings have no gradient."
-            )
+            return f"{name} is {source.dtype.name}; an integer, boolean or string has none."
         reached, was_asked = self._reached(source.uid), targets == self.connected[0]
-        # An op's output is made just before the cut that it causes.
-        last = max(targets, default=0) + 1
+        last = max(targets, default=0)
         cuts = [cut for cut in self.cuts.values() if cut.uid in reached and cut.moment <= last]
         if source.uid not in self.tracked and not cuts:
             return f"{name} was not watched: {_why_unwatched(source)}{block}"
@@ -108,9 +105,7 @@ def _why_unwatched(source: Any) -> str:
         return "it is a tensor, not a variable, so it needs tape.watch()."
     if not source.trainable:
         return "it is not trainable, so it needs tape.watch()."
-    return (
-        "it was read only outside the tape's block, if at all, or watch_accessed_variables is off."
-    )
+    return "it was not read inside the tape's block, or watch_accessed_variables is off."
 
 
 class _Latest(threading.local):

@@ -107,9 +107,6 @@ class ForwardAccumulator(Recorder):
     def tracks(self, tensor: Any) -> bool:
         return self._tangents.get(tensor.uid) is not None
 
-    def accessed(self, variable: Any) -> None:
-        pass
-
     def record(
         self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
     ) -> None:

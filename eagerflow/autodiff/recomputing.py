@@ -18,7 +18,7 @@ from eagerflow.core.tensor import Array, Operand, Tensor, next_uid, with_origin
 from eagerflow.core.variable import Variable
 
 
-class _Footprint(Recorder):
+class Footprint(Recorder):
     """What a block takes from outside: tensors, and the state of variables and random streams."""
 
     def __init__(self) -> None:
@@ -49,6 +49,13 @@ class _Footprint(Recorder):
     def exported(self, operand: Operand) -> None:
         if isinstance(operand, Variable):
             self.before.setdefault(operand.slot, operand.slot.cell.get())
+
+    def undo(self, random_streams: bool = True) -> None:
+        """Take back the block's writes."""
+        with WRITE_LOCK:
+            for slot in self.written:
+                if random_streams or slot.restart is None:
+                    slot.cell.array = self.before[slot]
 
     @contextmanager
     def rewound(self) -> Iterator[None]:
@@ -87,9 +94,9 @@ def _with_tensors(result: Any, tensors: Sequence[Tensor]) -> Any:
     return nest.map_structure(replaced, result, expand_composites=True)
 
 
-def _followed(block: Callable[[], Any]) -> tuple[Any, list[Tensor], _Footprint]:
-    footprint = _Footprint()
-    outer = [recorder for recorder in state.recorders if isinstance(recorder, _Footprint)]
+def _followed(block: Callable[[], Any]) -> tuple[Any, list[Tensor], Footprint]:
+    footprint = Footprint()
+    outer = [recorder for recorder in state.recorders if isinstance(recorder, Footprint)]
     with overridden(recorders=(footprint, *outer)):
         result = block()
         outputs = _tensors_of(result)
@@ -101,10 +108,7 @@ def _recomputed(block: Callable[[], Any]) -> Any:
     result, outputs, footprint = _followed(block)
     if any(uid > footprint.start for uid in footprint.variables):
         # It made its variables, which a later run will not, so start again from a run like those.
-        with WRITE_LOCK:
-            for slot in footprint.written:
-                if slot.restart is None and slot.uid < footprint.start:
-                    slot.cell.array = footprint.before[slot]
+        footprint.undo(random_streams=False)
         result, outputs, footprint = _followed(block)
     for variable in footprint.variables.values():
         for recorder in state.recorders:
@@ -132,7 +136,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
-        if state.graph is not None or all(isinstance(r, _Footprint) for r in state.recorders):
+        if state.graph is not None or all(isinstance(r, Footprint) for r in state.recorders):
             return f(*args, **kwargs)
         return _recomputed(lambda: f(*args, **kwargs))
 

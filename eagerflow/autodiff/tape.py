@@ -237,7 +237,7 @@ class GradientTape(Recorder):
             )
 
     def explain(self, target: Any, source: Any) -> str:
-        """Why, and where, the gradient of `target` for `source` is None. A used tape can tell too."""
+        """Why, and where, the gradient of `target` for `source` is None, even after use."""
         if self._records is not None:
             self._trail.link(self._records)
         (source,) = operands_in([source], "explain")
