@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, Self
 
-from eagerflow.core.errors import DataLossError, locate
+from eagerflow.core.errors import DataLossError
 from eagerflow.formats import streams
 
 _HEADER = struct.Struct("<QI")
@@ -116,7 +116,7 @@ def _bad_header(block: bytes, offset: int, compression: str) -> str:
 
 
 def _damaged(path: Any, offset: int, cause: str) -> DataLossError:
-    return locate(DataLossError(f"{os.fsdecode(path)}: bad record at byte {offset}: {cause}."))
+    return DataLossError(f"{os.fsdecode(path)}: bad record at byte {offset}: {cause}.")
 
 
 def read_records(path: Any, compression: str = "") -> Iterator[bytes]:

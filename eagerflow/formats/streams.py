@@ -5,16 +5,17 @@ from __future__ import annotations
 import errno
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from eagerflow.core import errors
-from eagerflow.core.errors import DataLossError, InvalidArgumentError, locate
+from eagerflow.core.errors import DataLossError, InvalidArgumentError
 
 BLOCK_BYTES = 256 << 10
-_WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
+WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
 _ERROR_CLASSES: dict[int | None, type[errors.OpError]] = {
     errno.ENOENT: errors.NotFoundError,
     errno.EEXIST: errors.AlreadyExistsError,
@@ -32,15 +33,26 @@ def file_errors(path: Any) -> Iterator[None]:
         yield
     except OSError as error:
         kind = _ERROR_CLASSES.get(error.errno, errors.UnknownError)
-        raise locate(kind(f"{os.fsdecode(path)}: {error.strerror or error}.")) from None
+        raise kind(f"{os.fsdecode(path)}: {error.strerror or error}.") from None
+
+
+def local_path(path: Any) -> str:
+    """A path as text. One on another file system, such as gs://, is refused."""
+    name: str = os.fsdecode(path.numpy() if hasattr(path, "numpy") else path)
+    name = name.removeprefix("file://")
+    if re.match(r"\w\w+://", name):
+        raise errors.UnimplementedError(f"{name}: only local files are supported.")
+    if "\0" in name:
+        raise InvalidArgumentError(f"{name!r:.80} is not a path.")
+    return name
 
 
 def compression_name(compression: str | bytes | None) -> str:
     """One of "", "GZIP" and "ZLIB"."""
     name = os.fsdecode(compression or "")
-    if name and name not in _WINDOW_BITS:
+    if name and name not in WINDOW_BITS:
         message = f'the compression type must be "", "GZIP" or "ZLIB", got {name!r}.'
-        raise locate(errors.ShapeError(message))
+        raise errors.ShapeError(message)
     return name
 
 
@@ -63,7 +75,7 @@ class _Inflating(io.RawIOBase):
             if is_between_streams:
                 if not packed:
                     return 0
-                inflater = self._inflater = zlib.decompressobj(_WINDOW_BITS[self._compression])
+                inflater = self._inflater = zlib.decompressobj(WINDOW_BITS[self._compression])
             try:
                 content = inflater.decompress(packed, len(buffer))
             except zlib.error as error:
@@ -75,7 +87,7 @@ class _Inflating(io.RawIOBase):
                 raise self._damaged(f"ends in the middle of its {self._compression} data")
 
     def _damaged(self, cause: str) -> DataLossError:
-        return locate(DataLossError(f"{os.fsdecode(self._file.name)} {cause}."))
+        return DataLossError(f"{os.fsdecode(self._file.name)} {cause}.")
 
     def close(self) -> None:
         self._file.close()
@@ -85,7 +97,7 @@ class _Inflating(io.RawIOBase):
 @contextmanager
 def reading(path: Any, compression: str = "", offset: int = 0) -> Iterator[BinaryIO]:
     """The file's content, from `offset` bytes in."""
-    with file_errors(path), open(path, "rb") as file:
+    with file_errors(path), open(local_path(path), "rb") as file:
         if not compression:
             if offset:
                 file.seek(offset)
@@ -111,14 +123,14 @@ class Writer:
 
     def __init__(self, path: Any, compression: str = "", level: int | None = None) -> None:
         if level is not None and not -1 <= level <= 9:
-            raise locate(InvalidArgumentError(f"the compression level is 0 to 9, got {level}."))
+            raise InvalidArgumentError(f"the compression level is 0 to 9, got {level}.")
         self.path = path
         self._deflater = None
         if compression:
             level = zlib.Z_DEFAULT_COMPRESSION if level is None else level
-            self._deflater = zlib.compressobj(level, wbits=_WINDOW_BITS[compression])
+            self._deflater = zlib.compressobj(level, wbits=WINDOW_BITS[compression])
         with file_errors(path):
-            self._file = open(path, "wb")  # noqa: SIM115
+            self._file = open(local_path(path), "wb")  # noqa: SIM115
 
     def write(self, data: bytes) -> None:
         self._require_open()
@@ -145,7 +157,7 @@ class Writer:
     def _require_open(self) -> None:
         if self._file.closed:
             message = f"the writer of {os.fsdecode(self.path)} is closed."
-            raise locate(errors.FailedPreconditionError(message))
+            raise errors.FailedPreconditionError(message)
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):

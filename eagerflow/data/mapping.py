@@ -1,0 +1,184 @@
+"""Stages that call a traced function on each element."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from eagerflow.core.errors import ShapeError
+from eagerflow.data.draws import Pass
+from eagerflow.data.functions import Bound
+from eagerflow.data.plans import Cursor, Element, Plan
+
+AUTOTUNE = -1
+_TRIAL_CALLS = 8
+_WORTH_A_THREAD = 200e-6  # Seconds per call. Handing over less costs more than it saves.
+
+
+class Map(Cursor):
+    """The function's result for each element."""
+
+    saved: Any = ("source", "count")
+
+    def __init__(self, run: Pass, source: Plan, function: Bound) -> None:
+        self.source, self.call, self.count = source.open(run), function.caller(run), 0
+
+    @staticmethod
+    def size(source: Plan, *rest: Any) -> int:
+        return source.size
+
+    def __next__(self) -> Element:
+        element = next(self.source)
+        self.count += 1
+        return self.call(element, self.count)
+
+
+class ParallelMap(Map):
+    """As `Map`, in the same order, on threads if the first calls show that it pays."""
+
+    def __init__(self, run: Pass, source: Plan, function: Bound, calls: int) -> None:
+        super().__init__(run, source, function)
+        self.workers = (os.cpu_count() or 1) if calls == AUTOTUNE else calls
+        self.trials = _TRIAL_CALLS if calls == AUTOTUNE else 0
+        self.fastest = float("inf")
+        self.pool: ThreadPoolExecutor | None = None
+        # Each input that has been read, or its error; its number; and its result, once submitted.
+        self.waiting: deque[tuple[Any, int, Future[Element] | None]] = deque()
+
+    @staticmethod
+    def size(source: Plan, function: Bound, calls: int) -> int:  # type: ignore[override]
+        if calls <= 0 and calls != AUTOTUNE:
+            raise ShapeError(f"num_parallel_calls must be positive or AUTOTUNE, got {calls}.")
+        return source.size
+
+    def __next__(self) -> Element:
+        if not self.trials and self.workers > 1 and self.fastest > _WORTH_A_THREAD:
+            self._submit()
+        if self.waiting:
+            element, number, future = self.waiting.popleft()
+            if isinstance(element, Exception):
+                raise element
+            return self.call(element, number) if future is None else future.result()
+        if not self.trials:
+            return super().__next__()
+        element = next(self.source)
+        self.count, self.trials, start = self.count + 1, self.trials - 1, time.perf_counter()
+        result = self.call(element, self.count)
+        self.fastest = min(self.fastest, time.perf_counter() - start)
+        return result
+
+    def _submit(self) -> None:
+        self.pool = self.pool or ThreadPoolExecutor(self.workers, "eagerflow map")
+        while len(self.waiting) < 2 * self.workers:
+            try:
+                element = next(self.source)
+            except StopIteration:
+                return
+            except Exception as error:
+                self.waiting.append((error, 0, None))
+            else:
+                self.count += 1
+                future = self.pool.submit(self.call, element, self.count)
+                self.waiting.append((element, self.count, future))
+
+    def state(self) -> Any:
+        return [super().state(), [entry[:2] for entry in self.waiting]]
+
+    def restore(self, state: Any) -> None:
+        super().restore(state[0])
+        self.waiting.extend((element, number, None) for element, number in state[1])
+
+
+class Filter(Map):
+    """The elements for which the function is true."""
+
+    size = staticmethod(Cursor.size)
+
+    def __next__(self) -> Element:
+        for element in self.source:
+            self.count += 1
+            if self.call(element, self.count)[0]:
+                return element
+        raise StopIteration
+
+
+class TakeWhile(Filter):
+    """The elements before the first for which the function is false."""
+
+    saved = ("source", "count", "is_over")
+    is_over = False
+
+    def __next__(self) -> Element:
+        if not self.is_over:
+            element = next(self.source)
+            self.count += 1
+            if self.call(element, self.count)[0]:
+                return element
+            self.is_over = True
+        raise StopIteration
+
+
+class Scan(Map):
+    """A map with a state, which comes first in the function's arguments and in its results."""
+
+    saved = ("source", "count", "carried")
+
+    def __init__(self, run: Pass, source: Plan, function: Bound, initial: Element) -> None:
+        super().__init__(run, source, function)
+        self.carried = initial
+
+    def __next__(self) -> Element:
+        element, width = next(self.source), len(self.carried)
+        self.count += 1
+        results = self.call([*self.carried, *element], self.count)
+        self.carried = results[:width]
+        return results[width:]
+
+
+class Reduce(Scan):
+    """One element: the last state of a scan."""
+
+    saved = ("is_over",)
+    is_over = False
+
+    @staticmethod
+    def size(source: Plan, *rest: Any) -> int:
+        return 1
+
+    def __next__(self) -> Element:
+        if self.is_over:
+            raise StopIteration
+        self.is_over = True
+        for self.count, element in enumerate(self.source, 1):  # noqa: B020
+            self.carried = self.call([*self.carried, *element], self.count)
+        return self.carried
+
+
+class Unique(Cursor):
+    """Each element the first time that it comes."""
+
+    saved = ("source", "found")
+
+    def __init__(self, run: Pass, source: Plan) -> None:
+        self.source = source.open(run)
+        self.found: list[Any] = []
+        self.seen: set[Any] = set()
+
+    def __next__(self) -> Element:
+        for element in self.source:
+            if (key := _identity(element[0])) not in self.seen:
+                self.seen.add(key)
+                self.found.append(element[0])
+                return element
+        raise StopIteration
+
+    def restore(self, state: Any) -> None:
+        super().restore(state)
+        self.seen = set(map(_identity, self.found))
+
+
+def _identity(array: Any) -> Any:
+    return array.shape, tuple(array.ravel().tolist())

@@ -1,0 +1,282 @@
+"""PNG, JPEG, GIF and BMP images to and from strings, through Pillow."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert
+from eagerflow.core.dispatch import apply
+from eagerflow.core.dtypes import DType, as_dtype
+from eagerflow.core.errors import InvalidArgumentError, ShapeError, UnimplementedError
+from eagerflow.core.op import Op, Spec, Typed, require_dtype
+from eagerflow.core.tensor import Array, Tensor, TensorLike
+
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP")  # Pillow's other readers are never reached.
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_MOST_PIXELS = 1 << 27
+
+
+def _opened(data: bytes) -> Any:
+    from PIL import Image
+
+    return Image.open(io.BytesIO(data), formats=_FORMATS)
+
+
+def _own_channels(image: Any) -> int:
+    if image.format == "GIF":
+        return 3
+    is_grey = image.mode in ("1", "L", "LA", "I", "I;16")
+    return (1 if is_grey else 3) + bool(image.has_transparency_data)
+
+
+def _pixels(image: Any, channels: int, dtype: DType) -> Array:
+    if image.mode == "I;16":
+        grey = np.asarray(image)
+        planes = [grey] * (1 if channels < 3 else 3) + [np.full_like(grey, 65535)] * (
+            channels % 2 == 0
+        )
+        pixels = np.stack(planes, -1)
+    else:
+        if "transparency" in image.info:
+            image = image.convert("RGBA")
+        image = image if image.mode == _MODES[channels] else image.convert(_MODES[channels])
+        pixels = np.asarray(image).reshape(image.height, image.width, channels)
+    if dtype is dtypes.float32:
+        return pixels.astype(np.float32) * np.float32(1 / np.iinfo(pixels.dtype).max)
+    if pixels.dtype == dtype.numpy:
+        return pixels
+    return (
+        (pixels >> 8).astype(np.uint8) if dtype is dtypes.uint8 else pixels.astype(np.uint16) * 257
+    )
+
+
+def _frames(data: bytes, channels: int, dtype: DType, ratio: int, animation: str) -> Array:
+    image = _opened(data)
+    is_gif = image.format == "GIF"
+    if animation == "always" and not is_gif:
+        raise InvalidArgumentError(f"expected a GIF, got a {image.format} image.")
+    count = image.n_frames if is_gif and animation != "never" else 1
+    channels = channels or _own_channels(image)
+    if image.format == "PNG" and data[24] == 16 and image.mode != "I;16" and dtype.size > 1:
+        raise UnimplementedError("a 16-bit colour PNG can only be decoded as uint8.")
+    if image.format == "JPEG" and (ratio > 1 or channels == 1):
+        size = max(1, image.width // ratio), max(1, image.height // ratio)
+        image.draft("L" if channels == 1 else None, size)
+    frames = []
+    for number in range(count):
+        image.seek(number)
+        if count * image.width * image.height > _MOST_PIXELS:
+            raise InvalidArgumentError(f"the image has more than {_MOST_PIXELS} pixels.")
+        frames.append(_pixels(image, channels, dtype))
+    return np.stack(frames) if is_gif and animation != "never" else frames[0]
+
+
+def _guarded(read: Any, data: Array, **attrs: Any) -> Array:
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        return read(data.item(), **attrs)
+    except UnidentifiedImageError:
+        start = data.item()[:12]
+        message = f"the string is not a PNG, JPEG, GIF or BMP image. It starts with {start!r}."
+        raise InvalidArgumentError(message) from None
+    except (OSError, SyntaxError, EOFError, Image.DecompressionBombError, Warning) as error:
+        raise InvalidArgumentError(f"the image is damaged or too large: {error}.") from None
+
+
+def _infer_decode(data: Typed, *, channels: int, dtype: DType, ratio: int, animation: str) -> Spec:
+    shapes.merge(data.dims, ())
+    require_dtype({dtypes.uint8, dtypes.uint16, dtypes.float32}, Spec((), dtype))
+    if channels not in range(5) or ratio not in (1, 2, 4, 8):
+        raise ShapeError(f"channels is 0 to 4 and ratio 1, 2, 4 or 8; got {channels} and {ratio}.")
+    frame = (None, None, channels or None)
+    return Spec({"never": frame, "always": (None, *frame)}.get(animation), dtype)
+
+
+DECODE_IMAGE = Op(
+    "DecodeImage",
+    impl=lambda xp, data, **attrs: _guarded(_frames, data, **attrs),
+    infer=_infer_decode,
+)
+
+
+def _decode(
+    contents: TensorLike,
+    channels: int | None,
+    name: str | None,
+    dtype: Any = dtypes.uint8,
+    ratio: int = 1,
+    animation: str = "never",
+) -> Tensor:
+    attrs = {"channels": int(channels or 0), "ratio": int(ratio), "animation": animation}
+    data = convert(contents, dtypes.string)
+    return apply(DECODE_IMAGE, data, name=name, dtype=as_dtype(dtype), **attrs)
+
+
+def decode_image(
+    contents: TensorLike,
+    channels: int | None = None,
+    dtype: Any = dtypes.uint8,
+    name: str | None = None,
+    expand_animations: bool = True,
+) -> Tensor:
+    """An image as `[height, width, channels]`; a GIF has a leading axis of frames."""
+    return _decode(contents, channels, name, dtype, 1, "if any" if expand_animations else "never")
+
+
+def decode_png(
+    contents: TensorLike, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None
+) -> Tensor:
+    """A PNG, or another still image, as `[height, width, channels]`. 0 keeps its own channels."""
+    return _decode(contents, channels, name, dtype)
+
+
+def decode_jpeg(
+    contents: TensorLike,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    acceptable_fraction: float = 1,
+    dct_method: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """A JPEG, or another still image, as `[height, width, channels]`, `ratio` times smaller.
+
+    `fancy_upscaling` and `dct_method` are hints: the more accurate methods are always used.
+    """
+    if try_recover_truncated or acceptable_fraction != 1:
+        raise NotImplementedError("a truncated JPEG cannot be recovered; use ignore_errors()")
+    return _decode(contents, channels, name, ratio=ratio)
+
+
+def decode_and_crop_jpeg(
+    contents: TensorLike, crop_window: TensorLike, channels: int = 0, **options: Any
+) -> Tensor:
+    """The part `[top, left, height, width]` of what `decode_jpeg` gives."""
+    window = convert(crop_window, dtypes.int32)
+    return apply(CROP_WINDOW, decode_jpeg(contents, channels, **options), window)
+
+
+def _crop(xp: Any, image: Array, window: Array) -> Array:
+    top, left, height, width = window.tolist()
+    part = image[top : top + height, left : left + width]
+    if min(top, left, height - 1, width - 1) < 0 or part.shape[:2] != (height, width):
+        raise ShapeError(f"the window {window.tolist()} is not inside {list(image.shape[:2])}.")
+    return part
+
+
+CROP_WINDOW = Op(
+    "CropDecodedImage",
+    impl=_crop,
+    infer=lambda image, window: Spec((None, None, image.dims[2]), image.dtype),
+)
+
+
+def decode_gif(contents: TensorLike, name: str | None = None) -> Tensor:
+    """A GIF as `[frames, height, width, 3]`."""
+    return _decode(contents, 3, name, animation="always")
+
+
+def decode_bmp(contents: TensorLike, channels: int = 0, name: str | None = None) -> Tensor:
+    """A BMP, or another still image, as `[height, width, channels]`."""
+    return _decode(contents, channels, name)
+
+
+def _shape(data: bytes, dtype: DType) -> Array:
+    image = _opened(data)
+    return np.array([image.height, image.width, len(image.getbands())], dtype.numpy)
+
+
+IMAGE_SHAPE = Op(
+    "ExtractJpegShape",
+    impl=lambda xp, data, *, dtype: _guarded(_shape, data, dtype=dtype),
+    infer=lambda data, *, dtype: Spec((3,), dtype),
+)
+IS_JPEG = Op(
+    "IsJpeg",
+    impl=lambda xp, data: xp.asarray(data.item().startswith(b"\xff\xd8\xff")),
+    infer=lambda data: Spec(shapes.merge(data.dims, ()), dtypes.bool_),
+)
+
+
+def extract_jpeg_shape(
+    contents: TensorLike, output_type: Any = dtypes.int32, name: str | None = None
+) -> Tensor:
+    """`[height, width, channels]`, from the header alone."""
+    data = convert(contents, dtypes.string)
+    return apply(IMAGE_SHAPE, data, name=name, dtype=as_dtype(output_type))
+
+
+def is_jpeg(contents: TensorLike, name: str | None = None) -> Tensor:
+    """Whether the string starts as a JPEG does."""
+    return apply(IS_JPEG, convert(contents, dtypes.string), name=name)
+
+
+def _encode(xp: Any, images: Array, *, format: str, options: Any) -> Array:
+    from PIL import Image
+
+    if images.dtype == np.uint16 and images.shape[-1] > 1:
+        raise UnimplementedError("only grey images can be written with 16 bits.")
+    encoded = np.empty(images.shape[:-3], object)
+    for index in np.ndindex(encoded.shape):
+        pixels, file = images[index], io.BytesIO()
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+        image.save(file, format, **dict(options))
+        encoded[index] = file.getvalue()
+    return encoded
+
+
+def _infer_encode(images: Typed, *, format: str, options: Any) -> Spec:
+    is_png, dims = format == "PNG", images.dims
+    require_dtype({dtypes.uint8, dtypes.uint16} if is_png else {dtypes.uint8}, images)
+    allowed = (1, 2, 3, 4) if is_png else (1, 3)
+    if dims is not None and (len(dims) < 3 or dims[-1] not in (None, *allowed) or 0 in dims[-3:]):
+        raise ShapeError(f"expected [height, width, one of {allowed}], got {shapes.show(dims)}.")
+    return Spec(None if dims is None else dims[:-3], dtypes.string)
+
+
+ENCODE_IMAGE = Op("EncodeImage", impl=_encode, infer=_infer_encode)
+
+
+def encode_png(image: TensorLike, compression: int = -1, name: str | None = None) -> Tensor:
+    """A PNG for each `[height, width, channels]` image. `compression` is zlib's level."""
+    pixels, options = convert(image, None, dtypes.uint8), (("compress_level", int(compression)),)
+    return apply(ENCODE_IMAGE, pixels, name=name, format="PNG", options=options)
+
+
+def encode_jpeg(
+    image: TensorLike,
+    format: str = "",
+    quality: int = 95,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+    density_unit: str = "in",
+    x_density: int = 300,
+    y_density: int = 300,
+    xmp_metadata: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """A JPEG of a `[height, width, 1 or 3]` image. `format` may be "grayscale" or "rgb"."""
+    pixels = convert(image, None, dtypes.uint8)
+    if format not in ("", "grayscale", "rgb") or density_unit not in ("in", "cm"):
+        raise ValueError(f"unknown format {format!r} or density_unit {density_unit!r}")
+    if not 0 <= quality <= 100:
+        raise ShapeError(f"quality must be 0 to 100, got {quality}.")
+    if format:
+        pixels.set_shape([None, None, 3 if format == "rgb" else 1])
+    per_inch = 2.54 if density_unit == "cm" else 1
+    options = {
+        "quality": int(quality),
+        "progressive": progressive,
+        "optimize": optimize_size,
+        "subsampling": "4:2:0" if chroma_downsampling else "4:4:4",
+        "dpi": (x_density * per_inch, y_density * per_inch),
+        "xmp": xmp_metadata.encode(),
+    }
+    return apply(ENCODE_IMAGE, pixels, name=name, format="JPEG", options=tuple(options.items()))
