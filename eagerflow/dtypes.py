@@ -24,3 +24,4 @@ from eagerflow.core.dtypes import (
 from eagerflow.core.dtypes import bool_ as bool
 from eagerflow.ops.casts import saturate_cast
 from eagerflow.ops.conversion import cast
+from eagerflow.ops.maths.complex_numbers import complex

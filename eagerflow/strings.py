@@ -12,6 +12,8 @@ from eagerflow.ops.text.editing import (
     unsorted_segment_join,
     upper,
 )
+from eagerflow.ops.text.formatting import format
+from eagerflow.ops.text.ngrams import ngrams
 from eagerflow.ops.text.numbers import as_string, to_hash_bucket_fast, to_number
 from eagerflow.ops.text.patterns import regex_full_match, regex_replace
 from eagerflow.ops.text.unicode import (

@@ -77,8 +77,10 @@ def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) 
         advice = "Use its parts, sparse.to_dense() or its to_tensor()."
         raise locate(DTypeError(f"this takes no {type(value).__name__}. {advice}"))
     array = _parsed(value)
-    own = OF_NUMPY[array.dtype]
     is_python = not _holds_numpy(value)
+    if not is_python and dtype is None and array.ndim == 1 and type(value) in (list, tuple):
+        hint = hint or _scalar_dtype(value)
+    own = OF_NUMPY[array.dtype]
     # TensorFlow lets NumPy numbers take any numeric dtype.
     is_strict = is_python or dtypes.string in (own, dtype)
     if dtype is None and hint is not None and (not array.size or _suits(array, own, hint)):
@@ -93,13 +95,32 @@ def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) 
         raise locate(DTypeError(message))
     if dtype is own:
         return np.array(array, dtype.numpy, order="C")
-    return QUIET.copy().run(array.astype, dtype.numpy, order="C")
+    result = QUIET.copy().run(array.astype, dtype.numpy, order="C")
+    # An operand may overflow to infinity, as arithmetic would; a constant may not.
+    if is_python and dtype is dtypes.float32 and hint is None and _overflowed(array, result):
+        raise locate(DTypeError(f"{array[np.isinf(result)].flat[0]} does not fit in float32."))
+    return result
+
+
+def _overflowed(array: Array, result: Array) -> bool:
+    return bool(np.isinf(result).any() and (np.isinf(result) != np.isinf(array)).any())
+
+
+def _scalar_dtype(values: Sequence[Any]) -> DType | None:
+    """The dtype of a list's NumPy scalars, if they agree. Its Python numbers follow them."""
+    kinds = set(map(type, values)) - {int, float}
+    is_one_type = len(kinds) == 1 and isinstance(values[0], np.floating)
+    return OF_NUMPY[values[0].dtype] if is_one_type else None
+
+
+def _first_leaf(value: Any) -> Any:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return value
 
 
 def _holds_numpy(value: Any) -> bool:
-    while isinstance(value, list | tuple) and value:
-        value = value[0]
-    return hasattr(value, "__array__")
+    return hasattr(_first_leaf(value), "__array__")
 
 
 def _suits(array: Array, own: DType, hint: DType) -> bool:
@@ -121,7 +142,8 @@ def _default_dtype(array: Array, own: DType) -> DType:
 
 def _parsed(value: Any) -> Array:
     try:
-        array = np.asarray(value)
+        # NumPy's own strings would all take the room of the longest.
+        array = np.asarray(value, object if isinstance(_first_leaf(value), str | bytes) else None)
     except ValueError:
         raise locate(ShapeError("cannot make a tensor from rows of different lengths.")) from None
     if array.dtype.kind not in "OSUT":

@@ -23,7 +23,7 @@ class DType:
         self.is_complex = kind == "c"
         self.is_inexact = kind in "fc"
         self.is_numeric = kind in "iufc"
-        self.is_quantized = False
+        self.is_quantized, self.is_numpy_compatible = False, True
         _BY_NAME[name] = self
 
     @cached_property
@@ -55,6 +55,11 @@ class DType:
     @property
     def max(self) -> Any:
         return self._limits().max
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The range of image intensities."""
+        return (0, self.max) if self.is_integer else (0, 1)
 
     def _limits(self) -> Any:
         if self.is_integer:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 
@@ -21,33 +22,64 @@ class Composite:
         raise NotImplementedError
 
 
+@functools.lru_cache(maxsize=1024)
+def _opener(kind: type) -> Callable[[Any], Sequence[Any]] | None:
+    """How to get at the children of a structure of this type; None for a leaf."""
+    if issubclass(kind, Mapping):
+        return lambda mapping: [mapping[key] for key in sorted(mapping)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return lambda record: [getattr(record, field.name) for field in record.__attrs_attrs__]
+    if hasattr(kind, "__tf_flatten__"):
+        return lambda record: tuple(record.__tf_flatten__()[1])
+    is_text = issubclass(kind, str | bytes | bytearray | memoryview)
+    return list if issubclass(kind, Sequence | MappingView) and not is_text else None
+
+
 def is_nested(seq: Any) -> bool:
-    """Whether `seq` is a structure rather than a leaf."""
-    return isinstance(seq, list | tuple | Mapping)
+    """Whether `seq` is a structure rather than a leaf.
+
+    Structures are sequences, mappings and their views, `attrs` classes, and classes with
+    `__tf_flatten__` and `__tf_unflatten__`. A dataclass without those two is a leaf.
+    """
+    return _opener(seq.__class__) is not None
 
 
 def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] | None:
     """What is directly inside a structure; None for a leaf."""
-    if isinstance(structure, list | tuple):
+    if isinstance(structure, (list, tuple)):
         return structure
-    if isinstance(structure, Mapping):
-        return [structure[key] for key in sorted(structure)]
+    if (opener := _opener(structure.__class__)) is not None:
+        return opener(structure)
     if expand_composites and isinstance(structure, Composite):
         return structure.components()
     return None
 
 
+def labels(structure: Any) -> Any:
+    """What a structure holds besides its children: a mapping's keys, or a class's metadata."""
+    if isinstance(structure, Mapping):
+        return tuple(sorted(structure))
+    return structure.__tf_flatten__()[0] if hasattr(structure, "__tf_flatten__") else None
+
+
 def rebuild(structure: Any, items: list[Any]) -> Any:
     """A structure of the same kind with other children."""
+    kind = type(structure)
+    if kind is list or kind is tuple:
+        return kind(items)
     if isinstance(structure, Mapping):
         by_key = dict(zip(sorted(structure), items, strict=True))
         ordered = {key: by_key[key] for key in structure}
         if isinstance(structure, defaultdict):
             return defaultdict(structure.default_factory, ordered)
-        return ordered if type(structure) is dict else type(structure)(ordered)  # type: ignore[call-arg]
+        return ordered if kind is dict else kind(ordered)
     if isinstance(structure, Composite):
         return structure.with_components(items)
-    return type(structure)(*items) if hasattr(structure, "_fields") else type(structure)(items)
+    if hasattr(kind, "_fields") or hasattr(kind, "__attrs_attrs__"):
+        return kind(*items)
+    if hasattr(kind, "__tf_unflatten__"):
+        return kind.__tf_unflatten__(labels(structure), tuple(items))
+    return items if isinstance(structure, range | MappingView) else kind(items)
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
@@ -69,6 +101,8 @@ def pack_sequence_as(
     structure: Any, flat_sequence: Sequence[Any], expand_composites: bool = False
 ) -> Any:
     """`structure` with its leaves replaced by `flat_sequence`."""
+    if isinstance(flat_sequence, str | bytes):
+        raise TypeError(f"expected a sequence of leaves, got {flat_sequence!r:.80}")
     leaves = iter(flat_sequence)
     try:
         packed = _packed(structure, leaves, expand_composites)
@@ -91,7 +125,8 @@ def assert_same_structure(
     if first is not None and second is not None:
         if check_types and not are_mappings and type(nest1).__name__ != type(nest2).__name__:
             raise TypeError(f"structures differ: {type(nest1)} against {type(nest2)}")
-        if len(first) == len(second) and (not are_mappings or set(nest1) == set(nest2)):
+        is_labelled = are_mappings or type(nest1) is type(nest2)
+        if len(first) == len(second) and (labels(nest1) == labels(nest2) or not is_labelled):
             for a, b in zip(first, second, strict=True):
                 assert_same_structure(a, b, check_types, expand_composites)
             return

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from eagerflow.core import shapes
+from eagerflow.core.context import state
 from eagerflow.core.dtypes import DType
 from eagerflow.core.errors import OperatorNotAllowedInGraphError
 from eagerflow.core.shapes import Dims
@@ -128,15 +129,30 @@ class Operand:
         """A handle for use in sets and as a dictionary key."""
         return Reference(self)
 
+    def exported(self) -> Array:
+        """The array, for use outside eagerflow, where gradients cannot follow."""
+        array = self.array
+        for recorder in state.recorders:
+            recorder.exported(self)
+        return array
+
     def numpy(self) -> Any:
         """A copy of the value: an array, or a scalar for rank 0."""
-        array = self.array
+        array = self.exported()
         return array.copy() if array.ndim else array[()]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a tensor is immutable, so an array made from it is a copy")
-        return np.array(self.array, dtype)
+        return np.array(self.exported(), dtype)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False:
+            raise BufferError("a tensor is immutable, so what is exported is a copy")
+        return self.exported().copy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.array.__dlpack_device__()
 
     def __len__(self) -> int:
         return len(self.array)
@@ -167,7 +183,7 @@ class Operand:
         return operator.index(self.array)
 
     def _item(self) -> Any:
-        array = self.array
+        array = self.exported()
         if array.size != 1:
             raise TypeError(f"a tensor of shape {shapes.show(array.shape)} is not one number")
         return array.item()
@@ -204,13 +220,13 @@ class EagerTensor(Tensor):
         return EagerTensor, (self.array, self.dtype)
 
     def __format__(self, spec: str) -> str:
-        return format(self.numpy(), spec)
+        return format(self.array[()], spec)
 
     def __repr__(self) -> str:
         return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={shown(self)}>"
 
     def __str__(self) -> str:
-        text = str(self.numpy())
+        text = str(self.array[()])
         gap = "\n" if "\n" in text else ""
         return f"tf.Tensor({gap}{text}, shape={self.shape}, dtype={self.dtype.name})"
 

@@ -124,18 +124,11 @@ def gather_nd(
     return apply(GATHER_ND, convert(params), picks, batch_dims=int(batch_dims), name=name)
 
 
-def coordinates_of(indices: TensorLike, updates: Tensor) -> Tensor:
-    """The indices of a scatter. As in TensorFlow, a vector beside several updates is a column."""
-    picks = integer_tensor(indices)
-    is_column = picks.ndim == 1 and updates.dims and updates.dims[0] == picks.shape.as_list()[0]
-    return picks[:, None] if is_column else picks
-
-
 def _scattered(
     op: Op, combine: str | None, x: Any, indices: Any, updates: Any, name: str | None
 ) -> Tensor:
     x, updates = convert_pair(x, updates)
-    picks = coordinates_of(indices, updates)
+    picks = integer_tensor(indices)
     if x.dtype.is_bool and combine in ("add", "max", "min"):
         counts = _scattered(op, combine, cast(x, "int32"), picks, cast(updates, "int32"), name)
         return counts > 0

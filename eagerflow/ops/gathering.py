@@ -25,7 +25,7 @@ from eagerflow.ops.creation import range as counting
 from eagerflow.ops.creation import zeros
 from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import equal, keep_where
-from eagerflow.ops.shaping import reshape, shape_of, single_axis, size
+from eagerflow.ops.shaping import ensure_shape, reshape, shape_of, single_axis, size
 
 
 class IndexedSlices(Composite):
@@ -166,6 +166,10 @@ def gather(
     name: str | None = None,
 ) -> Tensor:
     """The slices of `params` at `indices` along an axis. Indices are always checked."""
+    if hasattr(indices, "with_flat_values") and not axis and not batch_dims:  # Ragged indices.
+        return indices.with_values(gather(params, indices.values, name=name))  # type: ignore[no-any-return]
+    if hasattr(params, "with_flat_values") and not axis and not batch_dims:
+        return params.picked(ensure_shape(integer_tensor(indices), [None]))  # type: ignore[no-any-return]
     picks = integer_tensor(indices)
     if batch_dims < 0:
         batch_dims += len(picks.shape)

@@ -11,7 +11,7 @@ from eagerflow.core import shapes
 from eagerflow.core.convert import as_attribute, convert, convert_all
 from eagerflow.core.dispatch import apply, apply_multiple
 from eagerflow.core.dtypes import ANY
-from eagerflow.core.errors import ShapeError
+from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import positive_axis, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -72,7 +72,7 @@ def concat(values: Sequence[TensorLike], axis: Any, name: str | None = "concat")
     """Join tensors along an axis that they have."""
     tensors = convert_all(values) if isinstance(values, list | tuple) else [convert(values)]
     if not tensors:
-        raise ValueError("concat needs at least one tensor")
+        raise locate(ShapeError("needs at least one tensor."), "concat")
     return apply(CONCAT, *tensors, axis=single_axis(axis), name=name)
 
 

@@ -10,11 +10,12 @@ from eagerflow.core.convert import Hooks, convert_pair
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.core.variable import Variable
-from eagerflow.ops import arithmetic, conversion, exponentials, logic, variable_updates
+from eagerflow.ops import arithmetic, bitwise, conversion, exponentials, logic, variable_updates
 from eagerflow.ops.broadcasting import broadcast_to
 from eagerflow.ops.indexing import get_item
 from eagerflow.ops.joining import stack
 from eagerflow.ops.matmul import matmul
+from eagerflow.ops.numpy_protocols import WhileFollowing, array_function, array_ufunc
 from eagerflow.ops.shaping import shape
 
 _Binary = Callable[..., Tensor]
@@ -24,6 +25,14 @@ def _bind_binary(method: str, function: _Binary, node_name: str | None = None) -
     name = node_name or method
     setattr(Operand, f"__{method}__", lambda x, y: function(x, y, name=name))
     setattr(Operand, f"__r{method}__", lambda y, x: function(x, y, name=name))
+
+
+def _by_dtype(on_booleans: _Binary, on_integers: _Binary) -> _Binary:
+    def function(*operands: Any, name: str | None = None) -> Tensor:
+        dtype = next(x.dtype for x in operands if isinstance(x, Operand))
+        return (on_integers if dtype.is_integer else on_booleans)(*operands, name=name)
+
+    return function
 
 
 def _equality(compare: _Binary, when_unlike: bool) -> Any:
@@ -54,9 +63,9 @@ def bind() -> None:
     _bind_binary("mod", arithmetic.floormod)
     _bind_binary("pow", exponentials.pow)
     _bind_binary("matmul", matmul)
-    _bind_binary("and", logic.logical_and)
-    _bind_binary("or", logic.logical_or)
-    _bind_binary("xor", logic.logical_xor)
+    _bind_binary("and", _by_dtype(logic.logical_and, bitwise.bitwise_and))
+    _bind_binary("or", _by_dtype(logic.logical_or, bitwise.bitwise_or))
+    _bind_binary("xor", _by_dtype(logic.logical_xor, bitwise.bitwise_xor))
     methods = {
         "lt": logic.less,
         "le": logic.less_equal,
@@ -67,8 +76,10 @@ def bind() -> None:
         "neg": arithmetic.negative,
         "pos": conversion.convert_to_tensor,
         "abs": arithmetic.abs,
-        "invert": logic.logical_not,
+        "invert": _by_dtype(logic.logical_not, bitwise.invert),
         "getitem": get_item,
+        "array_ufunc": WhileFollowing(array_ufunc),
+        "array_function": WhileFollowing(array_function),
     }
     for name, method in methods.items():
         setattr(Operand, f"__{name}__", method)

@@ -296,6 +296,9 @@ class RaggedTensor(nest.Composite):
     def __getitem__(self, key: Any) -> Any:
         first, *rest = key if isinstance(key, tuple) else (key,)
         if not isinstance(first, slice):
+            count = self.shape.as_list()[0] if self.shape else None
+            if isinstance(first, int) and count is not None and not -count <= first < count:
+                raise IndexError(f"row {first} is out of range for {count} rows")
             row = self.values[self.row_starts()[first] : self.row_limits()[first]]
             return row[tuple(rest)] if rest else row
         rows = self.picked(counting(self.nrows())[first])

@@ -67,9 +67,16 @@ SIZE = _shape_query("Size", shapes.element_count)
 RANK = _shape_query("Rank", len)
 
 
+def _is_sparse(value: Any) -> bool:
+    return getattr(value, "dense_shape", None) is not None
+
+
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of a tensor's axes, as a vector."""
-    return apply(SHAPE, convert(input), dtype=as_dtype(out_type or dtypes.int32), name=name)
+    dtype = as_dtype(out_type or dtypes.int32)
+    if _is_sparse(input):
+        return Hooks.cast(input.dense_shape, dtype)
+    return apply(SHAPE, convert(input), dtype=dtype, name=name)
 
 
 def shape_n(
@@ -81,11 +88,16 @@ def shape_n(
 
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
-    return apply(SIZE, convert(input), dtype=as_dtype(out_type or dtypes.int32), name=name)
+    dtype = as_dtype(out_type or dtypes.int32)
+    if _is_sparse(input):
+        return Hooks.cast(convert(math.prod(input.dense_shape)), dtype)
+    return apply(SIZE, convert(getattr(input, "flat_values", input)), dtype=dtype, name=name)
 
 
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes."""
+    if _is_sparse(input):
+        return size(input.dense_shape, name=name)
     return apply(RANK, convert(input), dtype=dtypes.int32, name=name)
 
 

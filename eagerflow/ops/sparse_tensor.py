@@ -143,8 +143,8 @@ class SparseTensor(Composite):
         return self.with_values(abs(self.values))
 
     def __repr__(self) -> str:
-        parts = f"indices={self.indices}, values={self.values}, dense_shape={self.dense_shape}"
-        return f"SparseTensor({parts})"
+        parts = f"indices={self.indices!s}, values={self.values!s}"
+        return f"SparseTensor({parts}, dense_shape={self.dense_shape!s})"
 
 
 def as_sparse(value: Any) -> SparseTensor:

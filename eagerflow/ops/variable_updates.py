@@ -13,7 +13,7 @@ from eagerflow.core.tensor import EagerTensor, SymbolicTensor, Tensor, TensorLik
 from eagerflow.core.variable import Variable, updating
 from eagerflow.ops.arithmetic import ADD, SUBTRACT
 from eagerflow.ops.conversion import identity
-from eagerflow.ops.coordinates import SCATTER_ND, coordinates_of, gather_nd
+from eagerflow.ops.coordinates import SCATTER_ND, gather_nd
 from eagerflow.ops.gathering import SCATTER, IndexedSlices, gather
 from eagerflow.ops.indexing import get_item
 from eagerflow.ops.slicing import SET_SLICE, slice_attributes
@@ -72,7 +72,7 @@ def _coordinate_scatterer(combine: str | None, doc: str) -> Any:
         self: Variable, indices: TensorLike, updates: TensorLike, name: str | None = None
     ) -> Any:
         values = convert(updates, self.dtype)
-        picks = coordinates_of(indices, values)
+        picks = integer_tensor(indices)
         return self.write(
             SCATTER_ND_UPDATE, picks, values, name=name, combine=combine, batch_dims=0
         )

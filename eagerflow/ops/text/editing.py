@@ -122,7 +122,7 @@ def join(inputs: Sequence[Any], separator: str = "", name: str | None = None) ->
 def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Any:
     """The pieces between each `sep`, or between runs of white space, along a ragged axis."""
     between = "" if sep is None else fixed_text(sep, "sep")
-    return split_with(SPLIT, input, name, sep=between, maxsplit=maxsplit if maxsplit > 0 else -1)
+    return split_with(SPLIT, input, name, sep=between, maxsplit=int(maxsplit))
 
 
 def bytes_split(input: Any, name: str | None = None) -> Any:

@@ -19,7 +19,7 @@ from eagerflow.ops.batch_rules import sizes_of
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import range as counting
 from eagerflow.ops.families import broadcast_dims
-from eagerflow.ops.ragged_tensor import RaggedTensor, map_flat_values
+from eagerflow.ops.ragged_tensor import RaggedTensor
 
 STRINGS = frozenset({string})
 
@@ -56,10 +56,9 @@ def string_op(
 
 def on_strings(op: Op, input: Any, *others: Tensor, name: str | None = None, **attrs: Any) -> Any:
     """Apply a `string_op` to a dense or ragged tensor."""
-    return map_flat_values(
-        lambda x: apply(op, convert(x, None, string), *others, name=name, **attrs),
-        input if isinstance(input, RaggedTensor) else convert(input, None, string),
-    )
+    if isinstance(input, RaggedTensor):
+        return input.with_values(on_strings(op, input.values, *others, name=name, **attrs))
+    return apply(op, convert(input, None, string), *others, name=name, **attrs)
 
 
 def splitting_op(name: str, function: Callable[..., Sequence[Any]], result: DType = string) -> Op:

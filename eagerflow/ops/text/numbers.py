@@ -29,9 +29,10 @@ def _parsed(text: bytes, *, dtype: DType) -> int | float:
 
 
 def _formatted(value: Any, *, pattern: str, width: int) -> bytes:
-    if isinstance(value, bytes | bool):
-        text = value if isinstance(value, bytes) else b"true" if value else b"false"
-        return text.rjust(width)
+    if isinstance(value, bytes):
+        return value.rjust(width)
+    if isinstance(value, bool):
+        return b"true" if value else b"false"
     if isinstance(value, complex):
         return f"({pattern % value.real},{pattern % value.imag})".encode()
     return (pattern % value).encode()  # type: ignore[no-any-return]

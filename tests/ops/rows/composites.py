@@ -1,5 +1,6 @@
 """Rows for strings, lookup tables, and sparse and ragged tensors."""
 
+import itertools
 import re
 
 import numpy as np
@@ -93,6 +94,19 @@ ROWS = [
         "as_string and to_number",
         lambda x: tf.strings.to_number(tf.as_string(tf.strings.length(x)), tf.int32),
         len,
+    ),
+    text_row(
+        "ngrams",
+        lambda x: rejoined(tf.strings.ngrams(tf.strings.split(x), 2, "+")),
+        lambda word: b"|".join(map(b"+".join, itertools.pairwise(word.split()))),
+    ),
+    Row(
+        "strings.format",
+        lambda x: tf.strings.format("<{}>", x, summarize=-1),
+        lambda x: np.array(f"<[{' '.join(map(str, x))}]>".encode(), object),
+        of_rank(1),
+        ("int32",),
+        False,
     ),
     Row("hash", lambda x: tf.strings.to_hash_bucket_fast(x, 9), None, words, ("string",), False),
     Row(

@@ -1,0 +1,3 @@
+"""`tf.experimental`."""
+
+from eagerflow.experimental import dlpack

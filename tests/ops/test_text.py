@@ -1,0 +1,95 @@
+"""Strings, tables and ragged tensors. Literal results are TensorFlow 2.22's."""
+
+import pytest
+
+import eagerflow as tf
+from eagerflow.compat import v1
+from eagerflow.lookup import KeyValueTensorInitializer, StaticHashTable, TextFileIndex
+
+HASHES = {
+    0: 1936946117179621455,
+    3: 2188550669029713599,
+    7: 166595082679287253,
+    16: 1619501998535156743,
+    17: 459710947196872943,
+    33: 1555928406087019612,
+    64: 1169483352055385834,
+    65: 4198479301273322992,
+    128: 2245757843457147644,
+    200: 972477567198645063,
+}
+
+
+@pytest.mark.parametrize("length", HASHES)
+def test_hash_buckets_are_tensorflows(length):
+    text = bytes((length * 37 + j * 11) % 256 for j in range(length))
+    assert int(tf.strings.to_hash_bucket_fast(text, 2**62)) == HASHES[length]
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern", "rewrite", "expected"),
+    [
+        ("abc", "b*", "-", "-a-c-"),
+        ("a.é[", "[[:punct:]]", r"<\0>", "a<.>é<[>"),
+        ("a\n", "$", "X", "a\nX"),
+        ("aé1", r"\p{L}", "X", "XX1"),
+        ("aé1", r"\w", "X", "XéX"),
+    ],
+)
+def test_patterns_follow_re2(text, pattern, rewrite, expected):
+    assert tf.strings.regex_replace(text, pattern, rewrite).numpy().decode() == expected
+
+
+def test_text_and_bytes_mix_in_one_constant():
+    assert tf.constant(["é", b"\xff"]).numpy().tolist() == [b"\xc3\xa9", b"\xff"]
+
+
+def test_a_table_made_in_a_trace_outlives_it(tier):
+    tables = []
+
+    @tf.function
+    def ids(line):
+        if not tables:
+            tables.append(StaticHashTable(KeyValueTensorInitializer(["a", "b"], [1, 2]), -1))
+        return tables[0].lookup(tf.strings.split(line))
+
+    assert ids(tf.constant("b z")).numpy().tolist() == [2, -1]
+    assert ids(tf.constant(["a", "z b"])).to_list() == [[1], [-1, 2]]
+
+
+def test_each_session_initialises_its_own_table(tier):
+    with v1.Graph().as_default():
+        table = StaticHashTable(KeyValueTensorInitializer([5, 3], [1.5, 2.5]), 0.0)
+        found = table.lookup([3, 4])
+        for _ in range(2):
+            with v1.Session() as sess:
+                with pytest.raises(tf.errors.FailedPreconditionError, match="tables_initializer"):
+                    sess.run(found)
+                sess.run(table.initializer)
+                assert sess.run(found).tolist() == [2.5, 0]
+
+
+def test_a_vocabulary_file_numbers_its_lines(tmp_path):
+    (path := tmp_path / "words").write_text("the\t9\ncat\t4\n")
+    initializer = tf.lookup.TextFileInitializer(
+        path, tf.string, 0, tf.int64, TextFileIndex.LINE_NUMBER
+    )
+    table = tf.lookup.StaticVocabularyTable(initializer, 1)
+    assert table.lookup(["cat", "dog", "the"]).numpy().tolist() == [1, 2, 0]
+    assert int(table.size()) == 3
+
+
+def test_ragged_tensors_index_like_lists():
+    rows = [[[1], [2, 3]], [], [[4, 5, 6]]]
+    ragged = tf.ragged.constant(rows)
+    assert ragged[::-2].to_list() == rows[::-2]
+    assert ragged[:, -1:, :2].to_list() == [[inner[:2] for inner in row[-1:]] for row in rows]
+    assert int(ragged[0, 1, -1]) == 3
+    assert (ragged * ragged).merge_dims(1, 2).to_list() == [[1, 4, 9], [], [16, 25, 36]]
+
+
+def test_rows_that_do_not_match_are_refused():
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.RaggedTensor.from_row_lengths([1, 2, 3], [1, 1])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.ragged.constant([[1], [2, 3]]) + tf.ragged.constant([[1, 2], [3]])
