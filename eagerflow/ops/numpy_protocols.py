@@ -48,7 +48,8 @@ def _is_followed(operand: Operand) -> bool:
     is_symbolic = type(operand) is SymbolicTensor or (
         state.graph is not None and not isinstance(operand, EagerTensor)
     )
-    return is_symbolic or any(recorder.tracks(operand) for recorder in state.recorders)
+    followers: list[Any] = [each for each in state.recorders if hasattr(each, "tracks")]
+    return is_symbolic or any(follower.tracks(operand) for follower in followers)
 
 
 def _takes(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:

@@ -12,7 +12,7 @@ from eagerflow.core.nest import Composite
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import EagerTensor, Tensor, TensorLike
 from eagerflow.core.tensor_shape import TensorShape, as_dims
-from eagerflow.core.tensor_spec import TensorSpec
+from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.ops.broadcasting import broadcast_to
 from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast, get_static_value, placed
@@ -155,7 +155,7 @@ def as_sparse(value: Any) -> SparseTensor:
     return value
 
 
-class CompositeSpec(Composite):
+class CompositeSpec(TypeSpec, Composite):
     """Describes values of `value_type`. Its components describe theirs, and rebuild one."""
 
     value_type: ClassVar[type]
