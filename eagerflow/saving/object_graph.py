@@ -47,12 +47,17 @@ def _plain_name(value: Any) -> str:
     return value.name.removesuffix(":0") if isinstance(value, Variable) else ""
 
 
+def value_key(path: str, name: str) -> str:
+    """Where a checkpoint keeps one value of the object at `path`."""
+    return joined(f"{path}/.ATTRIBUTES", name)
+
+
 def arrays_to_save(objects: Sequence[Tracked]) -> dict[str, Array]:
     """The objects' own arrays, uncopied, and the graph that describes them."""
     arrays, nodes, graph = {}, [], protos.TrackableObjectGraph()
     for value, path, children in objects:
         own = values_of(value)
-        keys = {name: joined(f"{path}/.ATTRIBUTES", name) for name in own}
+        keys = {name: value_key(path, name) for name in own}
         arrays.update({keys[name]: array for name, array in own.items()})
         nodes.append(SavedNode(children, keys))
     with_values = _with_values(nodes)

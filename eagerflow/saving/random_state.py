@@ -11,12 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow.core.storage import WRITE_LOCK
+from eagerflow.core.storage import WRITE_LOCK, Slot
 from eagerflow.ops.random_bits import GAMMA
 from eagerflow.ops.random_streams import _stream, _Streams, first_key
 
 _KEYS = 1 << 64
 _SEED = re.compile(r"None|-?[0-9]{1,40}")
+
+
+def seeded_streams() -> dict[Slot, int | None]:
+    """Each global stream, with the op seed that it is for."""
+    return {slot: op_seed for op_seed, slot in list(_Streams.by_op_seed.items())}
+
+
+def stream_for(op_seed: int | None) -> Slot:
+    return _Streams.by_op_seed.setdefault(op_seed, _stream(_Streams.seed, op_seed))
 
 
 def _draws(op_seed: int | None) -> int:
@@ -43,7 +52,7 @@ def advance_streams(message: Any) -> None:
     with WRITE_LOCK:
         for name in filter(_SEED.fullmatch, message.draws):
             op_seed, draws = None if name == "None" else int(name), message.draws[name]
-            slot = _Streams.by_op_seed.setdefault(op_seed, _stream(_Streams.seed, op_seed))
+            slot = stream_for(op_seed)
             if _is_seeded(op_seed) and draws > _draws(op_seed):
                 key = int(first_key(_Streams.seed, op_seed)) + draws * int(GAMMA)
                 slot.cell.array = np.array(key % _KEYS, np.uint64)

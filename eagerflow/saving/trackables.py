@@ -11,7 +11,7 @@ with one or more of these methods:
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from eagerflow.core import nest
@@ -52,13 +52,13 @@ def values_of(value: Any) -> dict[str, Array]:
     return dict(value._checkpoint_values()) if has_values(value) else {}
 
 
-def _leads_to_trackable(value: Any) -> bool:
+def _leads_to(is_wanted: Callable[[Any], bool], value: Any) -> bool:
     pending, seen = [value], set()
     while pending:
         item = pending.pop()
         if type(item) in (int, float, str, bytes) or id(item) in seen:
             continue
-        if is_trackable(item):
+        if is_wanted(item):
             return True
         if nest.is_nested(item):
             seen.add(id(item))
@@ -95,7 +95,12 @@ def joined(path: str, name: str) -> str:
     return f"{path}/{escaped}" if path else escaped
 
 
-def track(root: Any, attached: Mapping[str, Any] | None = None) -> list[Tracked]:
+def track(
+    root: Any,
+    attached: Mapping[str, Any] | None = None,
+    members_of: Callable[[Any], Mapping[Any, Any]] = members,
+    is_wanted: Callable[[Any], bool] = is_trackable,
+) -> list[Tracked]:
     """All that `root` leads to, breadth first. `attached` are further children of the root."""
     found = [Tracked(unwrapped(root), "", {})]
     positions = {id(found[0].value): 0}
@@ -104,8 +109,8 @@ def track(root: Any, attached: Mapping[str, Any] | None = None) -> list[Tracked]
     while pending or optimizers:
         parent = (pending or optimizers).popleft()
         extra = attached if attached and parent is found[0] else {}
-        for name, member in {**members(parent.value), **extra}.items():
-            if not _leads_to_trackable(member):
+        for name, member in {**members_of(parent.value), **extra}.items():
+            if not _leads_to(is_wanted, member):
                 continue
             if not isinstance(name, str):
                 raise ValueError(
