@@ -11,15 +11,22 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, overload
 
+import numpy as np
+
 from eagerflow.core import nest, shapes
 from eagerflow.core.context import state
+from eagerflow.core.convert import convert
 from eagerflow.core.errors import OperatorNotAllowedInGraphError
 from eagerflow.core.settings import settings
-from eagerflow.core.tensor import Tensor
+from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.tracing.autograph import conversion
 from eagerflow.tracing.concrete import ConcreteFunction
 from eagerflow.tracing.control_flow import Hooks
+from eagerflow.tracing.explaining import explanation
+from eagerflow.tracing.guards import Guards
+from eagerflow.tracing.reads import Reads, active
+from eagerflow.tracing.retracing import History, warn
 from eagerflow.tracing.signature import (
     Call,
     SignatureError,
@@ -29,7 +36,7 @@ from eagerflow.tracing.signature import (
     quick_key,
     tensors_in,
 )
-from eagerflow.tracing.traces import Trace, Traces
+from eagerflow.tracing.traces import Runner, Trace, Traces
 
 _MOST_ROUTES = 1024
 _MOST_NESTED_TRACES = 32
@@ -61,13 +68,13 @@ class Function:
             if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
         }
         self._traces = Traces()
-        self._tracing_count = self._depth = 0
+        self._history, self._depth = History(self.name), 0
         self._bound: dict[int, Function] = {}
         self._lock = threading.RLock()
         # Two shortcuts past binding and describing the arguments. The first is the last trace, if
         # its call had only tensors as arguments: native code checks those by itself.
         self._recent: tuple[Callable[[], Any], Any, Callable[..., Any]] | None = None
-        self._routes: dict[Hashable, Trace] = {}
+        self._routes: dict[Hashable, Runner] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if settings.functions_run_eagerly:
@@ -85,40 +92,43 @@ class Function:
         for name in sorted(kwargs, key=self._place) if len(kwargs) > 1 else kwargs:
             key.append((name,))
             quick_key((kwargs[name],), key, operands)
-        trace = self._routes.get(route := tuple(key))
-        if trace is None or (hidden := trace.check()) is None:
-            return self._call(args, kwargs, route, len(operands))
-        runner = trace.runner
-        arrays = runner.executable.whole.native(*operands, *hidden)
-        return runner.wrap(arrays) if type(arrays) is tuple else trace.run(operands, hidden)
+        runner = self._routes.get(route := tuple(key))
+        if runner is None or (hidden := runner[0]()) is None:
+            return self._call(args, kwargs, route, operands)
+        concrete = runner[1]
+        operands += hidden
+        arrays = concrete.executable.whole.native(*operands)
+        if type(arrays) is tuple:
+            return concrete.wrap(arrays)
+        return concrete.call_flat(list(map(convert, operands)))
 
     def _place(self, name: str) -> tuple[int, str]:
         """Orders keywords as binding does."""
         return self._positions.get(name, len(self._signature.parameters)), name
 
-    def _call(self, args: Any, kwargs: Any, route: Hashable = None, count: int = 0) -> Any:
-        """The whole way, after which `route` and its `count` operands may lead straight there."""
+    def _call(self, args: Any, kwargs: Any, route: Hashable = None, operands: Any = ()) -> Any:
+        """The whole way, after which `route` may lead straight to the trace."""
         arguments = self._bind(args, kwargs)
-        call, tensors = self._describe(arguments)
-        if any(isinstance(tensor, TensorSpec) for tensor in tensors):
+        call = self._describe(arguments)
+        if any(isinstance(tensor, TensorSpec) for tensor in call.tensors):
             raise TypeError(f"{self.name} got a TensorSpec; pass it to get_concrete_function")
         with self._lock:
-            first, trace, hidden = self._trace_for(arguments, call)
-            given = describe_call((args, kwargs)).tensors if route is not None else None
+            trace, concrete, hidden = self._trace_for(arguments, call)
             # Defaults, and conversion to the input signature, can add or change tensors.
-            if given is not None and count == len(tensors) and self._are_kept(given, tensors):
+            if route is not None and self._are_same(operands, call.tensors):
                 if len(self._routes) >= _MOST_ROUTES:
                     self._routes.clear()
-                self._routes[route] = trace
-                if not kwargs and len(args) == count and all(map(tensors_in, args)):
-                    runner = trace.runner
-                    self._recent = (trace.check, runner.executable.whole, runner.wrap)
-        return first.run(tensors, hidden)
+                check, later = self._routes[route] = trace.runner
+                if not kwargs and len(args) == len(operands) and all(map(_is_operand, args)):
+                    self._recent = (check, later.executable.whole, later.wrap)
+        return concrete.call_flat([*call.tensors, *map(convert, hidden)])
 
-    def _are_kept(self, given: Sequence[Tensor], tensors: Sequence[Tensor]) -> bool:
-        return self.input_signature is None or [t.dtype for t in given] == [
-            t.dtype for t in tensors
-        ]
+    @staticmethod
+    def _are_same(operands: Sequence[Any], tensors: Sequence[Tensor]) -> bool:
+        return len(operands) == len(tensors) and all(
+            convert(given).dtype is tensor.dtype
+            for given, tensor in zip(operands, tensors, strict=True)
+        )
 
     def _bind(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         try:
@@ -140,16 +150,16 @@ class Function:
         ]
         return (*fitted, *args[len(specs) :]), bound.kwargs
 
-    def _describe(self, arguments: Any) -> tuple[Call, list[Any]]:
-        """The call to trace for, and the tensors to run that trace on."""
+    def _describe(self, arguments: Any) -> Call:
+        """With an input signature, the key and shapes are its own, and the tensors the call's."""
         if self.input_signature is None:
-            return (call := describe_call(arguments)), call.tensors
+            return describe_call(arguments)
         call = describe_call(self._with_specs(arguments))
         leaves = nest.flatten(arguments, expand_composites=True)
         count = len(nest.flatten(arguments[0][: len(self.input_signature)], True))
         tensors = [leaf for leaf in leaves[:count] if tensors_in(leaf)]
         tensors += describe_call(leaves[count:]).tensors
-        return call._replace(tensors=tensors), tensors
+        return call._replace(tensors=tensors)
 
     def _with_specs(self, arguments: Any) -> Any:
         specs = self.input_signature or ()
@@ -157,46 +167,65 @@ class Function:
 
     def _trace_for(
         self, arguments: Any, call: Call, exactly: bool = False
-    ) -> tuple[Trace, Trace, Any]:
-        """The trace to run now, the one for later calls, and the hidden inputs of the first."""
+    ) -> tuple[Trace, ConcreteFunction, Any]:
+        """The trace for such calls; what to run for this one; and the hidden inputs of that."""
+        stale = None
         for trace in self._traces.matching(call, exactly):
-            if (hidden := trace.hidden_inputs()) is not None:
-                return trace, trace, hidden
+            hidden = trace.hidden_inputs()
+            if hidden is not None and (not exactly or trace.holds(hidden)):
+                return _reported(trace), trace.runner.concrete, hidden
+            stale = stale or (trace if hidden is None else None)
+        named = named_arguments(self._signature, *self._with_specs(arguments))
+        self._history.note(named, stale and stale.guards.change())
         if self._options.reduce_retracing and not exactly:
             call = _relaxed(call, self._traces.shapes_for(call))
-        first = later = self._trace(arguments, call)
-        if first.concrete.graph.new_variables:
+        first, guards, draw = self._trace(arguments, call)
+        later = first
+        if first.graph.new_variables:
             # Code that makes variables usually takes another path from then on.
-            later = self._trace(arguments, call)
-            if later.concrete.graph.new_variables:
+            later, guards, draw = self._trace(arguments, call)
+            if later.graph.new_variables:
                 raise ValueError(
                     f"{self.name} makes a new variable on every call. Make it once, outside "
                     "the function or on its first call."
                 )
-        self._traces.add(later)
+        self._traces.add(trace := _reported(Trace(later, guards)))
         self._routes.clear()
         self._recent = None
-        return Trace(first.concrete), later, ()
+        if draw is not None:
+            advice = "Use tf.random, or draw outside the function."
+            warn(f"every call of {self.name} will reuse this random draw. {advice}", draw)
+        if first is later and (hidden := trace.runner.check()) is not None:
+            return trace, trace.runner.concrete, hidden
+        return trace, first, ()
 
-    def _trace(self, arguments: Any, call: Call) -> Trace:
+    def _trace(self, arguments: Any, call: Call) -> tuple[ConcreteFunction, Guards, Any]:
+        """A new trace, its guards, and the line where it drew a random number in Python, if any."""
+        reads, called = Reads(), self.python_function
+        called = called.bound() if isinstance(called, _WeakMethod) else called
+
         def run(symbolic: Any) -> Any:
-            called = self.python_function
-            called = called.bound() if isinstance(called, _WeakMethod) else called
-            called = conversion.converted(called) if self._options.autograph else called
-            return called(*symbolic[0], **symbolic[1])
+            body = conversion.converted(called) if self._options.autograph else called
+            with reads.recording():
+                reads.use(getattr(called, "__self__", None))
+                return body(*symbolic[0], **symbolic[1])
 
         if self._depth > _MOST_NESTED_TRACES:
             raise RecursionError(f"{self.name} calls itself without end while it is traced.")
-        self._tracing_count += 1
+        self._history.count += 1
         self._depth += 1
         try:
             arguments = self._with_specs(arguments)
-            return Trace(ConcreteFunction(self.name, run, arguments, call, self._signature))
+            concrete = ConcreteFunction(self.name, run, arguments, call, self._signature)
         except OperatorNotAllowedInGraphError as error:
             _advise(error)
             raise
         finally:
             self._depth -= 1
+        given = [*nest.flatten(arguments), called, getattr(called, "__self__", None)]
+        guards, draw = Guards(reads, concrete.graph, given), reads.draw
+        vars(reads).clear()  # What only the trace used dies now, and needs no guard.
+        return concrete, guards, draw
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, which may hold specs in place of tensors."""
@@ -204,7 +233,15 @@ class Function:
             args = self.input_signature
         arguments = nest.map_structure(_without_origin, self._bind(args, kwargs))
         with self._lock:
-            return self._trace_for(arguments, self._describe(arguments)[0], True)[1].concrete
+            return self._trace_for(arguments, self._describe(arguments), True)[0].concrete
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What the function becomes for these arguments. No variable changes, and nothing prints."""
+        call = self._describe(arguments := self._bind(args, kwargs))
+        with self._lock:
+            trace = self._trace_for(arguments, call)[0]
+            hidden = trace.hidden_inputs()
+        return explanation(trace, self._history, call.tensors, hidden)
 
     @property
     def input_signature(self) -> tuple[Any, ...] | None:
@@ -216,7 +253,7 @@ class Function:
 
     def experimental_get_tracing_count(self) -> int:
         """How many times the Python function has been traced."""
-        return self._tracing_count
+        return self._history.count
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The signature of each trace."""
@@ -237,6 +274,16 @@ class Function:
         """A copy starts without traces. A decorated definition is pickled by name."""
         found = getattr(inspect.getmodule(self.python_function), self.name, None)
         return self.name if found is self else (Function, (self.python_function, self._options))
+
+
+def _is_operand(value: Any) -> bool:
+    return type(value) is EagerTensor or type(value) is np.ndarray
+
+
+def _reported(trace: Trace) -> Trace:
+    if active.reads is not None:
+        trace.guards.report_to(active.reads)
+    return trace
 
 
 def _advise(error: OperatorNotAllowedInGraphError) -> None:
@@ -306,6 +353,15 @@ def as_function(value: Any) -> Function | None:
     """The `Function` that `value` is, or that it is an instance's method of."""
     found = value._function if isinstance(value, _Method) else value
     return found if isinstance(found, Function) else None
+
+
+def explain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+    """What `func` becomes for these arguments, as text.
+
+    It gives the reason for the last trace, the guards, the graph, the fused kernels with their
+    times, and what stays in the interpreter and why.
+    """
+    return (as_function(func) or Function(func)).explain(*args, **kwargs)
 
 
 @overload

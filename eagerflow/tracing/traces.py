@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from eagerflow.compiler.executable import Segment
 from eagerflow.core import shapes
 from eagerflow.core.convert import convert
 from eagerflow.tracing.concrete import ConcreteFunction
+from eagerflow.tracing.guards import Guards
 from eagerflow.tracing.signature import Call
 
 MOST_TRACES = 256
@@ -18,24 +19,43 @@ _MOST_BYTES = 512 << 20
 _BYTES_PER_NODE = 1000
 
 
-class Trace:
-    """A concrete function, with the check that the Python values built into it still hold."""
+class Runner(NamedTuple):
+    """`check` gives the hidden inputs that `concrete` takes after the arguments; None if stale."""
 
-    def __init__(self, concrete: ConcreteFunction) -> None:
-        self.concrete = self.runner = concrete
-        # Gives the hidden inputs that `runner` takes after the arguments, or None if stale.
-        self.check: Callable[[], Any] = tuple
+    check: Callable[[], Any]
+    concrete: ConcreteFunction
+
+
+class Trace:
+    """A concrete function, with the guards on the Python values that are built into it."""
+
+    def __init__(self, concrete: ConcreteFunction, guards: Guards) -> None:
+        self.concrete, self.guards = concrete, guards
+        self.runner = self._new_runner()
+
+    def _new_runner(self) -> Runner:
+        check, constants = self.guards.compile(), self.guards.constants
+        return Runner(check, self.concrete.with_inputs(constants) if constants else self.concrete)
 
     def hidden_inputs(self) -> Any:
-        return self.check()
+        """As the runner's `check`, but a captured tensor that was replaced becomes an input."""
+        hidden = self.runner.check()
+        if hidden is None and self.guards.feed_tensors():
+            self.runner = self._new_runner()
+            return self.runner.check()
+        return hidden
 
-    def run(self, operands: Sequence[Any], hidden: Sequence[Any]) -> Any:
-        return self.runner.call_flat([*map(convert, operands), *map(convert, hidden)])
+    def holds(self, hidden: Sequence[Any]) -> bool:
+        """Whether these hidden inputs are just the constants in `concrete`."""
+        return all(
+            convert(value).array.tobytes() == constant.op.attrs["value"].tobytes()
+            for value, constant in zip(hidden, self.guards.constants, strict=True)
+        )
 
     @property
     def size(self) -> int:
         """Roughly the bytes of its graph and native code."""
-        executable = vars(self.runner).get("executable")
+        executable = vars(self.runner.concrete).get("executable")
         segments = [s for s in executable.steps if isinstance(s, Segment)] if executable else []
         programs = [v.program for s in segments for v in list(s.variants.values()) if v.program]
         return len(self.concrete.graph.nodes) * _BYTES_PER_NODE + sum(p.size for p in programs)

@@ -1,0 +1,308 @@
+"""Follows the user's code as it is traced, and notes the Python state that it reads.
+
+Python reports each line that is about to run, and the line's chains are followed here without
+running any code. So a branch that is not taken adds nothing, and no source text is needed.
+"""
+
+from __future__ import annotations
+
+import collections
+import gc
+import random
+import sys
+import threading
+import types
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core.context import state
+from eagerflow.core.convert import convert
+from eagerflow.core.module import Module
+from eagerflow.core.source import SourceLine
+from eagerflow.core.tensor import Operand, SymbolicTensor
+from eagerflow.tracing.autograph.syntax import PREFIX
+from eagerflow.tracing.chains import Chain, Step, chains_of
+from eagerflow.tracing.user_code import is_user_file
+from eagerflow.tracing.watching import Watch, is_plain_tensor
+
+MISSING: Any = object()
+CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
+_KEYS = (str, int, bool, bytes, float, type(None))
+_FIELDS = (types.MemberDescriptorType, type(Step.kind))  # Of slots and of named tuples.
+_ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "clear", "discard"}
+_SHAPE_ATTRIBUTES = {"shape", "dtype", "ndim", "size"}
+_NO_DRAWS = {"seed", "getstate", "setstate", "get_state", "set_state", "bit_generator"}
+_CONTENTS = ("attribute", "cell_contents")
+_CONVERT = convert.__code__
+
+
+@dataclass(eq=False)
+class Owner:
+    """An object that the trace looked into."""
+
+    value: Any
+    first: dict[tuple[str, Any], Any] = field(default_factory=dict)  # By step: what was there.
+    written: set[tuple[str, Any]] = field(default_factory=set)
+    items: list[tuple[Any, Any]] | None = None  # A container's, if it was used as a whole.
+
+
+@dataclass(eq=False)
+class ArrayUse:
+    """An array is only an operand if each time it was named, it became a tensor."""
+
+    value: Any
+    content: bytes
+    mentions: int = 0
+    conversions: list[tuple[int, Watch]] = field(default_factory=list)  # With the mentions so far.
+    is_inspected: bool = False
+
+
+def items_of(container: Any) -> list[tuple[Any, Any]]:
+    """Keys and values, past any methods that a subclass has."""
+    if isinstance(container, dict):
+        return list(dict.items(container))
+    base: Any = next(kind for kind in CONTAINERS if isinstance(container, kind))
+    return list(enumerate(base.__iter__(container)))
+
+
+def _in_classes(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
+
+
+def _look(owner: Any, kind: str, key: Any) -> tuple[str, Any]:
+    """The kind of a step and where it leads; `MISSING` if only running code would tell."""
+    cls = type(owner)
+    if kind == "item":
+        if issubclass(cls, dict):
+            return kind, dict.get(owner, key, MISSING)
+        is_listed = cls in (list, collections.deque) or issubclass(cls, tuple)
+        is_inside = is_listed and type(key) is int and -len(owner) <= key < len(owner)
+        return kind, owner[key] if is_inside else MISSING
+    is_class = issubclass(cls, type)
+    shared = _in_classes(owner if is_class else cls, key)
+    if type(shared) in _FIELDS or (is_class and type(shared) in (staticmethod, types.FunctionType)):
+        return kind, getattr(owner, key, MISSING)
+    if not is_class and cls.__dictoffset__ and not hasattr(type(shared), "__set__"):
+        if (own := object.__getattribute__(owner, "__dict__").get(key, MISSING)) is not MISSING:
+            return kind, own
+    if type(shared) is types.FunctionType and is_user_file(shared.__code__.co_filename):
+        return "method", shared
+    if shared is MISSING and issubclass(cls, dict):  # Its items may double as attributes.
+        return _look(owner, "item", key)
+    return kind, MISSING if hasattr(type(shared), "__get__") else shared
+
+
+def _is_library(value: Any) -> bool:
+    """Whether this is a library's module, or an object whose inside is eagerflow's business."""
+    if issubclass(type(value), types.ModuleType):
+        path = vars(value).get("__file__")
+        return not is_user_file(path) if path else value.__name__ in sys.builtin_module_names
+    return type(value).__module__.startswith("eagerflow.") and not _has_settings(value, Module)
+
+
+def _has_settings(value: Any, *also: type) -> bool:
+    """Whether eagerflow's own code reads this object's attributes, as with an optimizer."""
+    return any(
+        base in also or base.__module__.startswith(("eagerflow.train", "eagerflow.compat.v1.opt"))
+        for base in type(value).__mro__
+    )
+
+
+def _is_generator(value: Any) -> bool:
+    module = sys.modules.get("numpy.random")
+    kinds = (random.Random, module.RandomState, module.Generator) if module else random.Random
+    return issubclass(type(value), kinds)
+
+
+class _Active(threading.local):
+    reads: Reads | None = None
+
+
+active = _Active()
+
+
+class Reads:
+    """What one trace has read."""
+
+    def __init__(self) -> None:
+        self.owners: dict[int, Owner] = {}
+        self.namespaces: dict[int, dict[str, Any]] = {}
+        self.arrays: dict[int, ArrayUse] = {}
+        self.watches: dict[int, Watch] = {}
+        self.inlined: set[Any] = set()  # The graphs of the traced functions that it called.
+        self.draw: SourceLine | None = None  # Where it drew a random number outside the graph.
+        self.is_complete = False
+        # Each frame with free variables, and their values when it first read or set them.
+        self._closures: list[tuple[types.FrameType, dict[tuple[str, str], Any]]] = []
+        self._debugger: Any = None
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        outer, previous, tracer = active.reads, sys.gettrace(), self._on_call
+        self._debugger = outer._debugger if outer else previous
+        self._tracer, active.reads = tracer, self
+        sys.settrace(tracer)
+        try:
+            yield
+        finally:
+            self.is_complete = sys.gettrace() is tracer  # A breakpoint takes over.
+            if self.is_complete or sys.gettrace() is None:
+                sys.settrace(previous)
+            active.reads, self._tracer = outer, None
+            converted = [watch for use in self.arrays.values() for _, watch in use.conversions]
+            for watch in (*self.watches.values(), *converted):
+                watch.close()
+
+    def _on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
+        code = frame.f_code
+        if is_user_file(code.co_filename):
+            return self._follower(frame)
+        if code is _CONVERT and self.arrays and id(frame.f_locals["value"]) in self.arrays:
+            return self._on_conversion
+        return None
+
+    def _on_conversion(self, frame: types.FrameType, event: str, result: Any) -> Any:
+        if event == "return" and is_plain_tensor(result):
+            use = self.arrays[id(frame.f_locals["value"])]
+            use.conversions.append((use.mentions, Watch(result)))
+        return self._on_conversion
+
+    def _pass_on(self, debugger: Any, frame: types.FrameType, event: str, argument: Any) -> Any:
+        """A debugger or a coverage tool still sees the user's code."""
+        following = debugger(frame, event, argument)
+        sys.settrace(self._tracer)
+        return following
+
+    def _follower(self, first_frame: types.FrameType) -> Any:
+        """The function that Python calls for each line of one frame."""
+        chains, free = chains_of(first_frame.f_code), first_frame.f_code.co_freevars
+        debugger = self._debugger and self._pass_on(self._debugger, first_frame, "call", None)
+        pending: Sequence[Chain] = ()
+        noted: dict[tuple[str, str], Any] = {}
+        if free:
+            self._closures.append((first_frame, noted))
+
+        def on_event(frame: types.FrameType, event: str, argument: Any) -> Any:
+            nonlocal pending, debugger
+            if active.reads is not self:  # A generator has outlived the trace.
+                return None
+            now, later = chains.from_offset(frame.f_lasti) if event == "line" else ((), ())
+            local = frame.f_locals if now or pending else {}
+            for kind, name, steps in (*pending, *now):
+                if kind.endswith("global"):
+                    self.namespaces[id(frame.f_globals)] = frame.f_globals
+                    step = Step("item" if kind == "global" else "set item", name)
+                    self.follow(frame.f_globals, (step, *steps), frame, local)
+                elif not name.startswith(PREFIX):
+                    value = local.get(name, MISSING) if kind == "local" else MISSING
+                    if name in free:
+                        noted.setdefault((kind, name), value)
+                    self.follow(value, steps, frame, local)
+            pending, caller = later, frame.f_back
+            if event == "return" and caller and is_user_file(caller.f_code.co_filename):
+                if steps := chains_of(caller.f_code).after(caller.f_lasti):
+                    self.follow(argument, steps, caller, caller.f_locals)
+            debugger = debugger and self._pass_on(debugger, frame, event, argument)
+            return on_event
+
+        return on_event
+
+    def owner(self, value: Any) -> Owner:
+        return self.owners.get(id(value)) or self.owners.setdefault(id(value), Owner(value))
+
+    def follow(self, value: Any, steps: Sequence[Step], frame: types.FrameType, local: Any) -> None:
+        for kind, key, is_variable in steps:
+            cls, key = type(value), local.get(key, MISSING) if is_variable else key
+            if value is MISSING or cls is SymbolicTensor:
+                return
+            if kind == "optional":
+                self.use(value)
+                kind = "attribute"
+            if _is_generator(value) and kind == "attribute" and key not in _NO_DRAWS:
+                return self._drew(frame)
+            if cls is np.ndarray and kind == "attribute" and key in _SHAPE_ATTRIBUTES:
+                return self.use(value, mentions=0)
+            if issubclass(cls, CONTAINERS) and kind == "attribute" and key in _ONLY_WRITES:
+                return
+            if type(key) not in (_KEYS if kind.endswith("item") else (str,)):
+                break
+            if _is_library(value):
+                if not issubclass(cls, types.ModuleType) or kind != "attribute":
+                    break
+                value = (
+                    np.random if value is np and key == "random" else vars(value).get(key, MISSING)
+                )
+            elif kind.startswith("set "):
+                self.owner(value).written.add((kind.removeprefix("set "), key))
+                return
+            else:
+                found = self.step(value, kind, key)
+                if found is MISSING:
+                    break
+                value = found
+        if type(value) in (types.MethodType, types.BuiltinMethodType):
+            if _is_generator(value.__self__) and value.__name__ not in _NO_DRAWS:
+                self._drew(frame)
+            value = value.__self__
+        self.use(value)
+
+    def _drew(self, frame: types.FrameType) -> None:
+        if state.graph is not None:
+            self.draw = self.draw or SourceLine(frame.f_code, frame.f_lineno)
+
+    def step(self, owner: Any, kind: str, key: Any) -> Any:
+        """Take one step, and note where it led the first time."""
+        kind, found = _look(owner, kind, key)
+        if found is not MISSING:
+            self.owner(owner).first.setdefault((kind, key), found)
+        if _has_settings(owner):
+            self.use(owner)
+        return found
+
+    def use(self, value: Any, mentions: int = 1, is_inspected: bool = False) -> None:
+        """Code may do anything with this value."""
+        cls = type(value)
+        if issubclass(cls, Operand):
+            if is_plain_tensor(value) and id(value) not in self.watches:
+                self.watches[id(value)] = Watch(value)
+        elif cls is np.ndarray:
+            if id(value) not in self.arrays:
+                self.arrays[id(value)] = ArrayUse(value, value.tobytes())
+            self.arrays[id(value)].mentions += mentions
+            self.arrays[id(value)].is_inspected |= is_inspected
+        elif issubclass(cls, CONTAINERS):
+            if (owner := self.owner(value)).items is None:
+                owner.items = items_of(value)
+                for _, item in owner.items:
+                    if type(item) not in _KEYS:
+                        self.use(item, is_inspected=True)
+        elif cls not in _KEYS and _has_settings(value) and self.owner(value).items is None:
+            self.owner(value).items = []
+            for name, item in list(getattr(value, "__dict__", {}).items()):
+                if not isinstance(item, list | dict):  # Those hold its state, not its settings.
+                    self.use(self.step(value, "attribute", name), is_inspected=True)
+
+    def find_cells(self) -> None:
+        """Only a frame that has finished tells which function, and so which cells, it ran with."""
+        holders: dict[int, tuple[Any, int]] = {}
+        for frame, values in self._closures:
+            functions = [f for f in gc.get_referents(frame) if type(f) is types.FunctionType]
+            function: Any = next((f for f in functions if f.__code__ is frame.f_code), None)
+            if function is None:
+                continue
+            # The first function to hold a cell outlives those that it made, such as its blocks.
+            original = vars(function).get("original", function)
+            for number, cell in enumerate(original.__closure__ or ()):
+                holders.setdefault(id(cell), (original, number))
+            for (kind, name), value in values.items():
+                cell = function.__closure__[frame.f_code.co_freevars.index(name)]
+                if kind == "set local":
+                    self.owner(cell).written.add(_CONTENTS)
+                elif id(cell) in holders and value is not MISSING:
+                    self.owner(cell).first.setdefault(_CONTENTS, value)
+                    holder, number = holders[id(cell)]
+                    self.owner(holder).first["cell", number] = cell
