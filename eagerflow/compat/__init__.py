@@ -1,5 +1,9 @@
-"""Older forms of TensorFlow's API."""
+"""Older forms of TensorFlow's API, and running programs that import `tensorflow`."""
 
-from eagerflow.compat import v1
+from eagerflow.compat.namespaces import forwarding as _forwarding
 
-__all__ = ["v1"]
+_MOVED = """
+    compat.aliases.install_as_tensorflow compat.text.as_bytes compat.text.as_str compat.text.as_text
+    compat.text.as_str_any compat.v1.dimension_value compat.v1.dimension_at_index
+"""
+__getattr__, __dir__ = _forwarding(__name__, None, _MOVED)

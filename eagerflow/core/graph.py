@@ -87,8 +87,16 @@ class Node:
         """Run in `session`, or in the default session."""
         self.graph.run_in_session(self, feed_dict, session)
 
+    @property
+    def node_def(self) -> Any:
+        """This node as a `NodeDef` message."""
+        return self.graph.node_def_of(self)
+
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
+
+    def __str__(self) -> str:
+        return repr(self) if self.graph.is_function else str(self.node_def)
 
 
 @dataclass(eq=False)
@@ -143,7 +151,8 @@ class Graph:
         """Append a node, inferring what its outputs will be."""
         if self.finalized:
             raise RuntimeError("the graph is finalized and cannot be changed")
-        node = Node(self, op, [self.own(tensor) for tensor in inputs], attrs)
+        name = self._node_name(name or op.label)
+        node = Node(self, op, self._own_inputs(inputs, name), attrs)
         known_attrs = attrs
         if node.late:
             node.attrs = attrs | {key: self.own(attrs[key]) for key in node.late}
@@ -161,10 +170,13 @@ class Graph:
             propagate_known(node)
         node.control_inputs = list(self._scopes.control_inputs)
         with self._lock:
-            node.name = self._node_name(name or op.label)
+            node.name = name
             node.position = len(self.nodes)
             self.nodes.append(node)
         return node
+
+    def _own_inputs(self, inputs: Sequence[Tensor], node_name: str) -> list[SymbolicTensor]:
+        return [self.own(tensor) for tensor in inputs]
 
     def constant(self, array: np.ndarray[Any, Any], name: str | None = None) -> SymbolicTensor:
         return self.add(CONST, (), {"value": array}, name).outputs[0]
@@ -256,6 +268,9 @@ class Graph:
     def initial_value(self, variable: Variable, value: Tensor) -> EagerTensor:
         """The value of `value` now, to start a new eager variable with."""
         raise ValueError("an eager variable cannot be made in this graph")
+
+    def node_def_of(self, node: Node) -> Any:
+        raise ValueError(f"{node!r} is part of a traced function; use its graph's as_graph_def()")
 
     def run_in_session(self, fetch: Any, feed_dict: Any, session: Any) -> Any:
         raise ValueError(f"{fetch!r} is part of a traced function, which no session can run")

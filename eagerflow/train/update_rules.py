@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from eagerflow.core.tensor import Tensor
-from eagerflow.ops.arithmetic import divide, maximum, sqrt, square
+from eagerflow.ops.arithmetic import divide, maximum, multiply, sign, sqrt, square
 
 State = dict[str, Tensor]
 
@@ -53,3 +53,35 @@ def adam(g: Tensor, state: State, rate: Any, beta_1: Any, beta_2: Any, epsilon: 
     if "peak" in state:
         variance = state["peak"] = maximum(state["peak"], variance)
     return divide(mean * rate, sqrt(variance) + epsilon)
+
+
+def adagrad(g: Tensor, state: State, rate: Any, epsilon: Any = 0) -> Tensor:
+    state["square"] += square(g)
+    return divide(g * rate, sqrt(state["square"] + epsilon))
+
+
+def adadelta(g: Tensor, state: State, rate: Any, decay: Any, epsilon: Any) -> Tensor:
+    variance = _move_average(state, "square", square(g), decay)
+    step = sqrt(state["step_square"] + epsilon) / sqrt(variance + epsilon) * g
+    _move_average(state, "step_square", square(step), decay)
+    return multiply(step, rate)
+
+
+def _shrunk(x: Tensor, amount: Any) -> Tensor:
+    return sign(x) * maximum(abs(x) - amount, 0)
+
+
+def proximal(weight: Tensor, step: Tensor, rate: Any, l1: Any, l2: Any) -> Tensor:
+    """`step`, followed by the proximal step for L1 and L2 penalties."""
+    return weight - _shrunk(weight - step, rate * l1) / (1 + rate * l2)
+
+
+def ftrl(
+    g: Tensor, state: State, rate: Any, power: Any, l1: Any, l2: Any, shrinkage: Any
+) -> Tensor:
+    """The state must hold the variable's value as "weight"."""
+    weight, before = state["weight"], state["square"] ** -power
+    state["square"] += square(g)
+    after = state["square"] ** -power
+    state["linear"] += g + 2 * shrinkage * weight - (after - before) / rate * weight
+    return weight + _shrunk(state["linear"], l1) / (after / rate + 2 * l2)

@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import threading
-from collections.abc import Iterable
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
+
+from eagerflow.compat.v1.dimension import disable_v2_tensorshape, enable_v2_tensorshape
+from eagerflow.core import nest, scopes
 from eagerflow.core import graph as core
-from eagerflow.core import nest
 from eagerflow.core.context import ThreadState, state
 from eagerflow.core.convert import convert
-from eagerflow.core.dispatch import add_node
+from eagerflow.core.devices import device
+from eagerflow.core.dispatch import add_node, apply
 from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.graph import NO_OP, Node
-from eagerflow.core.op import Spec
+from eagerflow.core.op import Op, Spec
 from eagerflow.core.settings import settings
+from eagerflow.core.source import SourceLine
 from eagerflow.core.storage import Slot
-from eagerflow.core.tensor import SymbolicTensor, Tensor
+from eagerflow.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.core.variable import Variable
-from eagerflow.ops.conversion import identity
+from eagerflow.ops.conversion import IDENTITY
+
+PLACEHOLDER_WITH_DEFAULT = dataclasses.replace(IDENTITY, name="PlaceholderWithDefault")
+# A line is reported once it has been the first to add an op after this many runs.
+_GROWTH_WARNING_RUNS = 100
 
 
 class GraphKeys:
@@ -29,8 +42,24 @@ class GraphKeys:
     GLOBAL_VARIABLES = VARIABLES = "variables"
     LOCAL_VARIABLES = "local_variables"
     TRAINABLE_VARIABLES = "trainable_variables"
+    METRIC_VARIABLES = "metric_variables"
+    MODEL_VARIABLES = "model_variables"
+    MOVING_AVERAGE_VARIABLES = "moving_average_variables"
+    ACTIVATIONS = "activations"
+    BIASES = "biases"
     GLOBAL_STEP = "global_step"
+    INIT_OP = "init_op"
+    LOCAL_INIT_OP = "local_init_op"
+    LOSSES = "losses"
+    QUEUE_RUNNERS = "queue_runners"
+    REGULARIZATION_LOSSES = "regularization_losses"
+    SAVERS = "savers"
+    SUMMARIES = "summaries"
+    SUMMARY_OP = "summary_op"
+    TABLE_INITIALIZERS = "table_initializer"
+    TRAIN_OP = "train_op"
     UPDATE_OPS = "update_ops"
+    WEIGHTS = "weights"
 
 
 class DefaultSessions(threading.local):
@@ -39,6 +68,26 @@ class DefaultSessions(threading.local):
 
 
 default_sessions = DefaultSessions()
+
+
+_GRADIENTS: dict[str, Callable[..., Any]] = {"Identity": lambda node, g: g}
+
+
+def RegisterGradient(op_type: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorates `fn(op, *output_gradients)`, for `gradient_override_map` to use by this name."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        if _GRADIENTS.setdefault(op_type, function) is not function:
+            raise KeyError(f"a gradient named {op_type!r} is registered already")
+        return function
+
+    return register
+
+
+def _registered_gradient(name: str) -> Callable[..., Any]:
+    if name not in _GRADIENTS:
+        raise LookupError(f"no gradient named {name!r} is registered; use RegisterGradient")
+    return _GRADIENTS[name]
 
 
 class Graph(core.Graph):
@@ -51,6 +100,75 @@ class Graph(core.Graph):
         self._collections: dict[str, list[Any]] = {}
         self._by_name: dict[str, Node] = {}
         self.initializers: dict[Slot, Node] = {}
+        self.left_out: dict[str, str] = {}  # Why each of these imported nodes is missing.
+        self.gradient_overrides: dict[Node, Callable[..., Any]] = {}
+        self._overridden_types: dict[str, str] = {}
+        self.was_run = False  # Since the last op was added.
+        self._growth: Counter[SourceLine | None] | None = Counter()
+
+    def add(
+        self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None = None
+    ) -> Node:
+        node = super().add(op, inputs, attrs, name)
+        if op.name in self._overridden_types:
+            key = self._overridden_types[op.name]
+            self.gradient_overrides[node] = lambda *args: _registered_gradient(key)(*args)
+        if self.was_run and self._growth is not None:
+            self.was_run = False
+            self._growth[node.line] += 1
+            if self._growth[node.line] == _GROWTH_WARNING_RUNS:
+                self._growth = None
+                warnings.warn(
+                    f"ops have been added to the graph after each of {_GROWTH_WARNING_RUNS} runs, "
+                    f"so it keeps growing. Build them once, before the loop.\n  {node.line}",
+                    stacklevel=1,
+                )
+        return node
+
+    def _own_inputs(self, inputs: Sequence[Tensor], node_name: str) -> list[SymbolicTensor]:
+        """A constant is named after the node that uses it, as "add/y"."""
+        for position, tensor in enumerate(inputs):
+            if isinstance(tensor, EagerTensor) and id(tensor) not in self._stand_ins:
+                with self.name_scope(f"{node_name}/"), self.control_dependencies(None):
+                    name = "xy"[position] if len(inputs) < 3 else f"values_{position}"
+                    stand_in = self.constant(tensor.array, name)
+                stand_in.uid = tensor.uid
+                self._stand_ins[id(tensor)] = tensor, stand_in
+        return super()._own_inputs(inputs, node_name)
+
+    @contextmanager
+    def gradient_override_map(self, op_type_map: dict[str, str]) -> Iterator[None]:
+        """Give a block's nodes of these types the gradients registered under these names."""
+        outer = self._overridden_types
+        self._overridden_types = outer | op_type_map
+        try:
+            yield
+        finally:
+            self._overridden_types = outer
+
+    @property
+    def version(self) -> int:
+        return len(self.nodes)
+
+    def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
+        """The graph as a `GraphDef`; with `from_version`, only the nodes added since."""
+        from eagerflow.formats.graph_def import to_graph_def  # Loads protobuf.
+
+        return to_graph_def(self, add_shapes, self.nodes[from_version or 0 :])
+
+    def node_def_of(self, node: Node) -> Any:
+        from eagerflow.formats.graph_def import to_graph_def  # Loads protobuf.
+
+        return to_graph_def(self, nodes=[node]).node[-1]
+
+    def device(self, device_name_or_function: str | None) -> AbstractContextManager[Any]:
+        return device(device_name_or_function)
+
+    def is_feedable(self, tensor: SymbolicTensor) -> bool:
+        return tensor not in self.unfeedable
+
+    def prevent_feeding(self, tensor: SymbolicTensor) -> None:
+        self.unfeedable.add(tensor)
 
     def variable_class(self, requested: type[Variable]) -> type[Variable]:
         return self.variable_type
@@ -71,6 +189,22 @@ class Graph(core.Graph):
             raise RuntimeError("the graph is finalized and cannot be changed")
         self.get_collection_ref(name).append(value)
 
+    def add_to_collections(self, names: str | Iterable[str], value: Any) -> None:
+        for name in [names] if isinstance(names, str) else dict.fromkeys(names):
+            self.add_to_collection(name, value)
+
+    def clear_collection(self, name: str) -> None:
+        if self.finalized:
+            raise RuntimeError("the graph is finalized and cannot be changed")
+        self._collections.pop(name, None)
+
+    def get_all_collection_keys(self) -> list[str]:
+        return [name for name in self._collections if isinstance(name, str)]
+
+    @property
+    def collections(self) -> list[str]:
+        return list(self._collections)
+
     def get_collection_ref(self, name: str) -> list[Any]:
         return self._collections.setdefault(name, [])
 
@@ -85,7 +219,8 @@ class Graph(core.Graph):
         if name not in self._by_name:
             self._by_name.update((node.name, node) for node in self.nodes[len(self._by_name) :])
         if name not in self._by_name:
-            raise KeyError(f"the graph has no operation named {name!r}")
+            reason = f": {self.left_out[name]}" if name in self.left_out else ""
+            raise KeyError(f"the graph has no operation named {name!r}{reason}")
         return self._by_name[name]
 
     def get_tensor_by_name(self, name: str) -> SymbolicTensor:
@@ -140,21 +275,59 @@ def disable_eager_execution() -> None:
     ThreadState.graph = _Default.graph
 
 
-def enable_eager_execution() -> None:
-    """Run ops at once again."""
+def enable_eager_execution(config: Any = None) -> None:
+    """Run ops at once again. `config` holds performance hints, and is ignored."""
     ThreadState.graph = None
 
 
 def disable_v2_behavior() -> None:
     """Behave as TensorFlow 1: build graphs, and compare tensors by identity."""
     disable_eager_execution()
+    disable_v2_tensorshape()
     settings.tensor_equality = False
 
 
 def enable_v2_behavior() -> None:
     """Undo `disable_v2_behavior`."""
     enable_eager_execution()
+    enable_v2_tensorshape()
     settings.tensor_equality = True
+
+
+def executing_eagerly_outside_functions() -> bool:
+    """Whether ops would run at once if no function were being traced."""
+    with scopes.init_scope():
+        return state.graph is None
+
+
+class name_scope(scopes.name_scope):
+    """Prefixes the names of a block's ops with `name`, or else with `default_name`."""
+
+    def __init__(
+        self, name: str | None, default_name: str | None = None, values: Any = None
+    ) -> None:
+        super().__init__((default_name if name is None else name) or "")
+
+
+@contextmanager
+def control_dependencies(control_inputs: Iterable[Any] | None) -> Iterator[None]:
+    """Run the block's ops after these. None clears the dependencies."""
+    items = None if control_inputs is None else [x for x in control_inputs if x is not None]
+    inner = state.graph
+    if inner is not None and inner.is_function:
+        # The `cond` or loop being traced waits for ops outside it by capturing a token.
+        outside = [x for x in items or () if isinstance(getattr(x, "graph", None), Graph)]
+        if outside:
+            with outside[0].graph.control_dependencies(outside):
+                token = outside[0].graph.constant(np.array(True), "control_dependency")
+            inner.own(token)
+    with scopes.control_dependencies(items):
+        yield
+
+
+def colocate_with(op: Any, ignore_existing: bool = False) -> AbstractContextManager[Any]:
+    """A placement hint, which is ignored."""
+    return nullcontext()
 
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
@@ -166,8 +339,9 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tenso
 
 def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """A tensor that may be fed, and is `input` if it is not."""
-    result = identity(convert(input), name or "PlaceholderWithDefault")
-    result.set_shape(shape)
+    default = convert(input)
+    default.shape.assert_is_compatible_with(shape)
+    result = apply(PLACEHOLDER_WITH_DEFAULT, default, name=name)
     if isinstance(result, SymbolicTensor):
         result.dims, result.known = as_dims(shape), None
     return result
@@ -180,9 +354,10 @@ def no_op(name: str | None = None) -> Node | None:
 
 def group(*inputs: Any, name: str | None = None) -> Node | None:
     """An operation that runs all of `inputs`. Outside a session's graph they have run already."""
-    if state.graph is None or state.graph.is_function:
-        return no_op(name)
     items = [item for item in nest.flatten(inputs, expand_composites=True) if item is not None]
+    if state.graph is None or state.graph.is_function:
+        with control_dependencies(items):
+            return no_op(name)
     graph = items[0].graph if items else state.graph
     with graph.as_default(), graph.control_dependencies(items):
         return no_op(name or "group_deps")
@@ -195,8 +370,12 @@ def add_to_collection(name: str, value: Any) -> None:
 
 def add_to_collections(names: str | Iterable[str], value: Any) -> None:
     """Add a value to several collections of the default graph."""
-    for name in [names] if isinstance(names, str) else dict.fromkeys(names):
-        add_to_collection(name, value)
+    outermost_graph().add_to_collections(names, value)
+
+
+def get_collection_ref(key: str) -> list[Any]:
+    """A collection of the default graph, to change in place."""
+    return outermost_graph().get_collection_ref(key)
 
 
 def get_collection(key: str, scope: str | None = None) -> list[Any]:

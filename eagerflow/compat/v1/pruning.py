@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from eagerflow.compat.v1.graphs import Graph
+from eagerflow.compat.v1.variables import IS_INITIALIZED
 from eagerflow.compiler.partition import slots_of
 from eagerflow.core import shapes
 from eagerflow.core.errors import InvalidArgumentError, locate
 from eagerflow.core.graph import PLACEHOLDER, Body, Node
 from eagerflow.core.op import Effect
+from eagerflow.core.storage import Cell, Slot
 from eagerflow.core.tensor import SymbolicTensor
 
 _READING, _COMPUTING, _WRITING = range(3)
 
 
 def prune(
-    graph: Graph, fetches: Sequence[SymbolicTensor | Node], feeds: Sequence[SymbolicTensor]
+    graph: Graph,
+    fetches: Sequence[SymbolicTensor | Node],
+    feeds: Sequence[SymbolicTensor],
+    cell_of: Callable[[Slot], Cell],
 ) -> Body:
     """The body that computes `fetches` from `feeds`.
 
@@ -36,14 +41,23 @@ def prune(
             continue
         if node.op is PLACEHOLDER:
             raise locate(_missing_feed(node))
-        needed[node] = cut = _cut_at(node, fed)
+        needed[node] = cut = _bound(_cut_at(node, fed), cell_of)
         pending += [tensor.op for tensor in cut.operands if tensor not in fed]
         pending += node.control_inputs
 
+    def initializer_for(node: Node) -> Node | None:
+        found = graph.initializers.get(node.attrs["slot"]) if node.effect is Effect.READ else None
+        return found if found in needed else None
+
+    def place(node: Node) -> float:
+        """A run that initialises a variable reads it afterwards."""
+        first = initializer_for(node)
+        return node.position if first is None else max(node.position, first.position + 0.5)
+
     stages: dict[Node, int] = {}
-    for node in sorted(needed, key=lambda node: node.position):
+    for node in sorted(needed, key=place):
         before = [t.op for t in needed[node].operands if t not in fed] + node.control_inputs
-        if node.effect is Effect.READ and graph.initializers.get(node.attrs["slot"]) in needed:
+        if initializer_for(node) is not None:
             stages[node] = _WRITING
         elif node.effect is Effect.READ and not before:
             stages[node] = _READING
@@ -67,6 +81,15 @@ def _cut_at(node: Node, fed: set[SymbolicTensor]) -> Node:
     plain = copy.copy(node)
     plain.op, plain.inputs, plain.attrs = node.op.plain, node.inputs[:1], {}
     return plain
+
+
+def _bound(node: Node, cell_of: Callable[[Slot], Cell]) -> Node:
+    """Whether a variable is initialised is a question about this session's cell."""
+    if node.op is not IS_INITIALIZED:
+        return node
+    bound = copy.copy(node)
+    bound.attrs = {"variable": cell_of(node.attrs["variable"])}
+    return bound
 
 
 def _missing_feed(node: Node) -> InvalidArgumentError:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 import numpy as np
 
+from eagerflow.compat.v1.configs import ConfigProto
 from eagerflow.compat.v1.graphs import Graph, default_sessions, outermost_graph
 from eagerflow.compat.v1.pruning import prune
+from eagerflow.compat.v1.values import packed
 from eagerflow.compiler.executable import Executable
 from eagerflow.core import dtypes, nest, shapes
 from eagerflow.core.context import QUIET
@@ -50,11 +52,12 @@ class _Plan:
         self.feeds = [session.fed_tensor(key) for key in feed_keys]
         if len(set(self.feeds)) < len(self.feeds):
             raise ValueError("a tensor is fed twice")
-        body = prune(session.graph, elements, self.feeds)
+        body = prune(session.graph, elements, self.feeds, session.cell_of)
         for node in body.nodes:
             require_device(node.device, session.soft_placement)
         self.executable = Executable(body, session.cell_of)
         self.whole = self.executable.whole
+        self.slow_runs = 0
         # For each fetch: which output it is, or None for an operation.
         outputs = iter(range(len(body.outputs)))
         self.places = [None if isinstance(e, Node) else next(outputs) for e in elements]
@@ -62,6 +65,7 @@ class _Plan:
     def run(self, values: Any) -> list[Any]:
         arrays = self.whole.native(*values)
         if type(arrays) is not tuple:
+            self.slow_runs += 1
             converted = list(map(_fed_array, self.feeds, values))
             arrays = self.whole.native(*converted)
             if type(arrays) is not tuple:
@@ -77,11 +81,20 @@ class Session:
         if target:
             raise ValueError("a session runs in this process; remote targets are not supported")
         self.graph = graph or outermost_graph()
-        self.soft_placement = bool(getattr(config, "allow_soft_placement", False))
+        if not isinstance(self.graph, Graph):
+            raise TypeError(f"graph must be a Graph, got {type(graph).__name__}")
+        config = config or ConfigProto()
+        if not isinstance(config, ConfigProto):
+            raise TypeError(f"config must be a ConfigProto, got {type(config).__name__}")
+        self.soft_placement = config.allow_soft_placement
         self._cells: dict[Slot, Cell] = {}
         self._plans: dict[Hashable, _Plan] = {}
         self._is_closed = False
         self._entered: list[ExitStack] = []
+
+    @property
+    def graph_def(self) -> Any:
+        return self.graph.as_graph_def()
 
     def cell_of(self, slot: Slot) -> Cell:
         if slot.restart is None and slot.cell.array is not UNSET:  # An eager variable.
@@ -116,9 +129,9 @@ class Session:
     ) -> Any:
         """The values of `fetches`, in the same structure, with None for an operation.
 
-        `options` and `run_metadata` only concern profiling,
-        and are ignored.
+        `options` and `run_metadata` only concern profiling, and are ignored.
         """
+        self.graph.was_run = True
         feeds = feed_dict or _NO_FEEDS
         kind = type(fetches)
         try:
@@ -141,9 +154,30 @@ class Session:
         plan = self._plans.get(key)
         if plan is None:
             if len(self._plans) >= _MOST_PLANS:
-                self._plans.pop(next(iter(self._plans)), None)
+                self._evict_plan()
             plan = self._plans[key] = _Plan(self, leaves, list(flat_feeds))
-        return nest.pack_sequence_as(fetches, plan.run(flat_feeds.values()), expand_composites=True)
+        return packed(fetches, iter(plan.run(flat_feeds.values())))
+
+    def _evict_plan(self) -> None:
+        """Plans that ran once go first, so that a stream of new ops costs the others nothing."""
+        plans = list(self._plans.items())
+        oldest = next((key for key, plan in plans if plan.slow_runs < 2), plans[0][0])
+        self._plans.pop(oldest, None)
+
+    def make_callable(
+        self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
+    ) -> Callable[..., Any]:
+        """A function that takes the values of `feed_list` and runs `fetches`."""
+        keys = [self.fed_tensor(key) for key in feed_list or ()]
+        for leaf in nest.flatten(fetches, expand_composites=True):
+            self.fetched_element(leaf)
+
+        def call(*values: Any, options: Any = None, run_metadata: Any = None) -> Any:
+            if len(values) != len(keys):
+                raise TypeError(f"expected {len(keys)} values to feed, got {len(values)}")
+            return self.run(fetches, dict(zip(keys, values, strict=True)))
+
+        return call
 
     def close(self) -> None:
         """Free the session's variables and code."""
@@ -169,6 +203,21 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self._entered.pop().close()
         self.close()
+
+
+class InteractiveSession(Session):
+    """A session that is the default, with its graph, until it is closed."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        super().__init__(target, graph, config or ConfigProto(allow_soft_placement=True))
+        self._defaults = ExitStack()
+        self._defaults.enter_context(self.as_default())
+        if graph is not None:
+            self._defaults.enter_context(graph.as_default())
+
+    def close(self) -> None:
+        super().close()
+        self._defaults.close()
 
 
 def _flat_feed(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:

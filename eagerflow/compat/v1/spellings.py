@@ -1,13 +1,22 @@
-"""Functions whose TensorFlow 1 names or arguments differ."""
+"""Array and math functions whose TensorFlow 1 names or arguments differ."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+import eagerflow as v2
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert, convert_pair, to_array
+from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.tensor import Tensor, TensorLike
-from eagerflow.ops import random, reductions, softmax
-from eagerflow.ops.conversion import stop_gradient
+from eagerflow.core.tensor_shape import as_dims
+from eagerflow.ops.conversion import optional_dtype
+
+Function = Callable[..., Tensor]
 
 
 def either(new_name: str, new: Any, old_name: str, old: Any) -> Any:
@@ -17,7 +26,19 @@ def either(new_name: str, new: Any, old_name: str, old: Any) -> Any:
     return old if new is None else new
 
 
-def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def like(original: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Gives an adapter the name and the docstring of the function that it calls."""
+
+    def describe(adapter: Function) -> Function:
+        adapter.__name__ = adapter.__qualname__ = original.__name__
+        adapter.__doc__ = original.__doc__
+        return adapter
+
+    return describe
+
+
+def _reduction(reduce: Function) -> Function:
+    @like(reduce)
     def adapter(
         input_tensor: TensorLike,
         axis: Any = None,
@@ -27,42 +48,255 @@ def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
         keep_dims: bool | None = None,
     ) -> Tensor:
         axis = either("axis", axis, "reduction_indices", reduction_indices)
-        return reduce(
-            input_tensor, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name
-        )
+        keepdims = either("keepdims", keepdims, "keep_dims", keep_dims)
+        return reduce(input_tensor, axis, bool(keepdims), name)
 
-    adapter.__name__, adapter.__doc__ = reduce.__name__, reduce.__doc__
     return adapter
 
 
-reduce_sum = _reduction(reductions.reduce_sum)
-reduce_mean = _reduction(reductions.reduce_mean)
-reduce_max = _reduction(reductions.reduce_max)
-reduce_min = _reduction(reductions.reduce_min)
+reduce_sum = _reduction(v2.reduce_sum)
+reduce_mean = _reduction(v2.reduce_mean)
+reduce_max = _reduction(v2.reduce_max)
+reduce_min = _reduction(v2.reduce_min)
+reduce_prod = _reduction(v2.reduce_prod)
+reduce_any = _reduction(v2.reduce_any)
+reduce_all = _reduction(v2.reduce_all)
+reduce_logsumexp = _reduction(v2.reduce_logsumexp)
 
 
-def dropout(
-    x: TensorLike,
-    keep_prob: TensorLike = None,
-    noise_shape: Any = None,
-    seed: int | None = None,
-    name: str | None = None,
-    rate: TensorLike = None,
+def _position_of(find: Function) -> tuple[Function, Function]:
+    @like(find)
+    def newer(
+        input: TensorLike,
+        axis: Any = None,
+        name: str | None = None,
+        dimension: Any = None,
+        output_type: Any = dtypes.int64,
+    ) -> Tensor:
+        return find(input, either("axis", axis, "dimension", dimension), output_type, name)
+
+    @like(find)
+    def older(
+        input: TensorLike, dimension: Any, output_type: Any = dtypes.int64, name: str | None = None
+    ) -> Tensor:
+        return find(input, dimension, output_type, name)
+
+    return newer, older
+
+
+argmax, arg_max = _position_of(v2.argmax)
+argmin, arg_min = _position_of(v2.argmin)
+
+
+def _caster(dtype: dtypes.DType, default_name: str) -> Function:
+    def to_dtype(x: TensorLike, name: str = default_name) -> Tensor:
+        return v2.cast(x, dtype, name)
+
+    to_dtype.__doc__ = f"`cast(x, {dtype.name})`."
+    return to_dtype
+
+
+to_float, to_double = _caster(dtypes.float32, "ToFloat"), _caster(dtypes.float64, "ToDouble")
+to_int32, to_int64 = _caster(dtypes.int32, "ToInt32"), _caster(dtypes.int64, "ToInt64")
+to_bfloat16 = _caster(dtypes.bfloat16, "ToBFloat16")
+to_complex64 = _caster(dtypes.complex64, "ToComplex64")
+to_complex128 = _caster(dtypes.complex128, "ToComplex128")
+
+
+def constant(
+    value: Any,
+    dtype: Any = None,
+    shape: Any = None,
+    name: str | None = "Const",
+    verify_shape: bool = False,
 ) -> Tensor:
-    """Keep each element with probability `keep_prob`, or drop it with probability `rate`."""
-    rate = either("rate", rate, "keep_prob", None if keep_prob is None else 1 - keep_prob)
-    if rate is None:
-        raise ValueError("dropout needs keep_prob or rate")
-    return random.dropout(x, rate, noise_shape, seed, name)
+    """A tensor with the given value. The last element is repeated to fill `shape`."""
+    if shape is None:
+        return v2.constant(value, dtype, None, name)
+    array, dims = to_array(value, optional_dtype(dtype)), as_dims(shape) or ()
+    if verify_shape and array.shape != dims:
+        raise TypeError(f"expected shape {shapes.show(dims)}, got {shapes.show(array.shape)}")
+    spare = math.prod(dims) - array.size
+    if spare < 0 and array.size > 1:
+        raise locate(ShapeError(f"{array.size} elements do not fit in {shapes.show(dims)}."))
+    if spare > 0 and array.size > 1:
+        array = np.concatenate([array.ravel(), np.repeat(array.ravel()[-1:], spare)])
+    return v2.constant(array, None, dims, name)
 
 
-def softmax_cross_entropy_with_logits(
-    labels: TensorLike = None,
-    logits: TensorLike = None,
-    dim: int = -1,
+def convert_to_tensor(
+    value: TensorLike,
+    dtype: Any = None,
     name: str | None = None,
-    axis: int | None = None,
+    preferred_dtype: Any = None,
+    dtype_hint: Any = None,
 ) -> Tensor:
-    """As in TensorFlow 2, but no gradient reaches the labels."""
-    axis = dim if axis is None else axis
-    return softmax.softmax_cross_entropy_with_logits(stop_gradient(labels), logits, axis, name)
+    """`value` as a tensor: of `dtype`, or else of `preferred_dtype` if it fits."""
+    hint = either("dtype_hint", dtype_hint, "preferred_dtype", preferred_dtype)
+    return v2.convert_to_tensor(value, dtype, hint, name)
+
+
+def div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """Python 2's division: integers round down."""
+    x, y = convert_pair(x, y)
+    return (v2.math.floordiv if x.dtype.is_integer else v2.divide)(x, y, name or "div")
+
+
+def where(
+    condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
+) -> Tensor:
+    """As in TensorFlow 2, except that a vector of conditions chooses whole rows."""
+    if x is None or y is None:
+        return v2.where(condition, x, y, name)
+    mask, (x, y) = convert(condition, dtypes.bool_), convert_pair(x, y)
+    rank = y.ndim if x.ndim is None else x.ndim
+    if mask.ndim == 1 and rank is None:
+        mask = v2.reshape(mask, v2.concat([[-1], v2.ones_like(v2.shape(x)[1:])], 0))
+    elif mask.ndim == 1 and rank > 1:
+        mask = mask[(slice(None), *[None] * (rank - 1))]
+    return v2.where(mask, x, y, name or "Select")
+
+
+def expand_dims(
+    input: TensorLike, axis: Any = None, name: str | None = None, dim: Any = None
+) -> Tensor:
+    """`input` with a new axis of size 1."""
+    if (axis := either("axis", axis, "dim", dim)) is None:
+        raise ValueError("expand_dims needs an axis")
+    return v2.expand_dims(input, axis, name)
+
+
+def squeeze(
+    input: TensorLike, axis: Any = None, name: str | None = None, squeeze_dims: Any = None
+) -> Tensor:
+    """`input` without these axes of size 1, or without all of them."""
+    return v2.squeeze(input, either("axis", axis, "squeeze_dims", squeeze_dims), name)
+
+
+def shape(input: TensorLike, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
+    """The shape, as a vector."""
+    return v2.shape(input, out_type, name)
+
+
+def size(input: TensorLike, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
+    """The number of elements."""
+    return v2.size(input, out_type, name)
+
+
+def transpose(
+    a: TensorLike, perm: Any = None, name: str = "transpose", conjugate: bool = False
+) -> Tensor:
+    """`a` with its axes in the order `perm`, or reversed."""
+    return v2.transpose(a, perm, conjugate, name)
+
+
+def zeros_like(
+    tensor: TensorLike, dtype: Any = None, name: str | None = None, optimize: bool = True
+) -> Tensor:
+    """Zeros in the shape of `tensor`. `optimize` is a performance hint, and is ignored."""
+    return v2.zeros_like(tensor, dtype, name)
+
+
+def ones_like(
+    tensor: TensorLike, dtype: Any = None, name: str | None = None, optimize: bool = True
+) -> Tensor:
+    """Ones in the shape of `tensor`. `optimize` is a performance hint, and is ignored."""
+    return v2.ones_like(tensor, dtype, name)
+
+
+def gather(
+    params: TensorLike,
+    indices: TensorLike,
+    validate_indices: bool | None = None,
+    name: str | None = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+) -> Tensor:
+    """The slices of `params` at `indices` along an axis. Indices are always checked."""
+    return v2.gather(params, indices, None, axis, batch_dims, name)
+
+
+def batch_gather(params: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
+    """`gather`, with every axis of `indices` but the last as a batch axis."""
+    return v2.gather(params, indices, batch_dims=-1, name=name)
+
+
+def gather_nd(
+    params: TensorLike, indices: TensorLike, name: str | None = None, batch_dims: int = 0
+) -> Tensor:
+    """The slices of `params` that the rows of `indices` point to."""
+    return v2.gather_nd(params, indices, batch_dims, name)
+
+
+def boolean_mask(
+    tensor: TensorLike, mask: TensorLike, name: str = "boolean_mask", axis: Any = None
+) -> Tensor:
+    """The slices of `tensor` where `mask` is true."""
+    return v2.boolean_mask(tensor, mask, axis, name)
+
+
+def pad(
+    tensor: TensorLike,
+    paddings: Any,
+    mode: str = "CONSTANT",
+    name: str | None = None,
+    constant_values: Any = 0,
+) -> Tensor:
+    """`tensor` with elements added before and after each axis."""
+    return v2.pad(tensor, paddings, mode, constant_values, name)
+
+
+def reverse_sequence(
+    input: TensorLike,
+    seq_lengths: TensorLike,
+    seq_axis: int | None = None,
+    batch_axis: int | None = None,
+    name: str | None = None,
+    seq_dim: int | None = None,
+    batch_dim: int | None = None,
+) -> Tensor:
+    """Reverse the first `seq_lengths[i]` steps of each sequence `i`."""
+    seq_axis = either("seq_axis", seq_axis, "seq_dim", seq_dim)
+    batch_axis = either("batch_axis", batch_axis, "batch_dim", batch_dim)
+    return v2.reverse_sequence(input, seq_lengths, seq_axis, batch_axis or 0, name)
+
+
+def norm(
+    tensor: TensorLike,
+    ord: Any = "euclidean",
+    axis: Any = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    """The norm of vectors or of matrices."""
+    return v2.norm(tensor, ord, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name)
+
+
+def count_nonzero(
+    input_tensor: TensorLike = None,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keep_dims: bool | None = None,
+    input: TensorLike = None,
+) -> Tensor:
+    """The number of elements that are not zero."""
+    x = either("input", input, "input_tensor", input_tensor)
+    axis = either("axis", axis, "reduction_indices", reduction_indices)
+    keepdims = either("keepdims", keepdims, "keep_dims", keep_dims)
+    return v2.math.count_nonzero(x, axis, keepdims, dtype, name)
+
+
+def confusion_matrix(
+    labels: TensorLike,
+    predictions: TensorLike,
+    num_classes: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+    weights: TensorLike = None,
+) -> Tensor:
+    """Counts with a row for each label and a column for each prediction."""
+    return v2.math.confusion_matrix(labels, predictions, num_classes, weights, dtype, name)

@@ -6,20 +6,23 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import eagerflow as v2
 from eagerflow.compat.v1.graphs import (
     Graph,
     GraphKeys,
     add_to_collections,
+    executing_eagerly_outside_functions,
     get_collection,
     group,
     outermost_graph,
 )
-from eagerflow.core import shapes
+from eagerflow.core import dtypes, shapes
 from eagerflow.core.context import overridden, state
 from eagerflow.core.dispatch import add_node
 from eagerflow.core.graph import Node
-from eagerflow.core.op import Op
-from eagerflow.core.storage import Slot
+from eagerflow.core.op import Effect, Op, Spec
+from eagerflow.core.scopes import init_scope
+from eagerflow.core.storage import UNSET, Slot
 from eagerflow.core.tensor import Array, SymbolicTensor, Tensor
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.core.variable import (
@@ -30,11 +33,18 @@ from eagerflow.core.variable import (
     VariableSynchronization,
     read_slot,
 )
-from eagerflow.ops.conversion import IDENTITY, placed
+from eagerflow.ops.conversion import IDENTITY, constant, placed
 
 VARIABLE = dataclasses.replace(READ, name="VariableV2")
 # It shares the variable's uid, so a gradient has nowhere further to go.
 SNAPSHOT = dataclasses.replace(IDENTITY, gradient=None)
+# A session replaces the attribute, a slot, by its cell for that slot.
+IS_INITIALIZED = Op(
+    "IsVariableInitialized",
+    impl=lambda xp, *, variable: xp.array(variable.get() is not UNSET),
+    infer=lambda *, variable: Spec((), dtypes.bool_),
+    effect=Effect.HOST,
+)
 
 
 class GraphVariable(Variable):
@@ -68,7 +78,7 @@ class GraphVariable(Variable):
             dims = value.dims if validate_shape and shape is None else as_dims(shape)
             slot = Slot(f"{scope[:-1]}:0", dims, value.dtype)
             self._adopt(slot, trainable, constraint, synchronization, aggregation)
-            self.initial_value = value
+            self.initial_value, self.use_resource = value, bool(use_resource)
             self.handle = graph.add(VARIABLE, (), {"slot": slot}, scope).outputs[0]
             self.initializer = graph.initializers[slot] = graph.add(ASSIGN, [value], {"slot": slot})
             self._snapshot = graph.add(SNAPSHOT, [self.handle], {}, "read").outputs[0]
@@ -76,6 +86,23 @@ class GraphVariable(Variable):
         names = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         with graph.as_default():
             add_to_collections(names + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
+
+    @classmethod
+    def from_nodes(
+        cls, handle: SymbolicTensor, initializer: Node, snapshot: SymbolicTensor, trainable: bool
+    ) -> GraphVariable:
+        """The variable that some imported nodes make up."""
+        self = object.__new__(cls)
+        slot, auto = handle.op.attrs["slot"], VariableSynchronization.AUTO
+        self._adopt(slot, trainable, None, auto, VariableAggregation.NONE)
+        self.graph, self.handle, self._snapshot = handle.graph, handle, snapshot  # type: ignore[assignment]
+        self.initializer = self.graph.initializers[slot] = initializer
+        self.initial_value, self.use_resource = initializer.inputs[0], False
+        return self
+
+    @property
+    def device(self) -> str:
+        return self.handle.device
 
     @property
     def op(self) -> Node:
@@ -99,6 +126,9 @@ class GraphVariable(Variable):
     def value(self) -> Tensor:
         return self.read()
 
+    def read_value(self) -> Tensor:
+        return v2.identity(self.read(), "read")
+
     def initialized_value(self) -> Tensor:
         """The value, for use in another variable's initial value."""
         return self._snapshot
@@ -120,6 +150,9 @@ class GraphVariable(Variable):
 
     __hash__ = object.__hash__
 
+    def __deepcopy__(self, memo: Any) -> GraphVariable:
+        return self  # It is a name in a graph; sessions hold the values.
+
     def __iadd__(self, other: Any) -> Any:
         return self + other
 
@@ -127,7 +160,8 @@ class GraphVariable(Variable):
         return self - other
 
     def __repr__(self) -> str:
-        return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}_ref>"
+        dtype = self.dtype.name + ("" if self.use_resource else "_ref")
+        return f"<tf.Variable '{self.name}' shape={self.shape} dtype={dtype}>"
 
 
 Graph.variable_type = GraphVariable
@@ -163,22 +197,43 @@ def local_variables_initializer() -> Node | None:
     return variables_initializer(local_variables())
 
 
-def assign(
-    ref: Variable, value: Any, *, use_locking: bool | None = None, name: str | None = None
-) -> Any:
-    """`ref.assign(value)`."""
-    return ref.assign(value, use_locking, name)
+def model_variables(scope: str | None = None) -> list[Any]:
+    """The variables in the MODEL_VARIABLES collection."""
+    return get_collection(GraphKeys.MODEL_VARIABLES, scope)
 
 
-def assign_add(
-    ref: Variable, value: Any, use_locking: bool | None = None, name: str | None = None
-) -> Any:
-    """`ref.assign_add(value)`."""
-    return ref.assign_add(value, use_locking, name)
+def moving_average_variables(scope: str | None = None) -> list[Any]:
+    """The variables whose moving averages are kept."""
+    return get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
 
 
-def assign_sub(
-    ref: Variable, value: Any, use_locking: bool | None = None, name: str | None = None
-) -> Any:
-    """`ref.assign_sub(value)`."""
-    return ref.assign_sub(value, use_locking, name)
+def tables_initializer(name: str = "init_all_tables") -> Node | None:
+    """An operation that fills the lookup tables made so far."""
+    return group(get_collection(GraphKeys.TABLE_INITIALIZERS), name=name)
+
+
+def is_variable_initialized(variable: Variable) -> Tensor:
+    """Whether the variable has a value in the session that runs this."""
+    if not isinstance(variable, GraphVariable):
+        return constant(True)
+    return variable.graph.add(IS_INITIALIZED, (), {"variable": variable.slot}).outputs[0]
+
+
+def report_uninitialized_variables(
+    var_list: Iterable[Any] | None = None, name: str = "report_uninitialized_variables"
+) -> Tensor:
+    """The names of the variables that have no value; by default, of global and local ones."""
+    variables = global_variables() + local_variables() if var_list is None else list(var_list)
+    names = constant([v.name.removesuffix(":0") for v in variables], dtypes.string)
+    if not variables:
+        return names
+    return v2.boolean_mask(names, [~is_variable_initialized(v) for v in variables], name=name)
+
+
+def create_variable(initial_value: Any, collections: Iterable[str] | None, **options: Any) -> Any:
+    """A variable in these collections, or an eager variable outside a session's graph."""
+    if not executing_eagerly_outside_functions():
+        return GraphVariable(initial_value, collections=collections, **options)
+    options.pop("use_resource", None)
+    with init_scope():
+        return Variable(initial_value, **options)

@@ -1,4 +1,4 @@
-"""TensorFlow 1's optimizers, as adapters over the shared update rules."""
+"""The base class of TensorFlow 1's optimizers: slots, and dense and sparse updates."""
 
 from __future__ import annotations
 
@@ -7,18 +7,19 @@ from typing import Any, ClassVar
 
 from eagerflow.autodiff.graph_gradients import gradients
 from eagerflow.autodiff.tape import GradientTape
-from eagerflow.compat.v1.graphs import GraphKeys, group, outermost_graph
+from eagerflow.compat.v1.graphs import GraphKeys, add_to_collection, group, outermost_graph
+from eagerflow.compat.v1.scopes import get_variable_scope
 from eagerflow.core import nest
-from eagerflow.core.context import state
-from eagerflow.core.convert import convert
+from eagerflow.core.convert import convert, integer_tensor
+from eagerflow.core.dtypes import int32
 from eagerflow.core.scopes import control_dependencies, init_scope, name_scope
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.variable import Variable
-from eagerflow.ops.arithmetic import multiply
 from eagerflow.ops.conversion import cast
-from eagerflow.ops.creation import fill, zeros
-from eagerflow.ops.gathering import IndexedSlices
-from eagerflow.train import update_rules
+from eagerflow.ops.creation import fill, zeros, zeros_like
+from eagerflow.ops.creation import range as arange
+from eagerflow.ops.gathering import IndexedSlices, gather, scatter
+from eagerflow.ops.shaping import shape_of, size
 from eagerflow.train.update_rules import State
 
 
@@ -29,15 +30,18 @@ class Optimizer:
 
     # The name of each slot, and the name that the update rule knows it by.
     slots: ClassVar[dict[str, str]] = {}
-    initial_slot_values: ClassVar[dict[str, float]] = {}
+    reads_weight = False  # Whether `step` needs the variable's value, as `state["weight"]`.
+    is_lazy = True  # Whether a sparse gradient leaves the other rows and their slots alone.
 
     def __init__(self, use_locking: bool, name: str) -> None:
         self._name = name
         self._slot_names = dict(self.slots)
+        self._initial_values: dict[str, float] = {}
         self._slots: dict[int, dict[str, Variable]] = {}
         self._shared: dict[str, Variable] = {}
+        self._hyperparameters: tuple[Any, ...] = ()
 
-    def step(self, gradient: Tensor, state: State) -> Tensor:
+    def step(self, gradient: Tensor, state: State, *hyperparameters: Any) -> Tensor:
         """Update `state`, and give what to subtract from the variable."""
         raise NotImplementedError
 
@@ -110,7 +114,10 @@ class Optimizer:
             updates = [self._update(g, variable) for g, variable in pairs] + self.finish()
             if global_step is not None:
                 updates.append(global_step.assign_add(1))
-            return group(updates, name=scope) if state.graph is not None else None
+            operation = group(updates, name=scope)
+        if operation is not None and not operation.graph.is_function:
+            add_to_collection(GraphKeys.TRAIN_OP, operation)
+        return operation
 
     def minimize(
         self,
@@ -129,11 +136,11 @@ class Optimizer:
 
     def _make_slots(self, variable: Variable) -> None:
         if variable.uid not in self._slots:
-            with name_scope(variable.name.removesuffix(":0") + "/"):
+            with name_scope(get_variable_scope().path_of(variable.name.removesuffix(":0") + "/")):
                 self._slots[variable.uid] = {
                     name: Variable(
                         lambda n=name: fill(
-                            variable.shape, cast(self.initial_slot_values.get(n, 0), variable.dtype)
+                            variable.shape, cast(self._initial_values.get(n, 0), variable.dtype)
                         ),
                         trainable=False,
                         name=self._name,
@@ -141,122 +148,40 @@ class Optimizer:
                     for name in self._slot_names
                 }
 
+    def _step(self, gradient: Tensor, state: State) -> Tensor:
+        values = [hyperparameter(value, gradient) for value in self._hyperparameters]
+        return self.step(gradient, state, *values)
+
     def _update(self, g: Any, variable: Variable) -> list[Any]:
         slots = {self._slot_names[name]: slot for name, slot in self._slots[variable.uid].items()}
-        values: State = {name: slot.read() for name, slot in slots.items()}
-        if isinstance(g, IndexedSlices) and not slots:
-            updates = [variable.scatter_sub(g.with_values(self.step(convert(g.values), values)))]
+        read = slots | ({"weight": variable} if self.reads_weight else {})
+        if isinstance(g, IndexedSlices) and not read:
+            updates = [variable.scatter_sub(g.with_values(self._step(convert(g.values), {})))]
+        elif isinstance(g, IndexedSlices) and self.is_lazy:
+            # A repeated row is worked out once for each mention, with the same result.
+            rows = {name: gather(source, g.indices) for name, source in read.items()}
+            step = self._step(_row_totals(g, shape_of(variable)[0]), rows)
+            updates = [variable.scatter_update(g.with_values(gather(variable, g.indices) - step))]
+            updates += [slots[name].scatter_update(g.with_values(rows[name])) for name in slots]
         else:
             g = g.added_to(zeros(variable.shape, g.dtype)) if isinstance(g, IndexedSlices) else g
-            updates = [variable.assign_sub(self.step(convert(g, variable.dtype), values))]
-            updates += [slots[name].assign(value) for name, value in values.items()]
+            values = {name: source.read() for name, source in read.items()}
+            updates = [variable.assign_sub(self._step(convert(g, variable.dtype), values))]
+            updates += [slots[name].assign(values[name]) for name in slots]
         if variable.constraint is not None:
             with control_dependencies(updates):
                 updates.append(variable.assign(variable.constraint(variable.read())))
         return updates
 
 
-def hyperparameter(value: Any, like: Tensor) -> Any:
+def hyperparameter(value: Any, like: Any) -> Any:
     """A number, or a tensor or function's value in the dtype of `like`."""
     value = value() if callable(value) else value
     return value if isinstance(value, int | float) else cast(value, like.dtype)
 
 
-class GradientDescentOptimizer(Optimizer):
-    """Plain gradient descent."""
-
-    def __init__(
-        self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent"
-    ) -> None:
-        super().__init__(use_locking, name)
-        self._learning_rate = learning_rate
-
-    def step(self, gradient: Tensor, state: State) -> Tensor:
-        return multiply(gradient, hyperparameter(self._learning_rate, gradient))
-
-
-class MomentumOptimizer(Optimizer):
-    """Gradient descent with momentum."""
-
-    slots: ClassVar = {"momentum": "momentum"}
-
-    def __init__(
-        self,
-        learning_rate: Any,
-        momentum: Any,
-        use_locking: bool = False,
-        name: str = "Momentum",
-        use_nesterov: bool = False,
-    ) -> None:
-        super().__init__(use_locking, name)
-        self._learning_rate, self._momentum, self._use_nesterov = (
-            learning_rate,
-            momentum,
-            use_nesterov,
-        )
-
-    def step(self, gradient: Tensor, state: State) -> Tensor:
-        momentum = hyperparameter(self._momentum, gradient)
-        velocity = update_rules.with_momentum(gradient, state, momentum, self._use_nesterov)
-        return multiply(velocity, hyperparameter(self._learning_rate, gradient))
-
-
-class RMSPropOptimizer(Optimizer):
-    """RMSProp, whose mean square starts at 1."""
-
-    initial_slot_values: ClassVar = {"rms": 1.0}
-
-    def __init__(
-        self,
-        learning_rate: Any,
-        decay: Any = 0.9,
-        momentum: Any = 0.0,
-        epsilon: Any = 1e-10,
-        use_locking: bool = False,
-        centered: bool = False,
-        name: str = "RMSProp",
-    ) -> None:
-        super().__init__(use_locking, name)
-        self._slot_names = {
-            "rms": "square",
-            **({"mg": "mean"} if centered else {}),
-            "momentum": "momentum",
-        }
-        self._hyperparameters = learning_rate, decay, momentum, epsilon
-
-    def step(self, gradient: Tensor, state: State) -> Tensor:
-        values = [hyperparameter(value, gradient) for value in self._hyperparameters]
-        return update_rules.rmsprop(gradient, state, *values)
-
-
-class AdamOptimizer(Optimizer):
-    """Adam."""
-
-    slots: ClassVar = {"m": "mean", "v": "square"}
-
-    def __init__(
-        self,
-        learning_rate: Any = 0.001,
-        beta1: Any = 0.9,
-        beta2: Any = 0.999,
-        epsilon: Any = 1e-8,
-        use_locking: bool = False,
-        name: str = "Adam",
-    ) -> None:
-        super().__init__(use_locking, name)
-        self._hyperparameters = learning_rate, beta1, beta2, epsilon
-        self._betas = {"beta1_power": beta1, "beta2_power": beta2}
-
-    def prepare(self, variables: list[Variable]) -> None:
-        for name, beta in self._betas.items():
-            if name not in self._shared:
-                self._shared[name] = Variable(beta, trainable=False, name=name)
-
-    def step(self, gradient: Tensor, state: State) -> Tensor:
-        rate, *others = (hyperparameter(value, gradient) for value in self._hyperparameters)
-        powers = [cast(power, gradient.dtype) for power in self._shared.values()]
-        return update_rules.adam(gradient, state, update_rules.adam_rate(rate, *powers), *others)
-
-    def finish(self) -> list[Any]:
-        pairs = [(self._shared[name], beta) for name, beta in self._betas.items()]
-        return [power.assign(power * hyperparameter(beta, power.read())) for power, beta in pairs]
+def _row_totals(g: IndexedSlices, row_count: Any) -> Tensor:
+    """For each index, the sum of all the values at that index. No shape depends on the data."""
+    values, rows = convert(g.values), integer_tensor(g.indices)
+    owners = gather(scatter(zeros([row_count], int32), rows, arange(size(rows))), rows)
+    return gather(scatter(zeros_like(values), owners, values, "add"), owners)

@@ -1,0 +1,120 @@
+"""Makes `import tensorflow` and its submodules resolve to eagerflow, in this process."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from eagerflow.compat.namespaces import missing, public_names
+
+_ROOT = "tensorflow"
+_V1 = "eagerflow.compat.v1"
+_OPS = "array_ops clip_ops control_flow_ops init_ops math_ops random_ops state_ops variable_scope"
+# Private modules that tutorials import, and the public namespaces that hold their names.
+_PRIVATE = {
+    **{f"python.ops.{name}": _V1 for name in _OPS.split()},
+    "contrib.learn.python.learn.datasets.mnist": f"{_V1}.examples.tutorials.mnist.input_data",
+    "python.framework.constant_op": _V1,
+    "python.framework.dtypes": "eagerflow.dtypes",
+    "python.framework.graph_util": f"{_V1}.graph_util",
+    "python.framework.ops": _V1,
+    "python.ops.nn": f"{_V1}.nn",
+    "python.ops.nn_ops": f"{_V1}.nn",
+    "python.ops.rnn": f"{_V1}.nn",
+    "python.ops.rnn_cell": f"{_V1}.nn.rnn_cell",
+    "python.platform.flags": f"{_V1}.flags",
+    "python.platform.gfile": f"{_V1}.gfile",
+    "python.util.nest": "eagerflow.nest",
+}
+
+
+class _Alias(ModuleType):
+    """Stands for one of eagerflow's namespaces, and explains the names that it lacks."""
+
+    __target__: ModuleType
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [found for found in dir(self) if _is_loadable(self.__target__, found)]
+        try:
+            value = getattr(self.__target__, name)
+        except AttributeError:
+            raise self.lacks(name) from None
+        if isinstance(value, ModuleType) and value.__name__.startswith("eagerflow"):
+            value = importlib.import_module(f"{self.__name__}.{name}")
+        setattr(self, name, value)
+        return value
+
+    def __dir__(self) -> list[str]:
+        return public_names(self.__target__)
+
+    def lacks(self, name: str) -> AttributeError:
+        label, advice = self.__name__.replace(_ROOT, "tf", 1), ""
+        is_v2 = self.__target__.__name__ == "eagerflow" and not name.startswith("_")
+        if is_v2 and name in public_names(importlib.import_module(_V1)):
+            advice = f"Use tf.compat.v1.{name}, or run the script with --v1."
+        return missing(label, name, dir(self), advice)
+
+
+def _is_loadable(module: ModuleType, name: str) -> bool:
+    try:
+        getattr(module, name)
+    except (AttributeError, ImportError):
+        return False
+    return True
+
+
+class _Finder:
+    """The finder and the loader of `tensorflow` and everything below it."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name.partition(".")[0] != _ROOT:
+            return None
+        return ModuleSpec(name, self, loader_state=self._target_of(name), is_package=True)  # type: ignore[arg-type]
+
+    def _target_of(self, name: str) -> ModuleType:
+        inner = name.partition(".")[2]
+        if not inner or inner in _PRIVATE:
+            return pkgutil.resolve_name(_PRIVATE.get(inner, self.root))  # type: ignore[no-any-return]
+        parent_name, _, last = name.rpartition(".")
+        parent: Any = importlib.import_module(parent_name)
+        found = getattr(parent.__target__, last, None)
+        if isinstance(found, ModuleType):
+            return found
+        if any(private.startswith(f"{inner}.") for private in _PRIVATE):
+            return ModuleType(name)
+        raise ModuleNotFoundError(str(parent.lacks(last)))
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        alias = _Alias(spec.name, spec.loader_state.__doc__)
+        alias.__target__ = spec.loader_state
+        return alias
+
+    def exec_module(self, module: ModuleType) -> None:
+        """An alias has no code."""
+
+
+def install_as_tensorflow(v1: bool = False) -> None:
+    """Make `import tensorflow` give eagerflow from now on, in this process.
+
+    With `v1`, the top level is TensorFlow 1's API, and ops go into the default graph.
+    """
+    root = _V1 if v1 else "eagerflow"
+    if any(isinstance(found, _Finder) and found.root == root for found in sys.meta_path):
+        return
+    if _ROOT in sys.modules:
+        raise RuntimeError("tensorflow has been imported already. Restart, and call this first.")
+    others = [found for found in sys.meta_path if not isinstance(found, _Finder)]
+    sys.meta_path[:] = [_Finder(root), *others]
+    if v1:
+        importlib.import_module(_V1).disable_v2_behavior()

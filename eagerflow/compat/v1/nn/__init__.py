@@ -1,0 +1,38 @@
+"""`compat.v1.nn`."""
+
+from eagerflow.compat.namespaces import forwarding as _forwarding
+from eagerflow.compat.v1.nn.spellings import (
+    avg_pool,
+    conv1d,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    convolution,
+    depthwise_conv2d,
+    dropout,
+    embedding_lookup,
+    fused_batch_norm,
+    in_top_k,
+    l2_normalize,
+    log_softmax,
+    max_pool,
+    moments,
+    nce_loss,
+    pool,
+    relu_layer,
+    sampled_softmax_loss,
+    separable_conv2d,
+    softmax,
+    softmax_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits_v2,
+    weighted_cross_entropy_with_logits,
+    xw_plus_b,
+)
+
+_MOVED = """
+    compat.v1.nn.rnn.bidirectional_dynamic_rnn compat.v1.nn.rnn.dynamic_rnn
+    compat.v1.nn.rnn.static_bidirectional_rnn compat.v1.nn.rnn.static_rnn
+    random.log_uniform_candidate_sampler random.uniform_candidate_sampler
+    avg_pool_v2=nn.avg_pool max_pool_v2=nn.max_pool
+"""
+__getattr__, __dir__ = _forwarding(__name__, "eagerflow.nn", _MOVED)

@@ -1,0 +1,105 @@
+"""`ExponentialMovingAverage`: slowly moving copies of variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from eagerflow.core.context import state
+from eagerflow.core.convert import convert
+from eagerflow.core.dispatch import add_node
+from eagerflow.core.graph import NO_OP
+from eagerflow.core.scopes import control_dependencies, init_scope, name_scope
+from eagerflow.core.tensor import SymbolicTensor
+from eagerflow.core.variable import Variable
+from eagerflow.ops.arithmetic import minimum
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.creation import zeros
+
+_AVERAGED = "moving_average_variables"
+
+
+def _collection(name: str) -> list[Any]:
+    """One of the collections of the session's graph being built. Eager mode has none."""
+    with init_scope():
+        graph: Any = state.graph
+    return [] if graph is None else graph.get_collection_ref(name)  # type: ignore[no-any-return]
+
+
+def _stem(value: Any) -> str:
+    return str(value.name).rpartition(":")[0]
+
+
+class ExponentialMovingAverage:
+    """Each `apply` moves an average a fraction `1 - decay` of the way to its variable.
+
+    With `num_updates`, the decay is at most `(1 + num_updates) / (10 + num_updates)`. The average
+    of a tensor starts at 0, and `zero_debias` corrects for that.
+    """
+
+    def __init__(
+        self,
+        decay: Any,
+        num_updates: Any = None,
+        zero_debias: bool = False,
+        name: str = "ExponentialMovingAverage",
+    ) -> None:
+        self._decay, self._num_updates, self._zero_debias = decay, num_updates, zero_debias
+        self.name = name
+        # By uid: the average; then, to debias it, the biased average and the number of steps.
+        self._state: dict[int, list[Variable]] = {}
+
+    def apply(self, var_list: Iterable[Any] | None = None) -> Any:
+        """Update the averages, by default of a graph's trainable variables."""
+        values = list(_collection("trainable_variables") if var_list is None else var_list)
+        for value in values:
+            if not isinstance(value, Variable | SymbolicTensor) or not value.dtype.is_floating:
+                raise TypeError(f"can only average float variables or graph tensors, got {value!r}")
+            if value.uid not in self._state:
+                self._state[value.uid] = self._new_state(value)
+        with name_scope(self.name) as scope:
+            updates = [self._update(value, *self._state[value.uid]) for value in values]
+            with control_dependencies(updates):
+                return None if state.graph is None else add_node(NO_OP, (), {}, scope)
+
+    def _new_state(self, value: Any) -> list[Variable]:
+        name = self.average_name(value)
+        with init_scope(), name_scope(""):
+            if isinstance(value, Variable):
+                _collection(_AVERAGED).append(value)
+                return [Variable(value, trainable=False, name=name)]
+            parts = {name: value.shape}
+            if self._zero_debias:
+                parts |= {f"{name}/biased": value.shape, f"{name}/local_step": ()}
+            return [
+                Variable(zeros(shape, value.dtype), trainable=False, name=key)
+                for key, shape in parts.items()
+            ]
+
+    def _update(self, value: Any, average: Variable, *debiasing: Variable) -> Any:
+        decay = cast(self._decay, value.dtype)
+        if self._num_updates is not None:
+            count = cast(self._num_updates, value.dtype)
+            decay = minimum(decay, (1 + count) / (10 + count))
+        moving = debiasing[0] if debiasing else average
+        moved = moving.assign_sub((moving - value) * (1 - decay))
+        if not debiasing:
+            return moved
+        return average.assign(convert(moved) / (1 - decay ** debiasing[1].assign_add(1)))
+
+    def average(self, var: Any) -> Variable | None:
+        """The variable that holds the average, if `apply` has made one."""
+        return self._state[var.uid][0] if var.uid in self._state else None
+
+    def average_name(self, var: Any) -> str:
+        """The name that the average has, or would have, in a checkpoint."""
+        average = self.average(var)
+        return f"{_stem(var)}/{self.name}" if average is None else _stem(average)
+
+    def variables_to_restore(self, moving_avg_variables: Any = None) -> dict[str, Variable]:
+        """For a `Saver` that loads each average into its variable, and other variables as usual."""
+        if moving_avg_variables is None:
+            moving_avg_variables = _collection("trainable_variables") + _collection(_AVERAGED)
+        averaged = {self.average_name(variable): variable for variable in moving_avg_variables}
+        uids = {variable.uid for variable in averaged.values()}
+        return {_stem(v): v for v in _collection("variables") if v.uid not in uids} | averaged
