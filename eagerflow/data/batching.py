@@ -135,7 +135,11 @@ class Batching(BaseDataset):
         """`unbatch` and then `batch`. With a vector of sizes, batches take them in turn."""
         rows, sizes = self.unbatch(), integer_tensor(batch_size)
         if sizes.dims == ():
-            return rows.batch(sizes, drop_remainder)
+            count, (dims, _) = scalar(sizes, "batch_size"), self._structure.tensors[0]
+            divides = (
+                isinstance(count, int) and count > 0 and dims and dims[0] and not dims[0] % count
+            )
+            return rows.batch(count, True if divides else drop_remainder)
         own, drops = rows._structure, scalar(drop_remainder, "drop_remainder", dtypes.bool_)
         arguments = rows, Tensors([sizes]), drops, own.stacker()
         return self._make(own.batched(None), grouping.Rebatch, *arguments)

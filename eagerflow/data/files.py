@@ -36,7 +36,7 @@ class Files(Blocks):
         self, run: Pass, paths: Element, compression: bytes, read: _Read, *settings: Any
     ) -> None:
         name = streams.compression_name(compression)
-        self.read = lambda path: read(path, name, *settings)
+        self.read: _Read = lambda path: read(path, name, *settings)
         self.paths = paths[0].ravel().tolist()
         self.number = self.blocks_read = 0
         self.blocks: Iterator[Element | OpError] | None = None
@@ -99,8 +99,12 @@ class _FileDataset(Dataset):
 
 
 def _lines(path: bytes, compression: str) -> Iterator[Element]:
-    for lines in fields.line_blocks(path, compression):
-        yield [strings([line.rstrip(b"\r\n") for line in lines])]
+    """A stray CR is dropped, as in TensorFlow: splitting there would misalign parallel files."""
+    ending = b"\r"  # Only in a file that has no LF.
+    for block in fields.text_blocks(path, compression):
+        if b"\n" in block or ending == b"\n":
+            block, ending = block.replace(b"\r", b""), b"\n"
+        yield [strings(block.removesuffix(ending).split(ending))]
 
 
 class TextLineDataset(_FileDataset):

@@ -96,7 +96,7 @@ def _padded(shape: list[int], value: Array, arrays: tuple[Array, ...]) -> Array:
     dims = [most if size < 0 else size for size, most in zip(shape, largest, strict=True)]
     if any(most > size for size, most in zip(dims, largest, strict=True)):
         raise DataLossError(f"elements of up to shape {largest} do not fit in the shape {shape}.")
-    batch = np.empty((len(arrays), *dims), value.dtype)
+    batch: Array = np.empty((len(arrays), *dims), value.dtype)
     batch[...] = value
     for row, array in enumerate(arrays):
         batch[(row, *map(slice, array.shape), ...)] = array

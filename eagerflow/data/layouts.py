@@ -39,6 +39,15 @@ def splits_of(lengths: Sequence[int]) -> Array:
     return np.array([0, *itertools.accumulate(lengths)], np.int64)
 
 
+class RaggedRowSpec(TensorSpec):
+    """Describes the rows of a ragged matrix: tensors, which `batch` makes ragged again."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RaggedRowSpec, (self.dims, self.dtype)
+
+
 class Dense:
     """A tensor. The other layouts change what they must."""
 
@@ -87,7 +96,7 @@ class Ragged(Dense):
         rank = getattr(spec, "ragged_rank", 0) + extra_axes
         if dims is not None:
             dims = tuple(None if 1 <= axis <= rank else size for axis, size in enumerate(dims))
-        return RaggedTensorSpec(dims, spec.dtype, rank) if rank else TensorSpec(dims, spec.dtype)
+        return RaggedTensorSpec(dims, spec.dtype, rank) if rank else RaggedRowSpec(dims, spec.dtype)
 
     @staticmethod
     def stack(values: Sequence[Element]) -> Element:
@@ -117,7 +126,11 @@ class Uneven(Ragged):
         self.axes = axes
 
     def with_dims(self, spec: Any, dims: shapes.Dims, extra_axes: int) -> Any:  # type: ignore[override]
-        return Ragged.with_dims(spec, dims, self.axes)
+        if extra_axes > 0:
+            return Ragged.with_dims(spec, dims, self.axes)
+        return (TensorSpec if extra_axes else RaggedRowSpec)(dims, spec.dtype)
+
+    split = staticmethod(Dense.split)
 
     def stack(self, values: Sequence[Element]) -> Element:  # type: ignore[override]
         return Ragged.stack([self._as_ragged(value[0]) for value in values])
@@ -129,6 +142,8 @@ class Uneven(Ragged):
 
 
 def layout_of(spec: Any) -> Dense:
+    if isinstance(spec, RaggedRowSpec):
+        return Uneven(1)
     for kind, layout in (TensorSpec, Dense), (SparseTensorSpec, Sparse), (RaggedTensorSpec, Ragged):
         if isinstance(spec, kind):
             return layout()

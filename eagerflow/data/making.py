@@ -49,7 +49,8 @@ def _common_structure(datasets: Sequence[Any]) -> Structure:
     for dataset in datasets:
         if not isinstance(dataset, BaseDataset):
             raise TypeError(f"expected a dataset, got {dataset!r:.80}")
-    return functools.reduce(Structure.general, [dataset._structure for dataset in datasets])
+    structures: list[Structure] = [dataset._structure for dataset in datasets]
+    return functools.reduce(Structure.general, structures)
 
 
 def signature_of(types: Any, shapes: Any = None) -> Any:

@@ -6,7 +6,7 @@ import os
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, ClassVar
 
 from eagerflow.core.errors import ShapeError
 from eagerflow.data.draws import Pass
@@ -21,7 +21,7 @@ _WORTH_A_THREAD = 200e-6  # Seconds per call. Handing over less costs more than 
 class Map(Cursor):
     """The function's result for each element."""
 
-    saved: Any = ("source", "count")
+    saved: ClassVar[tuple[str, ...]] = ("source", "count")
 
     def __init__(self, run: Pass, source: Plan, function: Bound) -> None:
         self.source, self.call, self.count = source.open(run), function.caller(run), 0
@@ -49,7 +49,7 @@ class ParallelMap(Map):
         self.waiting: deque[tuple[Any, int, Future[Element] | None]] = deque()
 
     @staticmethod
-    def size(source: Plan, function: Bound, calls: int) -> int:  # type: ignore[override]
+    def size(source: Plan, function: Bound, calls: int) -> int:
         if calls <= 0 and calls != AUTOTUNE:
             raise ShapeError(f"num_parallel_calls must be positive or AUTOTUNE, got {calls}.")
         return source.size
@@ -124,7 +124,7 @@ class TakeWhile(Filter):
 class Scan(Map):
     """A map with a state, which comes first in the function's arguments and in its results."""
 
-    saved = ("source", "count", "carried")
+    saved: ClassVar[tuple[str, ...]] = ("source", "count", "carried")
 
     def __init__(self, run: Pass, source: Plan, function: Bound, initial: Element) -> None:
         super().__init__(run, source, function)

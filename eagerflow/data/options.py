@@ -36,7 +36,7 @@ class Options:
 
     def merge(self, options: Options) -> Options:
         """These options, overridden by those that are set in `options`."""
-        changes = {}
+        changes: dict[str, Any] = {}
         for name in [each.name for each in fields(self)]:
             own, other = getattr(self, name), getattr(options, name)
             if isinstance(own, SimpleNamespace):

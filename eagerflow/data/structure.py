@@ -129,7 +129,10 @@ def _general(first: Any, second: Any) -> Any:
         return None
     if isinstance(first, HandleSpec) and type(first) is type(second):
         return type(first)(first.trace_key.general(second.trace_key).spec)
-    kinds = [(type(s), [part.dtype for part in _parts(s)]) for s in (first, second)]
+    kinds = [
+        (getattr(spec, "value_type", Tensor), [part.dtype for part in _parts(spec)])
+        for spec in (first, second)
+    ]
     if kinds[0] != kinds[1]:
         raise TypeError(f"elements of types {first!r} and {second!r} do not go together")
     return layout_of(first).with_dims(first, shapes.generalise(dims_of(first), dims_of(second)), 0)

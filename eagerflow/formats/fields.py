@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import csv
+import io
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,8 +27,8 @@ def strings(items: Sequence[Any]) -> Array:
     return np.fromiter(items, object, len(items))
 
 
-def line_blocks(path: Any, compression: str) -> Iterator[list[bytes]]:
-    """A file's lines, many at a time, each with its ending: LF, CR LF or CR."""
+def text_blocks(path: Any, compression: str) -> Iterator[bytes]:
+    """A file's text in blocks of whole lines, without a byte order mark."""
     with streams.reading(path, compression) as file:
         block = file.read(streams.BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
         if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
@@ -35,7 +36,7 @@ def line_blocks(path: Any, compression: str) -> Iterator[list[bytes]]:
         if block.startswith(b"\x1f\x8b"):
             raise InvalidArgumentError(f'{os.fsdecode(path)} needs compression_type="GZIP".')
         while block:
-            yield (block + file.readline()).splitlines(keepends=True)
+            yield block + file.readline()
             block = file.read(streams.BLOCK_BYTES)
 
 
@@ -63,7 +64,7 @@ class Table:
     selected: Sequence[int] | None = None
 
     def reader(self, lines: Iterable[str]) -> Any:
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=self.delimiter, quoting=quoting, strict=True)
 
     def columns(self, rows: Sequence[list[str]], width: int | None = None) -> list[Array]:
@@ -133,8 +134,8 @@ def row_blocks(
     table: Table, path: Any, compression: str
 ) -> Iterator[tuple[list[list[str]], list[int]] | InvalidArgumentError]:
     """A file's rows, many at a time, with the line that each starts on; or a row's error."""
-    blocks = line_blocks(path, compression)
-    reader = table.reader(line.decode("latin-1") for lines in blocks for line in lines)
+    blocks = (io.StringIO(as_text(block), newline="") for block in text_blocks(path, compression))
+    reader = table.reader(itertools.chain.from_iterable(blocks))
     keeps_blanks = len(table.defaults) == 1 and table.selected is None  # They are missing values.
     while True:
         rows, lines, failure = [], [], None

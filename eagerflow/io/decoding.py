@@ -1,4 +1,4 @@
-"""Ops between strings and tensors: raw bytes, CSV rows, serialized tensors, base 64, compression."""
+"""Ops between strings and tensors: raw bytes, CSV, serialized tensors, base 64, compression."""
 
 from __future__ import annotations
 
@@ -86,7 +86,8 @@ def _decode_csv(xp: Any, records: Array, *defaults: Array, dialect: Any) -> list
     for block in table.blocks(_rows(table, lines, place), place):
         if isinstance(block, InvalidArgumentError):
             raise block
-    return [column.reshape(records.shape) for column in block]
+        columns = block
+    return [column.reshape(records.shape) for column in columns]
 
 
 def _infer_csv(records: Typed, *defaults: Typed, dialect: Any) -> list[Spec]:
@@ -157,11 +158,17 @@ def _infer_parse_tensor(data: Typed, *, dtype: DType) -> Spec:
     return Spec(None, dtype)
 
 
-SERIALIZE_TENSOR = Op(
-    "SerializeTensor",
-    impl=lambda xp, x: array_to_proto(x).SerializeToString(),
-    infer=lambda x: Spec((), dtypes.string),
-)
+def _serialize(xp: Any, x: Array) -> Any:
+    proto = array_to_proto(x)
+    if x.size == 1 and x.dtype != object:  # TensorFlow packs even one number here.
+        shape = proto.tensor_shape
+        proto = protos.TensorProto(
+            dtype=proto.dtype, tensor_shape=shape, tensor_content=x.tobytes()
+        )
+    return proto.SerializeToString()
+
+
+SERIALIZE_TENSOR = Op("SerializeTensor", impl=_serialize, infer=lambda x: Spec((), dtypes.string))
 PARSE_TENSOR = Op("ParseTensor", impl=_parse_tensor, infer=_infer_parse_tensor)
 
 

@@ -1,6 +1,6 @@
 """The ops that turn `Example` and `SequenceExample` records into dense, sparse and ragged arrays.
 
-Each feature is a tuple `(key, form, dtype, shape, is_required)`, and has a default among the inputs.
+Each feature is a tuple `(key, form, dtype, shape, is_required)`, with a default as an input.
 """
 
 from __future__ import annotations

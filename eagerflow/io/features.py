@@ -100,7 +100,7 @@ def _assembled(feature: Any, outputs: Iterator[Tensor], levels: int) -> Any:
     if isinstance(feature, VarLenFeature):
         parts = [next(outputs) for _ in range(3)]
         return SparseTensorSpec([None] * (levels + 1), feature.dtype).with_components(parts)
-    values = next(outputs)
+    values: Any = next(outputs)
     if not isinstance(feature, RaggedFeature) or not levels:
         return values
     for splits in reversed([next(outputs) for _ in range(levels)]):

@@ -44,7 +44,7 @@ class FileStatistics(NamedTuple):
 
 
 class GFile:
-    """A file that opens on first use. Text is UTF-8 by default, and line endings are kept."""
+    """A file that opens on first use. Text is UTF-8 by default."""
 
     def __init__(self, name: Any, mode: str = "r", encoding: str = "utf-8") -> None:
         if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
@@ -70,8 +70,9 @@ class GFile:
         return self._decoded(self._use(lambda file: file.read(n), "r+"))
 
     def readline(self) -> Any:
-        """The next line with its ending; empty at the end of the file."""
-        return self._decoded(self._use(lambda file: file.readline(), "r+"))
+        """The next line with its ending, which in text is "\\n"; empty at the end of the file."""
+        line = self._decoded(self._use(lambda file: file.readline(), "r+"))
+        return line if "b" in self.mode else line.replace("\r\n", "\n")
 
     def readlines(self) -> list[Any]:
         """The remaining lines."""

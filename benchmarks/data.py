@@ -1,0 +1,122 @@
+"""Input pipelines against TensorFlow's: `python -m benchmarks.data`."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.peers import measure, print_table
+from benchmarks.timing import seconds_per_call
+
+ROWS = 60_000
+CSV_DEFAULTS = [[0]] * 3 + [[0.0]] * 6 + [[""]]
+STREAMED_BYTES = 1 << 30
+
+
+def write_files(folder: Path) -> None:
+    import eagerflow as tf
+
+    random = np.random.default_rng(0)
+    with tf.io.TFRecordWriter(folder / "examples.tfrecord") as writer:
+        for _ in range(ROWS):
+            example = tf.train.Example()
+            features = example.features.feature
+            features["image"].bytes_list.value.append(random.bytes(784))
+            features["label"].int64_list.value.append(random.integers(10))
+            features["box"].float_list.value.extend(random.random(4))
+            writer.write(example.SerializeToString())
+    with open(folder / "table.csv", "w") as file:
+        for row in range(ROWS):
+            numbers = [*random.integers(1000, size=3), *random.random(6).round(5)]
+            print(*numbers, f"name{row}", sep=",", file=file)
+    with tf.io.TFRecordWriter(folder / "large.tfrecord") as writer:
+        record = random.bytes(1 << 17)
+        for _ in range(STREAMED_BYTES // len(record)):
+            writer.write(record)
+
+
+def pipelines(tf: Any, folder: str) -> dict[str, Any]:
+    images = np.random.default_rng(0).random((ROWS, 784), np.float32)
+    mnist = tf.data.Dataset.from_tensor_slices((images, np.arange(ROWS) % 10))
+    numbers = tf.data.Dataset.from_tensor_slices(np.arange(ROWS))
+    records = tf.data.TFRecordDataset(f"{folder}/examples.tfrecord")
+    lines = tf.data.TextLineDataset(f"{folder}/table.csv")
+    features = {
+        "image": tf.io.FixedLenFeature([], tf.string),
+        "label": tf.io.FixedLenFeature([], tf.int64),
+        "box": tf.io.FixedLenFeature([4], tf.float32),
+    }
+    return {
+        "plain elements": numbers,
+        "mapped elements": numbers.map(lambda x: x * 2),
+        "MNIST epoch, shuffled": mnist.shuffle(ROWS).batch(100),
+        "TFRecord, read": records.batch(256),
+        "TFRecord, parsed by batch": records.batch(256).map(
+            lambda batch: tf.io.parse_example(batch, features)
+        ),
+        "TFRecord, parsed singly": records.map(
+            lambda record: tf.io.parse_single_example(record, features)
+        ).batch(256),
+        "CSV, decode_csv by batch": lines.batch(256).map(
+            lambda batch: tf.io.decode_csv(batch, CSV_DEFAULTS)
+        ),
+        "CSV, CsvDataset": tf.data.experimental.CsvDataset(
+            f"{folder}/table.csv", CSV_DEFAULTS
+        ).batch(256),
+    }
+
+
+def drain(dataset: Any) -> None:
+    for _ in dataset:
+        pass
+
+
+def peak_megabytes() -> float:
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
+def work(package: str, folder: str) -> dict[str, float]:
+    """Microseconds per row; and the seconds and memory that streaming a large file takes."""
+    tf = importlib.import_module(package)
+    large = tf.data.TFRecordDataset(f"{folder}/large.tfrecord")
+    drain(large.take(1))
+    before, start = peak_megabytes(), time.perf_counter()
+    drain(large)
+    streaming = {
+        "1 GB of records: seconds": time.perf_counter() - start,
+        "1 GB of records: MB more at peak": peak_megabytes() - before,
+    }
+    return {
+        f"{name}: µs a row": seconds_per_call(lambda d=dataset: drain(d), 1.0, 3) / ROWS * 1e6
+        for name, dataset in pipelines(tf, folder).items()
+    } | streaming
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder))
+        own = measure("benchmarks.data", "eagerflow", folder, is_peer=False)
+        peer = measure("benchmarks.data", "tensorflow", folder, is_peer=True)
+    rows = [
+        [name, f"{own[name]:.2f}", f"{peer[name]:.2f}"]
+        + ["" if "MB" in name else f"{peer[name] / own[name]:.1f}"]
+        for name in own
+    ]
+    print_table(["pipeline", "eagerflow", "TensorFlow", "times as fast"], rows)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        print(json.dumps(work(*sys.argv[1:])))
+    else:
+        main()
