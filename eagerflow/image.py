@@ -1,5 +1,22 @@
 """`tf.image`."""
 
+from eagerflow.ops.image.augmentation import (
+    random_brightness,
+    random_contrast,
+    random_crop,
+    random_flip_left_right,
+    random_flip_up_down,
+    random_hue,
+    random_saturation,
+    stateless_random_brightness,
+    stateless_random_contrast,
+    stateless_random_crop,
+    stateless_random_flip_left_right,
+    stateless_random_flip_up_down,
+    stateless_random_hue,
+    stateless_random_saturation,
+)
+from eagerflow.ops.image.boxes import non_max_suppression, non_max_suppression_with_scores
 from eagerflow.ops.image.colours import (
     adjust_brightness,
     adjust_contrast,
@@ -20,7 +37,6 @@ from eagerflow.ops.image.colours import (
 from eagerflow.ops.image.geometry import (
     central_crop,
     crop_to_bounding_box,
-    extract_patches,
     flip_left_right,
     flip_up_down,
     pad_to_bounding_box,
@@ -36,4 +52,17 @@ from eagerflow.ops.image.measures import (
     ssim_multiscale,
     total_variation,
 )
+from eagerflow.ops.image.patches import extract_patches
 from eagerflow.ops.image.resizing import ResizeMethod, crop_and_resize, resize, resize_with_pad
+from eagerflow.ops.image_codecs import (
+    decode_and_crop_jpeg,
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    encode_jpeg,
+    encode_png,
+    extract_jpeg_shape,
+    is_jpeg,
+)

@@ -86,7 +86,9 @@ def build(workload: Workload, mode: str) -> Callable[..., float]:
             optimizer = torch.optim.Adam(weights[part], workload.rate, eps=1e-7, fused=True)
         elif workload.optimizer:
             optimizer = torch.optim.SGD(weights[part], workload.rate, fused=not is_sparse)
-        plan.append((torch.compile(forward) if mode == "compile" else forward, optimizer))
+        plan.append(
+            (torch.compile(forward, dynamic=False) if mode == "compile" else forward, optimizer)
+        )
 
     def train(x: Any, y: Any) -> float:
         for forward, optimizer in plan:

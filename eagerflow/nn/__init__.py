@@ -1,5 +1,7 @@
 """`tf.nn`."""
 
+from eagerflow.nn import experimental
+from eagerflow.nn.ctc import ctc_loss
 from eagerflow.ops.activations import (
     crelu,
     elu,
@@ -14,6 +16,7 @@ from eagerflow.ops.activations import (
 from eagerflow.ops.activations import silu as swish
 from eagerflow.ops.blocks import depth_to_space, space_to_batch, space_to_depth
 from eagerflow.ops.exponentials import sigmoid, softplus, tanh
+from eagerflow.ops.image.patches import dilation2d, erosion2d
 from eagerflow.ops.maths.sorting import in_top_k, top_k
 from eagerflow.ops.maths.statistics import l2_normalize, zero_fraction
 from eagerflow.ops.nn.candidates import (

@@ -48,6 +48,14 @@ def image_cases(tf):
             lambda x, f=crop, n=size: f(x, boxes, [1, 0], n),
             floats(2, 6, 4, 1),
         )
+    for sigma in (0.0, 0.5):
+        suppress = functools.partial(image.non_max_suppression_with_scores, soft_nms_sigma=sigma)
+        yield (
+            f"suppress {sigma}",
+            lambda b, s, f=suppress: f(b, s, 12, 0.1, 0.2),
+            floats(20, 4),
+            floats(20),
+        )
     for k in range(-1, 3):
         yield f"rot90 {k}", image.rot90, pixels(1, 2, 3, 1), np.int32(k)
         yield f"rot90 by {k}", functools.partial(image.rot90, k=k), pixels(2, 3, 1)
@@ -123,11 +131,28 @@ def window_cases(tf):
         x,
         y,
     )
+    for morph in (nn.dilation2d, nn.erosion2d):
+        for padding in ("SAME", "VALID"):
+            geometry = [1, 2, 1, 1], padding, "NHWC", [1, 2, 1, 1]
+            yield (
+                f"{morph.__name__.removesuffix('_v2')} {padding}",
+                lambda x, f=morph, g=geometry: f(x, w[..., 0], *g),
+                x - 2,
+            )
     yield "pool 3-D", lambda x: nn.avg_pool3d(x, 2, 2, "SAME"), floats(1, 3, 2, 3, 1)
     yield "dilated pool", lambda x: nn.pool(x, [2, 2], "MAX", dilations=[3, 2]), x
     for flag in (False, True):
         pool = functools.partial(nn.max_pool_with_argmax, include_batch_in_index=flag)
         yield f"argmax {flag}", lambda x, f=pool: f(x, 3, 2, "SAME"), floats(2, 3, 4, 2)
+
+
+def ctc_and_gradient(tf, time_major, blank, logits):
+    labels = np.int32([[1, 1, 3], [3, 1, 0], [1, 0, 0], [0, 0, 0], [1, 3, 1]]) - (blank == -1)
+    lengths = np.int32([3, 2, 1, 0, 3]), np.int32([5, 3, 1, 4, 3])
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        loss = tf.nn.ctc_loss(np.maximum(labels, 0), logits, *lengths, time_major, None, blank)
+    return loss, tape.gradient(loss, logits)
 
 
 def layer_cases(tf):
@@ -162,6 +187,12 @@ def layer_cases(tf):
             lambda t, x, f=loss: f(t, t[:, 0], labels, x, 3, 7, 2, sampled, True),
             table,
             x,
+        )
+    for major, blank in [(True, None), (False, -1), (False, 2)]:
+        yield (
+            f"ctc {major} {blank}",
+            functools.partial(ctc_and_gradient, tf, major, blank),
+            floats(5, 5, 4) * 3,
         )
     yield "hits", lambda s: nn.compute_accidental_hits(labels, s, 2), sampled[0]
     yield (

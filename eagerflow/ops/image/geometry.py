@@ -1,8 +1,7 @@
-"""Flipping, turning, cropping and padding images, and cutting them into patches."""
+"""Flipping, turning, cropping and padding images."""
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 from eagerflow.core import dtypes
@@ -13,9 +12,8 @@ from eagerflow.ops.arithmetic import maximum, minimum
 from eagerflow.ops.batch_rules import sizes_of
 from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast, get_static_value
-from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import select
-from eagerflow.ops.nn.layouts import layout_of, refusal
+from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.repeating import length_of, reverse, take
 from eagerflow.ops.shaping import ensure_shape, permute, reshape
 
@@ -135,21 +133,3 @@ def central_crop(image: TensorLike, central_fraction: Any) -> Tensor:
     height, width = height_and_width(x)
     top, left = margin(height), margin(width)
     return crop_to_bounding_box(x, top, left, height - 2 * top, width - 2 * left)
-
-
-def extract_patches(
-    images: TensorLike, sizes: Any, strides: Any, rates: Any, padding: str, name: str | None = None
-) -> Tensor:
-    """The pixels of each window of a batch of images, flattened along the last axis."""
-    x, layout = ensure_shape(images, [None] * 4), layout_of(None, 2)
-    taps, steps, gaps = map(layout.steps, (sizes, strides, rates), ("sizes", "strides", "rates"))
-    if padding not in ("SAME", "VALID"):
-        raise refusal(f"padding must be 'SAME' or 'VALID', got {padding!r}.")
-    margins, cuts = [], []
-    for size, count, step, gap in zip(height_and_width(x), taps, steps, gaps, strict=True):
-        reach = (count - 1) * gap
-        missing = as_attribute(maximum(reach - (size - 1) % step, 0)) if padding == "SAME" else 0
-        margins.append([missing // 2, missing - missing // 2])
-        cuts.append([slice(at, at - reach or None, step) for at in range(0, reach + 1, gap)])
-    x = windows.pad(x, [[0, 0], *margins, [0, 0]])
-    return concat([x[:, rows, columns] for rows, columns in itertools.product(*cuts)], -1, name)

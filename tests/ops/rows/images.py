@@ -1,4 +1,4 @@
-"""Rows for resizing and candidate sampling. `tests/nn` compares them with TensorFlow."""
+"""Rows for resizing, boxes and candidates. `tests/nn` compares them with TensorFlow."""
 
 import numpy as np
 
@@ -21,6 +21,14 @@ ROWS = [
         lambda draw: [draw.array((draw.size(), 6, 6, 2))],
         ("float32",),
         differentiable=False,  # It computes in float32, too coarsely for finite differences.
+    ),
+    Row(
+        "non_max_suppression",
+        lambda scores: tf.image.non_max_suppression([[0, 0, 1, 1]] * 5, scores, 3),
+        lambda scores: scores.argmax(keepdims=True),
+        lambda draw: [draw.array((5,))],
+        ("float32",),
+        differentiable=False,
     ),
     Row(
         "candidates",

@@ -1,0 +1,139 @@
+"""Random changes to images, from the random stream or from a seed alone."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from eagerflow.core import dtypes
+from eagerflow.core.convert import as_shape, convert
+from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.ops import windows
+from eagerflow.ops.batch_rules import sizes_of
+from eagerflow.ops.checks import require
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.image.colours import (
+    adjust_brightness,
+    adjust_contrast,
+    adjust_hue,
+    adjust_saturation,
+)
+from eagerflow.ops.image.geometry import as_images
+from eagerflow.ops.logic import select
+from eagerflow.ops.nn.layouts import refusal
+from eagerflow.ops.random import uniform_from
+from eagerflow.ops.random_streams import next_key
+from eagerflow.ops.repeating import reverse
+from eagerflow.ops.shaping import shape
+from eagerflow.ops.stateless_random import key_of
+
+
+def _flipped(key: Tensor, image: TensorLike, axis: int) -> Tensor:
+    x = as_images(image)
+    coins = uniform_from(key, [*sizes_of(x)[:-3], 1, 1, 1], 0, 1, dtypes.float32, "coins")
+    return select(coins < 0.5, reverse(x, [axis]), x)
+
+
+def _cropped(key: Tensor, value: TensorLike, size: Any, name: str | None) -> Tensor:
+    x, size = convert(value), as_shape(size)
+    whole, part = shape(x), cast(size, dtypes.int32)
+    fits = require(whole >= part, "cannot crop shape {} to the larger {}.", whole, part)
+    choices = select(fits, whole - part + 1, 1)
+    corner = uniform_from(key, shape(whole), 0, choices, dtypes.int32, "corner")
+    return windows.slice(x, corner, size, name)
+
+
+def _delta(key: Tensor, max_delta: Any, most: float = math.inf) -> Tensor:
+    if not isinstance(max_delta, Tensor) and not 0 <= max_delta <= most:
+        raise refusal(f"max_delta must be from 0 to {most}, got {max_delta}.")
+    return uniform_from(key, [], -max_delta, max_delta, dtypes.float32, "delta")
+
+
+def _factor(key: Tensor, lower: Any, upper: Any) -> Tensor:
+    if not isinstance(lower, Tensor) and not isinstance(upper, Tensor) and not 0 <= lower < upper:
+        raise refusal(f"needs 0 <= lower < upper, got {lower} and {upper}.")
+    return uniform_from(key, [], lower, upper, dtypes.float32, "factor")
+
+
+def random_flip_left_right(image: TensorLike, seed: int | None = None) -> Tensor:
+    """Mirror the columns of each image, or not, with equal chance."""
+    return _flipped(next_key(seed), image, -2)
+
+
+def stateless_random_flip_left_right(image: TensorLike, seed: TensorLike) -> Tensor:
+    """`random_flip_left_right` as a function of a seed of two integers."""
+    return _flipped(key_of(seed), image, -2)
+
+
+def random_flip_up_down(image: TensorLike, seed: int | None = None) -> Tensor:
+    """Mirror the rows of each image, or not, with equal chance."""
+    return _flipped(next_key(seed), image, -3)
+
+
+def stateless_random_flip_up_down(image: TensorLike, seed: TensorLike) -> Tensor:
+    """`random_flip_up_down` as a function of a seed of two integers."""
+    return _flipped(key_of(seed), image, -3)
+
+
+def random_crop(
+    value: TensorLike, size: Any, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """A block of this size, from anywhere in the tensor."""
+    return _cropped(next_key(seed), value, size, name)
+
+
+def stateless_random_crop(
+    value: TensorLike, size: Any, seed: TensorLike, name: str | None = None
+) -> Tensor:
+    """`random_crop` as a function of a seed of two integers."""
+    return _cropped(key_of(seed), value, size, name)
+
+
+def random_brightness(image: TensorLike, max_delta: TensorLike, seed: int | None = None) -> Tensor:
+    """`adjust_brightness` by up to `max_delta` either way."""
+    return adjust_brightness(image, _delta(next_key(seed), max_delta))
+
+
+def stateless_random_brightness(
+    image: TensorLike, max_delta: TensorLike, seed: TensorLike
+) -> Tensor:
+    """`random_brightness` as a function of a seed of two integers."""
+    return adjust_brightness(image, _delta(key_of(seed), max_delta))
+
+
+def random_hue(image: TensorLike, max_delta: TensorLike, seed: int | None = None) -> Tensor:
+    """`adjust_hue` by up to `max_delta` either way."""
+    return adjust_hue(image, _delta(next_key(seed), max_delta, 0.5))
+
+
+def stateless_random_hue(image: TensorLike, max_delta: TensorLike, seed: TensorLike) -> Tensor:
+    """`random_hue` as a function of a seed of two integers."""
+    return adjust_hue(image, _delta(key_of(seed), max_delta, 0.5))
+
+
+def random_contrast(
+    image: TensorLike, lower: TensorLike, upper: TensorLike, seed: int | None = None
+) -> Tensor:
+    """`adjust_contrast` by a factor between the bounds."""
+    return adjust_contrast(image, _factor(next_key(seed), lower, upper))
+
+
+def stateless_random_contrast(
+    image: TensorLike, lower: TensorLike, upper: TensorLike, seed: TensorLike
+) -> Tensor:
+    """`random_contrast` as a function of a seed of two integers."""
+    return adjust_contrast(image, _factor(key_of(seed), lower, upper))
+
+
+def random_saturation(
+    image: TensorLike, lower: TensorLike, upper: TensorLike, seed: int | None = None
+) -> Tensor:
+    """`adjust_saturation` by a factor between the bounds."""
+    return adjust_saturation(image, _factor(next_key(seed), lower, upper))
+
+
+def stateless_random_saturation(
+    image: TensorLike, lower: TensorLike, upper: TensorLike, seed: TensorLike
+) -> Tensor:
+    """`random_saturation` as a function of a seed of two integers."""
+    return adjust_saturation(image, _factor(key_of(seed), lower, upper))
