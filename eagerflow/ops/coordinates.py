@@ -95,7 +95,7 @@ GATHER_ND: Op = Op(
         else apply(op, *inputs, batch_dims=0)
     ),
 )
-SCATTER_ND = scatter_op("TensorScatter", GATHER_ND, _selector, _source)
+SCATTER_ND: Op = scatter_op("TensorScatter", GATHER_ND, _selector, _source)
 
 
 def _extremum_gradient(

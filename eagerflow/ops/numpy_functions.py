@@ -34,7 +34,7 @@ def _matmul(a: Any, b: Any) -> Tensor:
 def _dot(a: Any, b: Any) -> Tensor:
     a, b = convert_pair(a, b)
     if 0 in (a.ndim, b.ndim):
-        return a * b
+        return arithmetic.multiply(a, b)
     return einsum.tensordot(a, b, [[len(a.shape) - 1], [max(len(b.shape) - 2, 0)]])
 
 
@@ -47,17 +47,11 @@ def _outer(a: Any, b: Any) -> Tensor:
     return _flat(a)[:, None] * _flat(b)
 
 
-def _logaddexp(a: Any, b: Any) -> Tensor:
+def _paired(a: Any, b: Any) -> Tensor:
+    """Both, broadcast, along a new first axis."""
     a, b = convert_pair(a, b)
     shape = shaping.shape_of(a + b)
-    both = joining.stack([broadcast_to(a, shape), broadcast_to(b, shape)])
-    return reductions.reduce_logsumexp(both, 0)
-
-
-def _hypot(a: Any, b: Any) -> Tensor:
-    a, b = convert_pair(a, b)
-    shape = shaping.shape_of(a + b)
-    return norms.norm(joining.stack([broadcast_to(a, shape), broadcast_to(b, shape)]), axis=0)
+    return joining.stack([broadcast_to(a, shape), broadcast_to(b, shape)])
 
 
 def _fractional(a: Any) -> Tensor:
@@ -126,7 +120,8 @@ def _tile(a: Any, reps: Any) -> Tensor:
 def _roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     if axis is None:
         return shaping.reshape(roll(_flat(a), shift, 0), shaping.shape_of(a))
-    return roll(a, *np.broadcast_arrays(shift, axis))
+    shifts, axes = np.broadcast_arrays(shift, axis)
+    return roll(a, shifts, axes)
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
@@ -157,8 +152,8 @@ IN_OPS: dict[Any, Callable[..., Any]] = {
     np.exp2: lambda x: 2**x,
     np.log2: lambda x: exponentials.log(x) / math.log(2),
     np.log10: lambda x: exponentials.log(x) / math.log(10),
-    np.logaddexp: _logaddexp,
-    np.hypot: _hypot,
+    np.logaddexp: lambda a, b: reductions.reduce_logsumexp(_paired(a, b), 0),
+    np.hypot: lambda a, b: norms.norm(_paired(a, b), axis=0),
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi),
     **{

@@ -101,7 +101,7 @@ def array_ufunc(self: Operand, ufunc: Any, method: str, *inputs: Any, **kwargs: 
         if is_operator and (is_in_place or not kwargs):
             result = getattr(self, f"__{_REFLECTED[ufunc]}__")(inputs[0])
             if is_in_place and isinstance(result, EagerTensor):
-                inputs[0][...] = result.array
+                np.copyto(kwargs["out"][0], result.array, "unsafe")
             return result
     return _dispatch(ufunc, ufunc.__name__, inputs, kwargs)
 

@@ -6,26 +6,29 @@ from collections.abc import Callable
 from typing import Any
 
 from eagerflow.core import nest, shapes
-from eagerflow.core.convert import as_attribute, convert
+from eagerflow.core.convert import as_attribute, convert, integer_tensor
 from eagerflow.core.dispatch import apply_multiple
 from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.op import UNKNOWN
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops import arithmetic
 from eagerflow.ops.conversion import cast, stop_gradient
 from eagerflow.ops.coordinates import scatter_nd, tensor_scatter_nd_add
-from eagerflow.ops.creation import zeros_like
+from eagerflow.ops.creation import range as counting
 from eagerflow.ops.exponentials import exp
 from eagerflow.ops.gathering import gather
 from eagerflow.ops.joining import concat
-from eagerflow.ops.logic import equal, select
+from eagerflow.ops.logic import equal, not_equal, select
+from eagerflow.ops.masking import boolean_mask
 from eagerflow.ops.maths import segments
 from eagerflow.ops.matmul import transpose
+from eagerflow.ops.reductions import reduce_all, reduced_dims
 from eagerflow.ops.reductions import reduce_max as dense_max
-from eagerflow.ops.reductions import reduced_dims
 from eagerflow.ops.repeating import length_of, take
-from eagerflow.ops.shaping import ensure_shape, shape
-from eagerflow.ops.sparse_layout import GROUPS, retain, to_dense
+from eagerflow.ops.shaping import ensure_shape, reshape, shape, size
+from eagerflow.ops.sparse_layout import GROUPS, retain
 from eagerflow.ops.sparse_tensor import SparseTensor, SparseTensorValue, as_sparse, checked
+from eagerflow.ops.windows import pad
 
 _SPARSE = (SparseTensor, SparseTensorValue)
 
@@ -37,9 +40,11 @@ def _indices_within(x: SparseTensor, sizes: Tensor) -> Tensor:
     return checked(x.indices, is_same, "shapes {} and {} differ.", x.dense_shape, sizes)
 
 
-def _combined(function: Callable[..., Tensor], a: Any, b: Any, name: str | None) -> SparseTensor:
+def _combined(
+    function: Callable[..., Tensor], first: Any, second: Any, name: str | None
+) -> SparseTensor:
     """`function` of matching elements, wherever either has an entry."""
-    a, b = as_sparse(a), as_sparse(b)
+    a, b = as_sparse(first), as_sparse(second)
     both = concat([a.indices, _indices_within(b, a.dense_shape)], 0)
     indices, places = apply_multiple(GROUPS, both)
     own, count = length_of(a.values, 0), [length_of(indices, 0)]
@@ -117,25 +122,29 @@ def _reduced(
     name: Any,
 ) -> Any:
     x = as_sparse(sp_input)
-    if axis is None and not keepdims and not is_sparse:
-        total = combine(x.values, zeros_like(x.values, "int32"), 1, name)[0]
-        return select(length_of(x.values, 0) > 0, total, zeros_like(total))
-    rank = len(x.shape)
-    axes = shapes.positive_axes(as_attribute(axis), rank)
-    kept = [each for each in range(rank) if each not in axes]
+    axis, rank = as_attribute(axis), size(x.dense_shape)
+    dims = reduced_dims(x.dims, UNKNOWN if isinstance(axis, Tensor) else axis, bool(keepdims))
+    named = counting(rank) if axis is None else gather(counting(rank), _wrapped(axis, rank))
+    is_kept = reduce_all(not_equal(counting(rank)[:, None], named), 1)
     if keepdims:
-        is_kept = convert([int(each in kept) for each in range(rank)], x.indices.dtype)
-        indices, sizes = x.indices * is_kept, x.dense_shape * is_kept + (1 - is_kept)
+        indices, sizes = select(is_kept, x.indices, 0), select(is_kept, x.dense_shape, 1)
     else:
-        indices, sizes = gather(x.indices, kept, axis=1), gather(x.dense_shape, kept)
+        indices, sizes = boolean_mask(x.indices, is_kept, 1), boolean_mask(x.dense_shape, is_kept)
     indices, groups = apply_multiple(GROUPS, indices)
     result = SparseTensor(indices, combine(x.values, groups, length_of(indices, 0), name), sizes)
-    result.set_shape(reduced_dims(x.dims, axes, keepdims))
+    result.set_shape(dims)
     if is_sparse:
         return result
-    if not kept and not keepdims:
-        return _reduced(combine, x, None, False, False, name)
-    return to_dense(result, validate_indices=False)
+    # A leading axis of length 1 gives coordinates to a result of rank 0 too.
+    rows = pad(result.indices, [[0, 0], [1, 0]])
+    dense = scatter_nd(rows, result.values, pad(sizes, [[1, 0]], constant_values=1))[0]
+    dense.set_shape(dims)
+    return dense
+
+
+def _wrapped(axis: Any, rank: Tensor) -> Tensor:
+    axes = cast(reshape(integer_tensor(axis), -1), rank.dtype)
+    return select(axes < 0, axes + rank, axes)
 
 
 def reduce_sum(

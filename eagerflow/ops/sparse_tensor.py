@@ -168,8 +168,9 @@ class CompositeSpec(TypeSpec, Composite):
         return cls(value.shape, value.dtype)
 
     def is_compatible_with(self, spec_or_value: Any) -> bool:
+        is_alike = isinstance(spec_or_value, (self.value_type, type(self)))
         return (
-            isinstance(spec_or_value, self.value_type | type(self))
+            is_alike
             and spec_or_value.dtype is self.dtype
             and self.shape.is_compatible_with(spec_or_value.shape)
         )

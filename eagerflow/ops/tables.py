@@ -31,6 +31,7 @@ from eagerflow.ops.logic import equal, select
 from eagerflow.ops.ragged_tensor import RaggedTensor
 from eagerflow.ops.shaping import size
 from eagerflow.ops.sparse_tensor import SparseTensor
+from eagerflow.ops.text.editing import bytes_of, fixed_text
 from eagerflow.ops.text.numbers import as_string, to_hash_bucket_fast, to_number
 
 _KEY_TYPES = dtypes.INTEGERS | {dtypes.string}
@@ -122,9 +123,8 @@ class TextFileInitializer(KeyValueTensorInitializer):
         name: str | None = None,
         value_index_offset: int = 0,
     ) -> None:
-        path = os.fsdecode(
-            static_value(filename).item() if isinstance(filename, Tensor) else filename
-        )  # type: ignore[union-attr]
+        is_tensor = isinstance(filename, Tensor)
+        path = os.fsdecode(bytes_of(fixed_text(filename, "filename")) if is_tensor else filename)
         try:
             with open(path, "rb") as file:
                 lines = file.read().splitlines()[:vocab_size]

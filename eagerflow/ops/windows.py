@@ -190,9 +190,8 @@ PAD = Op(
 
 
 def _infer_mirrored(*, length: Any, pair: Any, mode: str) -> Spec:
-    ((length, before, after),) = (
-        _pairs((None if length is UNKNOWN else length,), (None if pair is UNKNOWN else pair,)) or ()
-    )
+    dims, paddings = [(None if part is UNKNOWN else part,) for part in (length, pair)]
+    length, before, after = (_pairs(dims, paddings) or [])[0]
     most = None if length is None else max(length - (mode == "reflect"), 0)
     if most is not None and max(before or 0, after or 0) > most:
         raise ShapeError(f"cannot pad an axis of length {length} by {pair} in {mode.upper()} mode.")

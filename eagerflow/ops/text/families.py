@@ -20,6 +20,7 @@ from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import range as counting
 from eagerflow.ops.families import broadcast_dims
 from eagerflow.ops.ragged_tensor import RaggedTensor
+from eagerflow.ops.shaping import ensure_shape
 
 STRINGS = frozenset({string})
 
@@ -83,7 +84,7 @@ def split_with(op: Op, input: Any, name: str | None, **attrs: Any) -> Any:
         return input.with_flat_values(split_with(op, input.flat_values, name, **attrs))
     x = convert(input, string)
     if x.dims is None:
-        raise ValueError("splitting strings needs their rank; give it with ensure_shape()")
+        x = ensure_shape(x, [None])  # As in TensorFlow.
     values, splits = apply_multiple(op, x, name=name, **attrs)
     if not x.dims:
         return values
