@@ -6,7 +6,8 @@ its type and inputs, for display, and holds its exact form in the attribute `EXA
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,25 @@ from eagerflow.core.storage import Slot
 from eagerflow.core.tensor import SymbolicTensor
 from eagerflow.core.tensor_shape import TensorShape
 from eagerflow.formats import protos
+from eagerflow.formats.graph_def_exact import exact_attribute, restart_attributes
 from eagerflow.formats.graph_def_forms import Form, form_of
-from eagerflow.formats.tensor_protos import array_to_proto, shape_to_proto
+from eagerflow.formats.tensor_protos import (
+    array_from_proto,
+    array_to_proto,
+    dtype_from_proto,
+    shape_from_proto,
+    shape_to_proto,
+)
 
 EXACT = "_eagerflow"
 _PRODUCER = 134  # The GraphDef version of TensorFlow 1.15.
 _FIELDS = {bool: "b", int: "i", float: "f", bytes: "s"}
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "s": lambda text: text.decode(errors="replace"),
+    "type": dtype_from_proto,
+    "shape": lambda message: TensorShape.of(shape_from_proto(message)),
+    "tensor": array_from_proto,
+}
 
 
 def attr_value(value: Any) -> Any:
@@ -39,10 +53,21 @@ def attr_value(value: Any) -> Any:
         item = item if type(item) in _FIELDS else str(item).encode()
         return _FIELDS[type(item)], item
 
+    if isinstance(value, protos.AttrValue):
+        return value
     if not isinstance(value, list):
         return protos.AttrValue(**dict([field(value)]))
     fields = list(map(field, value))
     return protos.AttrValue(list={fields[0][0]: [item for _, item in fields]} if fields else {})
+
+
+def attribute_of(message: Any) -> Any:
+    """The value of an `AttrValue` message."""
+    kind = message.WhichOneof("value")
+    if kind != "list":
+        return kind and _DECODERS.get(kind, lambda item: item)(getattr(message, kind))
+    fields = message.list.ListFields()
+    return [_DECODERS.get(f.name, lambda item: item)(item) for f, items in fields for item in items]
 
 
 def input_name(tensor: SymbolicTensor) -> str:
@@ -61,6 +86,7 @@ class _Writer:
         self.add_shapes = add_shapes
         self.graph_def = protos.GraphDef(versions={"producer": _PRODUCER})
         self.taken = {node.name for node in graph.nodes}
+        self.uses: Counter[str] = Counter()
         self.holders = {n.attrs["slot"]: n.name for n in graph.nodes if n.type == "VariableV2"}
 
     def write(self, name: str, form: Form, control_inputs: Iterable[Node] = ()) -> Any:
@@ -70,10 +96,12 @@ class _Writer:
         return self.graph_def.node.add(name=name, op=form.type, input=inputs, attr=attrs)
 
     def _unique(self, name: str) -> str:
-        while name in self.taken:
-            name += "_"
-        self.taken.add(name)
-        return name
+        unique = name
+        while unique in self.taken:
+            self.uses[name] += 1
+            unique = f"{name}_{self.uses[name]}"
+        self.taken.add(unique)
+        return unique
 
     def _input(self, name: str, value: Any) -> str:
         if isinstance(value, SymbolicTensor):
@@ -90,30 +118,25 @@ class _Writer:
         if slot not in self.holders:
             name = self.holders[slot] = self._unique(slot.name.partition(":")[0].replace(" ", "_"))
             attrs = {"dtype": slot.dtype, "shape": TensorShape.of(slot.dims)}
-            if slot.restart is not None:
-                attrs |= _restart_attributes(slot)
-            self.write(name, Form("VarHandleOp", {}, attrs))
+            self.write(name, Form("VarHandleOp", {}, attrs | restart_attributes(slot)))
         return self.holders[slot]
 
     def add(self, node: Node) -> None:
         form = form_of(node) or _exact_form(node)
+        if node.type == "VariableV2":
+            form.attrs.update(restart_attributes(node.attrs["slot"]))
         if self.add_shapes:
             form.attrs["_output_shapes"] = [output.shape for output in node.outputs]
         self.write(node.name, form, node.control_inputs).device = node.device
 
 
-def _restart_attributes(slot: Slot) -> dict[str, Any]:
-    return {}
-
-
 def _exact_form(node: Node) -> Form:
-    """The inputs are the node's operands, then the holders of its slots."""
-    inputs = dict(enumerate([*node.operands, *slots_used(node)]))
-    shown = {
-        k: v for k, v in node.attrs.items() if isinstance(v, int | float | str | tuple | DType)
-    }
-    shown.pop("bodies", None)
-    return Form(node.type, inputs, shown | {EXACT: b""})
+    """The inputs are the node's distinct operands, then the holders of its slots."""
+    operands, slots = list(dict.fromkeys(node.operands)), slots_used(node)
+    shown = {k: v for k, v in node.attrs.items() if isinstance(v, int | float | str | DType)}
+    shown = {k: v for k, v in shown.items() if not isinstance(v, int) or abs(v) < 2**63}
+    exact = exact_attribute(node, operands, slots)
+    return Form(node.type, dict(enumerate([*operands, *slots])), shown | {EXACT: exact})
 
 
 def to_graph_def(

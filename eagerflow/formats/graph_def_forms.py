@@ -23,7 +23,7 @@ ELEMENTWISE = {
     for name, _, function in [entry.partition("=")]
 }
 REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "Any", "All")
-_SLICE_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+SLICE_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
 class Form(NamedTuple):
@@ -116,7 +116,7 @@ def _split(node: Node) -> Form:
 def _strided_slice(node: Node) -> Form | None:
     if node.attrs["bounds"] is not None:
         return None
-    rows, masks = [], dict.fromkeys(_SLICE_MASKS, 0)
+    rows, masks = [], dict.fromkeys(SLICE_MASKS, 0)
     for place, item in enumerate(node.attrs["key"]):
         if isinstance(item, slice):
             rows.append((item.start or 0, item.stop or 0, item.step or 1))
@@ -125,7 +125,7 @@ def _strided_slice(node: Node) -> Form | None:
             is_index = isinstance(item, int)
             rows.append((item, item + 1, 1) if is_index else (0, 0, 1))
             flags = False, False, item is ..., item is None, is_index
-        for mask, flag in zip(_SLICE_MASKS, flags, strict=True):
+        for mask, flag in zip(SLICE_MASKS, flags, strict=True):
             masks[mask] |= flag << place
     if any(abs(number) >= 2**31 for row in rows for number in row):
         return None

@@ -91,6 +91,7 @@ from eagerflow.compat.v1.spellings import (
     expand_dims,
     gather,
     gather_nd,
+    identity_n,
     norm,
     ones_like,
     pad,
@@ -206,6 +207,8 @@ _MOVED = """
     formats.protos.AttrValue formats.protos.Event formats.protos.GraphDef
     formats.protos.HistogramProto formats.protos.MetaGraphDef formats.protos.NodeDef
     formats.protos.SessionLog formats.protos.Summary formats.protos.SummaryMetadata
+    compat.v1.train.queues.FixedLengthRecordReader compat.v1.train.queues.TextLineReader
+    compat.v1.train.queues.TFRecordReader compat.v1.train.queues.WholeFileReader
     compat.v1.graph_util.import_graph_def compat.v1.templates.make_template
 """
 __getattr__, __dir__ = _forwarding(__name__, "eagerflow", _MOVED)

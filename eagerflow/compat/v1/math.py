@@ -15,6 +15,7 @@ from eagerflow.compat.v1.spellings import (
     reduce_min,
     reduce_prod,
     reduce_sum,
+    top_k,
 )
 
 _MOVED = "compat.v1.nn.in_top_k compat.v1.nn.log_softmax compat.v1.nn.softmax"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,22 @@ import numpy as np
 import eagerflow as v2
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import convert, convert_pair, to_array
+from eagerflow.core.dispatch import apply_multiple
 from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.op import Op, Spec
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.ops.conversion import optional_dtype
 
 Function = Callable[..., Tensor]
+
+IDENTITY_N = Op(
+    "IdentityN",
+    impl=lambda xp, *arrays: list(arrays),
+    infer=lambda *inputs: [Spec(x.dims, x.dtype) for x in inputs],
+    gradient=lambda g: g,
+    lower=lambda out, *fields: list(fields),
+)
 
 
 def either(new_name: str, new: Any, old_name: str, old: Any) -> Any:
@@ -134,6 +144,18 @@ def convert_to_tensor(
     """`value` as a tensor: of `dtype`, or else of `preferred_dtype` if it fits."""
     hint = either("dtype_hint", dtype_hint, "preferred_dtype", preferred_dtype)
     return v2.convert_to_tensor(value, dtype, hint, name)
+
+
+def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
+    """New tensors with the same values, as the outputs of one node."""
+    return apply_multiple(IDENTITY_N, *map(convert, input), name=name)
+
+
+def top_k(input: TensorLike, k: Any = 1, sorted: bool = True, name: str | None = None) -> Any:
+    """The `k` largest values along the last axis and their indices, as the outputs of one node."""
+    with v2.name_scope(name or "TopKV2") as scope:
+        found = v2.math.top_k(input, k, sorted)
+        return type(found)(*identity_n(found, scope))
 
 
 def div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:

@@ -88,17 +88,23 @@ class GraphVariable(Variable):
             add_to_collections(names + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
 
     @classmethod
-    def from_nodes(
-        cls, handle: SymbolicTensor, initializer: Node, snapshot: SymbolicTensor, trainable: bool
-    ) -> GraphVariable:
-        """The variable that some imported nodes make up."""
+    def around(cls, handle: Any, trainable: bool = True) -> GraphVariable:
+        """The variable of an imported node. It has no initializer yet."""
         self = object.__new__(cls)
         slot, auto = handle.op.attrs["slot"], VariableSynchronization.AUTO
         self._adopt(slot, trainable, None, auto, VariableAggregation.NONE)
-        self.graph, self.handle, self._snapshot = handle.graph, handle, snapshot  # type: ignore[assignment]
-        self.initializer = self.graph.initializers[slot] = initializer
-        self.initial_value, self.use_resource = initializer.inputs[0], False
+        self.graph, self.use_resource = handle.graph, False
+        self.handle = self._snapshot = handle
         return self
+
+    def adopt_nodes(self, initializer: Node | None, snapshot: SymbolicTensor | None) -> None:
+        """Take these imported nodes as its own. Without an initializer, `load` still works."""
+        if initializer is None:
+            value = self.graph.placeholder(Spec(self.dims, self.dtype), f"{self.op.name}/value")
+            initializer = self.graph.add(ASSIGN, [value], {"slot": self.slot})
+        self.initializer = self.graph.initializers[self.slot] = initializer
+        self.initial_value = initializer.inputs[0]
+        self._snapshot = self.handle if snapshot is None else snapshot
 
     @property
     def device(self) -> str:
@@ -147,6 +153,13 @@ class GraphVariable(Variable):
     def load(self, value: Any, session: Any = None) -> None:
         """Set the value in `session`, or in the default session, without adding an op."""
         self.initializer.run({self.initial_value: value}, session)
+
+    def start_from(self, array: Array) -> None:
+        """Make the initializer, and so every op that runs it, assign this value instead."""
+        with self.graph.name_scope(f"{self.op.name}/"), self.graph.control_dependencies(None):
+            self.initial_value = value = self.graph.constant(array, "initial_value")
+        value.op.position = -1  # Runs order nodes by position, and this one needs no others.
+        self.initializer.inputs = (value,)
 
     __hash__ = object.__hash__
 

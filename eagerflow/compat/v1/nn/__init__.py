@@ -33,6 +33,6 @@ _MOVED = """
     compat.v1.nn.rnn.bidirectional_dynamic_rnn compat.v1.nn.rnn.dynamic_rnn
     compat.v1.nn.rnn.static_bidirectional_rnn compat.v1.nn.rnn.static_rnn
     random.log_uniform_candidate_sampler random.uniform_candidate_sampler
-    avg_pool_v2=nn.avg_pool max_pool_v2=nn.max_pool
+    compat.v1.spellings.top_k avg_pool_v2=nn.avg_pool max_pool_v2=nn.max_pool
 """
 __getattr__, __dir__ = _forwarding(__name__, "eagerflow.nn", _MOVED)

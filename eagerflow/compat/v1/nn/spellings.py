@@ -11,6 +11,7 @@ from typing import Any
 import eagerflow as v2
 from eagerflow.compat.v1.spellings import either
 from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.ops.nn.embeddings import lookup_in_shards
 
 
 def dropout(
@@ -315,13 +316,10 @@ def unbiased(variance: Tensor, x: Tensor) -> Tensor:
     return variance * (count / v2.maximum(count - 1, 1))
 
 
-def _whole(params: Any, partition_strategy: str) -> Any:
-    """TensorFlow 2 reads shards as consecutive rows, which is "div"."""
-    if isinstance(params, list | tuple) and len(params) > 1 and partition_strategy != "div":
-        if all(map(v2.is_tensor, params)):
-            rows = [v2.range(v2.shape(x)[0]) * len(params) + n for n, x in enumerate(params)]
-            return v2.dynamic_stitch(rows, list(params))
-    return params
+def _whole(weights: Any, partition_strategy: str) -> Any:
+    if isinstance(weights, list | tuple) and len(weights) > 1 and partition_strategy != "div":
+        raise ValueError('sampled losses read sharded weights only with partition_strategy="div"')
+    return weights
 
 
 def embedding_lookup(
@@ -333,7 +331,7 @@ def embedding_lookup(
     max_norm: Any = None,
 ) -> Tensor:
     """The rows of `params` at `ids`, which are always checked."""
-    return v2.nn.embedding_lookup(_whole(params, partition_strategy), ids, max_norm, name)
+    return lookup_in_shards(params, ids, partition_strategy, max_norm, name)
 
 
 def nce_loss(

@@ -1,0 +1,170 @@
+"""How to build each of TensorFlow's node types here: `build(attributes, *inputs)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import eagerflow as tf
+from eagerflow.compat.v1 import graphs, image, spellings
+from eagerflow.compat.v1.nn.spellings import fused_batch_norm
+from eagerflow.core.convert import as_attribute
+from eagerflow.core.tensor import Tensor
+from eagerflow.formats.graph_def_forms import ELEMENTWISE, REDUCTIONS, SLICE_MASKS
+
+Attributes = dict[str, Any]
+Builder = Callable[..., Any]
+
+# Types that are one function of their inputs, in order.
+_FUNCTIONS = ELEMENTWISE | {
+    name: function
+    for entry in """
+        Add=add BroadcastTo=broadcast_to Div=truncatediv Erfc=erfc
+        ExpandDims=expand_dims Fill=fill GatherNd=gather_nd Gather=gather Identity=identity
+        Inv=reciprocal InvertPermutation=invert_permutation L2Loss=l2_loss Lgamma=lgamma
+        LogSoftmax=log_softmax Mod=truncatemod MulNoNan=multiply_no_nan OnesLike=ones_like Pad=pad
+        PreventGradient=stop_gradient Range=range Rank=rank Reshape=reshape ReverseV2=reverse
+        Round=round SelectV2=where Slice=slice Snapshot=identity Softmax=softmax
+        SquaredDifference=squared_difference StopGradient=stop_gradient Tile=tile
+        Transpose=transpose UnsortedSegmentSum=unsorted_segment_sum Where=where
+        ZerosLike=zeros_like ClipByValue=clip_by_value
+    """.split()
+    for name, _, function in [entry.partition("=")]
+}
+
+
+def _function(name: str) -> Builder:
+    home = next(space for space in (tf.math, tf, tf.nn) if name in vars(space))
+    return lambda a, *inputs: getattr(home, name)(*inputs)
+
+
+def _reduction(name: str) -> Builder:
+    reduce = getattr(tf, f"reduce_{name.lower()}")
+    return lambda a, x, axis: reduce(x, axis, a.get("keep_dims", False))
+
+
+def _padding(a: Attributes) -> Any:
+    pads = a.get("explicit_paddings", [])
+    return (
+        list(zip(pads[::2], pads[1::2], strict=True))
+        if a["padding"] == "EXPLICIT"
+        else a["padding"]
+    )
+
+
+def _window(a: Attributes) -> tuple[Any, ...]:
+    """The strides, the padding and the data format."""
+    return a["strides"], _padding(a), a.get("data_format", "NHWC")
+
+
+def _dilations(a: Attributes) -> list[int]:
+    first = 2 if a.get("data_format") == "NCHW" else 1
+    return list(a.get("dilations", [1] * 4)[first : first + 2])
+
+
+def _strided_slice(a: Attributes, x: Tensor, *bounds: Tensor) -> Tensor:
+    return tf.strided_slice(x, *bounds, **{mask: a.get(mask, 0) for mask in SLICE_MASKS})
+
+
+def _batch_matmul(a: Attributes, x: Tensor, y: Tensor) -> Tensor:
+    return tf.matmul(x, y, adjoint_a=a.get("adj_x", False), adjoint_b=a.get("adj_y", False))
+
+
+def _batch_norm(a: Attributes, *inputs: Tensor) -> Any:
+    options = a.get("epsilon", 1e-4), a.get("data_format", "NHWC"), a.get("is_training", True)
+    return fused_batch_norm(*inputs, *options)  # type: ignore[call-arg]
+
+
+def _draw(draw: Callable[..., Tensor]) -> Builder:
+    def build(a: Attributes, shape: Tensor) -> Tensor:
+        seeds = a.get("seed", 0), a.get("seed2", 0)
+        return draw(shape, dtype=a["dtype"], seed=hash(seeds) if any(seeds) else None)
+
+    return build
+
+
+def _cross_entropy(a: Attributes, logits: Tensor, labels: Tensor) -> list[Tensor]:
+    """The losses, and their gradient for the logits."""
+    if labels.dtype.is_integer:
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        labels = tf.one_hot(labels, tf.shape(logits)[-1], dtype=logits.dtype)
+    else:
+        losses = tf.nn.softmax_cross_entropy_with_logits(labels, logits)
+    return [losses, tf.nn.softmax(logits) - labels]
+
+
+def _resize(method: str) -> Builder:
+    def build(a: Attributes, images: Tensor, size: Tensor) -> Any:
+        options = a.get("align_corners", False), None, a.get("half_pixel_centers", False)
+        return getattr(image, f"resize_{method}")(images, size, *options)
+
+    return build
+
+
+BUILDERS: dict[str, Builder] = {
+    **{type: _function(name) for type, name in _FUNCTIONS.items()},
+    **{type: _reduction(type) for type in REDUCTIONS},
+    **dict.fromkeys(["BatchMatMul", "BatchMatMulV2"], _batch_matmul),
+    **dict.fromkeys(["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"], _batch_norm),
+    "AddN": lambda a, *xs: tf.add_n(xs),
+    "ArgMax": lambda a, x, axis: tf.argmax(x, axis, a.get("output_type", tf.int64)),
+    "ArgMin": lambda a, x, axis: tf.argmin(x, axis, a.get("output_type", tf.int64)),
+    "Assert": lambda a, condition, *data: graphs.group(tf.Assert(condition, data)),
+    "AvgPool": lambda a, x: tf.nn.avg_pool2d(x, a["ksize"], *_window(a)),
+    "BiasAdd": lambda a, x, bias: tf.nn.bias_add(x, bias, a.get("data_format")),
+    "Cast": lambda a, x: tf.cast(x, a["DstT"]),
+    "CheckNumerics": lambda a, x: tf.debugging.check_numerics(x, a["message"]),
+    "Concat": lambda a, axis, *xs: tf.concat(xs, axis),
+    "ConcatV2": lambda a, *xs: tf.concat(xs[:-1], xs[-1]),
+    "Const": lambda a: graphs.get_default_graph().constant(a["value"]),
+    "Conv2D": lambda a, x, w: tf.nn.conv2d(x, w, *_window(a), _dilations(a)),
+    "Conv2DBackpropInput": lambda a, shape, w, x: tf.nn.conv2d_transpose(
+        x, w, shape, *_window(a), _dilations(a)
+    ),
+    "Cumsum": lambda a, x, axis: tf.cumsum(
+        x, axis, a.get("exclusive", False), a.get("reverse", False)
+    ),
+    "DepthwiseConv2dNative": lambda a, x, w: tf.nn.depthwise_conv2d(
+        x, w, *_window(a), _dilations(a)
+    ),
+    "Einsum": lambda a, *xs: tf.einsum(a["equation"], *xs),
+    "EnsureShape": lambda a, x: tf.ensure_shape(x, a["shape"]),
+    "GatherV2": lambda a, x, at, axis: tf.gather(x, at, None, axis, a.get("batch_dims", 0)),
+    "IdentityN": lambda a, *xs: xs,
+    "InTopKV2": lambda a, scores, targets, k: tf.nn.in_top_k(targets, scores, k),
+    "LeakyRelu": lambda a, x: tf.nn.leaky_relu(x, a.get("alpha", 0.2)),
+    "LRN": lambda a, x: tf.nn.local_response_normalization(
+        x, a.get("depth_radius", 5), a.get("bias", 1.0), a.get("alpha", 1.0), a.get("beta", 0.5)
+    ),
+    "MatMul": lambda a, x, y: tf.matmul(
+        x, y, a.get("transpose_a", False), a.get("transpose_b", False)
+    ),
+    "MaxPool": lambda a, x: tf.nn.max_pool2d(x, a["ksize"], *_window(a)),
+    "MirrorPad": lambda a, x, paddings: tf.pad(x, paddings, a["mode"]),
+    "NoOp": lambda a: graphs.no_op(),
+    "OneHot": lambda a, at, depth, on, off: tf.one_hot(at, depth, on, off, a.get("axis", -1)),
+    "Pack": lambda a, *xs: tf.stack(xs, a.get("axis", 0)),
+    "PadV2": lambda a, x, paddings, value: tf.pad(x, paddings, constant_values=value),
+    "Placeholder": lambda a: graphs.placeholder(a["dtype"], a.get("shape")),
+    "PlaceholderWithDefault": lambda a, x: graphs.placeholder_with_default(x, a["shape"]),
+    "RandomStandardNormal": _draw(tf.random.normal),
+    "RandomUniform": _draw(tf.random.uniform),
+    "ResizeBilinear": _resize("bilinear"),
+    "ResizeNearestNeighbor": _resize("nearest_neighbor"),
+    "ResourceGather": lambda a, x, at: tf.gather(x, at, batch_dims=a.get("batch_dims", 0)),
+    "ReverseSequence": lambda a, x, n: tf.reverse_sequence(
+        x, n, a["seq_dim"], a.get("batch_dim", 0)
+    ),
+    "Select": lambda a, *xs: spellings.where(*xs),
+    "Shape": lambda a, x: tf.shape(x, a.get("out_type", tf.int32)),
+    "Size": lambda a, x: tf.size(x, a.get("out_type", tf.int32)),
+    "SoftmaxCrossEntropyWithLogits": _cross_entropy,
+    "SparseSoftmaxCrossEntropyWithLogits": _cross_entropy,
+    "Split": lambda a, axis, x: tf.split(x, a["num_split"], axis),
+    "SplitV": lambda a, x, sizes, axis: tf.split(x, sizes, axis, a["num_split"]),
+    "Squeeze": lambda a, x: tf.squeeze(x, as_attribute(a.get("squeeze_dims") or None)),
+    "StridedSlice": _strided_slice,
+    "TopKV2": lambda a, x, k: tf.math.top_k(x, k),
+    "TruncatedNormal": _draw(tf.random.truncated_normal),
+    "Unpack": lambda a, x: tf.unstack(x, a["num"], a.get("axis", 0)),
+}
