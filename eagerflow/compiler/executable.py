@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eagerflow.compiler.interpreter import Interpreter, OverBudgetError, last_uses
-from eagerflow.compiler.lowering import FIRST_OVERFLOW, RefusedError, lower_call
+from eagerflow.compiler.lowering import FIRST_OVERFLOW, Lowered, RefusedError, lower_call
 from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_of
 from eagerflow.core import shapes
+from eagerflow.core.context import overridden
 from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.errors import ResourceExhaustedError, locate
+from eagerflow.core.gpus import Gpu, placement
 from eagerflow.core.graph import Body, Node
 from eagerflow.core.op import Effect
 from eagerflow.core.settings import native_holders, settings
@@ -25,6 +27,7 @@ from eagerflow.loops.fields import CannotLowerError
 
 if TYPE_CHECKING:
     from eagerflow.compiler.cpu.program import Program
+    from eagerflow.compiler.cuda.program import CudaProgram
 
 CellSource = Callable[[Slot], Cell]
 
@@ -51,7 +54,8 @@ class Variant:
 
     calls: int = 0
     work: float = 0.0
-    program: Program | None = None
+    program: Program | CudaProgram | None = None
+    gpu: Gpu | None = None
     instances: list[Callable[..., Any]] = field(default_factory=list)
     capacities: dict[Any, int] = field(default_factory=dict)  # Of lists that grow.
     fallback: Executable | None = None  # The segment, cut around a node that would not lower.
@@ -62,6 +66,7 @@ class Segment:
 
     def __init__(self, part: Part, cell_of: CellSource, refused: Mapping[Node, str]) -> None:
         self.body, self.cell_of, self.refused = part.body, cell_of, refused
+        self.device = part.device
         self.fixed = [n for n, tensor in enumerate(self.body.inputs) if tensor in part.fixed]
         slots = slots_of(self.body)
         self.cells = {slot: cell_of(slot) for slot in slots}
@@ -117,12 +122,15 @@ class Segment:
         return sum(v.program.size for v in list(self.variants.values()) if v.program)
 
     def _variant(self, arrays: Sequence[Array]) -> Variant:
+        held = [cell.get() for cell in self.cells.values()] if settings.uses_gpu else []
+        gpu = placement([*arrays, *held], self.device) if settings.uses_gpu else None
         key = (
+            gpu,
             *[array.shape for array in arrays],
             *[arrays[position].tobytes() for position in self.fixed],
             *[np.shape(cell.get()) for cell in self.reshapable],
         )
-        variant = self.variants[key] = self.variants.pop(key, Variant())
+        variant = self.variants[key] = self.variants.pop(key, Variant(gpu=gpu))
         if len(self.variants) > _MOST_SHAPES:
             self.variants.pop(next(iter(self.variants)), None)
         return variant
@@ -138,7 +146,8 @@ class Segment:
         self, arrays: Sequence[Array], variant: Variant, budget: float = math.inf
     ) -> list[Array]:
         interpreter = Interpreter(self.cell_of, budget)
-        with WRITE_LOCK if self.written else nullcontext():
+        placed = overridden(device=self.device) if self.device else nullcontext()
+        with WRITE_LOCK if self.written else nullcontext(), placed:
             held = [cell.get() for cell in self.cells.values()]  # Keeps native writers away.
             results = interpreter.run(self.body, arrays)
             interpreter.commit()
@@ -148,15 +157,12 @@ class Segment:
         return results
 
     def _compile(self, variant: Variant, arrays: Sequence[Array]) -> None:
-        from eagerflow.compiler.cpu.program import Program  # Loads LLVM.
-
         self.compiled += not variant.capacities
         variant.program, variant.instances = None, []
         variables = {slot: cell.get() for slot, cell in self.cells.items()}
         try:
-            variant.program = Program(
-                lower_call(self.body, arrays, self.fixed, variables, variant.capacities)
-            )
+            lowered = lower_call(self.body, arrays, self.fixed, variables, variant.capacities)
+            variant.program = _program(lowered, variant.gpu)
         except (RefusedError, CannotLowerError) as error:
             if isinstance(error, RefusedError) and error.is_fault:
                 # Raise now, before a first part could change variables. It may be in a dead branch.
@@ -170,11 +176,19 @@ class Segment:
             if total > _CACHE_BYTES and other is not variant and other.program:
                 other.program, other.instances, other.work = None, [], 0.0
 
+    def _raise_on_host(self, arrays: Sequence[Array]) -> None:
+        with overridden(device="/device:CPU:0"):
+            Interpreter(self.cell_of).run(self.body, arrays)
+
     def _run_native(self, variant: Variant, arrays: Sequence[Array]) -> Any:
         """The results; or the status of a check that failed, or None."""
-        program, instances = variant.program, variant.instances
+        program: Any = variant.program
+        instances = variant.instances
         if program is None:  # Another thread has just evicted it.
             return None
+        if variant.gpu is not None:
+            with WRITE_LOCK:
+                return program.run(arrays, self.cells, lambda: self._raise_on_host(arrays))
         dense = [_dense(array) for array in arrays]
         with WRITE_LOCK if self.written else nullcontext():
             for _ in range(3):  # Another thread's native call can get in between these steps.
@@ -186,7 +200,7 @@ class Segment:
                 array = None
                 for instance in instances:
                     if (results := instance(*dense)) is not None:
-                        self.native = instance
+                        self.native = _decline if settings.uses_gpu else instance
                         return results
                 try:
                     instances.append(program.instantiate(self.cell_of))
@@ -195,10 +209,26 @@ class Segment:
         return None
 
 
+def _program(lowered: Lowered, gpu: Gpu | None) -> Program | CudaProgram:
+    """Each back end is loaded on first use."""
+    if gpu is None:
+        from eagerflow.compiler.cpu.program import Program
+
+        return Program(lowered)
+    from eagerflow.compiler.cuda.program import CudaProgram
+
+    return CudaProgram(lowered, gpu)
+
+
 def _dense(array: Array) -> Array:
     """The array in the form that native code takes."""
     dtype = OF_NUMPY[array.dtype].numpy
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype is dtype:
+    if (
+        type(array) is np.ndarray
+        and array.flags.c_contiguous
+        and array.flags.aligned
+        and array.dtype is dtype
+    ):
         return array
     return aligned_copy(array.astype(dtype, copy=False).view(dtype))
 

@@ -94,6 +94,8 @@ class Interpreter:
                     arrays.insert(0, self._current(attrs["slot"]))
                 if not op.checks_itself:
                     op.infer(*map(spec_of, arrays), **attrs)
+                if "cell_of" in attrs:  # The op runs graphs of its own, on the same variables.
+                    attrs = attrs | {"cell_of": self.cell_of}
                 result = run_impl(op, arrays, attrs)
         except Exception as error:
             if "bodies" in attrs:  # It comes from a node inside, and is explained already.

@@ -15,9 +15,11 @@ import numpy as np
 from eagerflow.compiler.control import PASSED, lower_control, lower_growing_write
 from eagerflow.compiler.schedule import Buffer, Delivery, Step, schedule
 from eagerflow.core import shapes
-from eagerflow.core.dispatch import as_array, run_impl
+from eagerflow.core.context import QUIET
+from eagerflow.core.dispatch import as_array
 from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.errors import OpError
+from eagerflow.core.gpus import on_host
 from eagerflow.core.graph import CONST, Body, Node
 from eagerflow.core.op import Effect, Op, Spec, frozen
 from eagerflow.core.partial_values import Shaped, python_value
@@ -128,7 +130,7 @@ class Lowering:
         if effect is Effect.READ:
             return [self.state[attrs["slot"]]]
         if op is CONST:
-            return self._constant(attrs["value"])
+            return self._constant(on_host(attrs["value"]))
         inputs = [values[tensor] for tensor in node.inputs]
         if node.late:
             known = {name: values[attrs[name]].known for name in node.late}
@@ -175,7 +177,7 @@ class Lowering:
                 f.size for f in inputs
             ]
             if op.lower is None or not is_static or max(sizes) <= _MOST_FOLDED_ELEMENTS:
-                folded = run_impl(op, arrays, attrs)
+                folded = QUIET.copy().run(op.impl, np, *arrays, **attrs)
                 listed = folded if isinstance(out, list) else [folded]
                 return [self._constant(as_array(array))[0] for array in listed]
         if op.lower is None or not is_static:

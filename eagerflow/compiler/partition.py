@@ -23,6 +23,7 @@ class Part:
 
     body: Body
     reason: str = ""
+    device: str = ""  # What its nodes ask for, if anything.
     # Inputs whose values decide shapes or axes, so that each value gets code of its own.
     fixed: set[SymbolicTensor] = field(default_factory=set)
 
@@ -75,6 +76,7 @@ class _Run:
 
     def add(self, node: Node) -> None:
         self.part.body.nodes.append(node)
+        self.part.device = self.part.device or node.device
         sources = None
         if node.effect is Effect.NONE and not node.bodies:
             sources = frozenset() if node.op.reads_shape else self.sources_of(node.operands)
@@ -121,6 +123,8 @@ def _parts(body: Body, refused: Mapping[Node, str]) -> Iterator[Part]:
     for node in body.nodes:
         reason = refused.get(node) or _obstacle(node)
         late = node.operands[len(node.inputs) :]
+        if node.device and run.part.device not in ("", node.device):
+            yield from close()
         if not reason:
             take_repeatable(node)
             has_code = node.op.lower or node.bodies or node.op.reads_shape or not node.operands

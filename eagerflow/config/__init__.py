@@ -1,7 +1,12 @@
 """`tf.config`."""
 
 from eagerflow.config import experimental, threading
-from eagerflow.core.devices import PhysicalDevice, list_physical_devices
+from eagerflow.core.devices import (
+    LogicalDevice,
+    PhysicalDevice,
+    list_logical_devices,
+    list_physical_devices,
+)
 from eagerflow.core.settings import (
     functions_run_eagerly,
     get_soft_device_placement,

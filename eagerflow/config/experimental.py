@@ -1,4 +1,13 @@
 """`tf.config.experimental`."""
 
-from eagerflow.core.devices import list_physical_devices
-from eagerflow.core.settings import enable_op_determinism
+from eagerflow.core.devices import (
+    get_memory_growth,
+    list_logical_devices,
+    list_physical_devices,
+    set_memory_growth,
+)
+from eagerflow.core.settings import (
+    enable_op_determinism,
+    enable_tensor_float_32_execution,
+    tensor_float_32_execution_enabled,
+)

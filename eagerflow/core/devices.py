@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from eagerflow.core.context import overridden, state
+from eagerflow.core import gpus
+from eagerflow.core.context import ThreadState, overridden, state
 from eagerflow.core.errors import InvalidArgumentError, locate
 from eagerflow.core.settings import settings
 
@@ -24,25 +26,48 @@ class PhysicalDevice(NamedTuple):
     device_type: str
 
 
+class LogicalDevice(PhysicalDevice):
+    """A device under the name that `device` takes."""
+
+
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The devices of one type ("CPU" or "GPU"), or all of them."""
-    devices = [PhysicalDevice("/physical_device:CPU:0", "CPU")]
-    return [found for found in devices if device_type in (None, found.device_type)]
+    kinds = [kind for kind in ("CPU", "GPU") if device_type in (None, kind)]
+    return [
+        PhysicalDevice(f"/physical_device:{kind}:{number}", kind)
+        for kind in kinds
+        for number in range(1 if kind == "CPU" else gpus.count_gpus())
+    ]
+
+
+def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
+    """As `list_physical_devices`."""
+    devices = list_physical_devices(device_type)
+    return [LogicalDevice(name.replace("physical_", ""), kind) for name, kind in devices]
+
+
+def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
+    """A performance hint, which is ignored: GPU memory is always taken as it is needed."""
+
+
+def get_memory_growth(device: PhysicalDevice) -> bool:
+    """True: GPU memory is always taken as it is needed."""
+    return True
+
+
+def canonical_name(device_name: str) -> str:
+    match = _DEVICE_NAME.fullmatch(device_name)
+    if match is None:
+        raise ValueError(f'{device_name!r} is not a device name, such as "/CPU:0"')
+    return f"/device:{match[1].upper()}:{int(match[2]) if (match[2] or '*') != '*' else 0}"
 
 
 @contextmanager
 def device(device_name: str | None) -> Iterator[None]:
     """Run a block's ops on a device, such as "/CPU:0"."""
-    name = ""
-    if device_name:
-        match = _DEVICE_NAME.fullmatch(device_name)
-        if match is None:
-            raise ValueError(f'{device_name!r} is not a device name, such as "/CPU:0"')
-        kind, number = match[1].upper(), int(match[2]) if (match[2] or "*") != "*" else 0
-        name = f"/device:{kind}:{number}"
-        is_placed_now = state.graph is None or state.graph.is_function
-        if is_placed_now:
-            require_device(name, settings.soft_placement)
+    name = canonical_name(device_name) if device_name else ""
+    if state.graph is None or state.graph.is_function:  # Otherwise a session checks it.
+        require_device(name, settings.soft_placement)
     with overridden(device=name):
         yield
 
@@ -57,3 +82,9 @@ def require_device(name: str, soft_placement: bool) -> None:
                     f"there is no device {name}. Turn soft placement on to use the CPU instead."
                 )
             )
+    gpus.gpu_named(name)  # From now on, ops look at where they should run.
+
+
+if _default := os.environ.get("EAGERFLOW_DEVICE"):
+    ThreadState.device = canonical_name(_default)
+    require_device(ThreadState.device, soft_placement=False)

@@ -15,6 +15,8 @@ from eagerflow.core.errors import (
     ResourceExhaustedError,
     locate,
 )
+from eagerflow.core.gpu_ops import run_placed
+from eagerflow.core.gpus import DeviceArray, on_host
 from eagerflow.core.graph import Graph, Node
 from eagerflow.core.op import Effect, Op, Spec
 from eagerflow.core.settings import settings
@@ -39,7 +41,10 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
     try:
         arrays = [tensor.array for tensor in inputs]
         array = None
-        if op.compiles_when_hot and (
+        if settings.uses_gpu:
+            op.infer(*inputs, **attrs)
+            array = run_impl(op, arrays, attrs)
+        elif op.compiles_when_hot and (
             not op.is_one_numpy_call or arrays[0].size >= LARGE or arrays[-1].size >= LARGE
         ):
             array = Native.run(op, arrays, attrs)
@@ -82,12 +87,16 @@ def apply_multiple(op: Op, *inputs: Tensor, name: str | None = None, **attrs: An
 def run_impl(op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
     """Call `op.impl`. Only users' own code, in a callback, sees their NumPy error settings."""
     if op.effect is Effect.CALLBACK:
-        return op.impl(np, *arrays, **attrs)
+        return op.impl(np, *map(on_host, arrays), **attrs)
+    if settings.uses_gpu:
+        return _quiet().run(run_placed, op, arrays, attrs)
     return _quiet().run(op.impl, np, *arrays, **attrs)
 
 
 def as_array(result: Any) -> Array:
     """An impl's result as an array: NumPy gives scalars where the rank is 0."""
+    if type(result) is DeviceArray:
+        return result
     return np.array(result, object) if isinstance(result, bytes) else np.asarray(result)
 
 

@@ -20,6 +20,8 @@ class Settings:
     # Called as `inspector(op, inputs, outputs, line)` on the arrays of each op. Set it with
     # `set_inspector`, which also keeps everything in the interpreter.
     inspector: Callable[..., None] | None = None
+    uses_gpu: bool = False  # Set when a GPU is first asked for; until then no op looks for one.
+    allows_tf32: bool = False
     soft_placement: bool = False
     tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.
     threads: int = int(os.environ.get("EAGERFLOW_THREADS", "0"))  # 0: one per available core.
@@ -30,10 +32,24 @@ settings = Settings()
 native_holders: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def set_inspector(inspector: Callable[..., None] | None) -> None:
-    settings.inspector = inspector
+def forget_native_code() -> None:
     for holder in list(native_holders):
         holder.forget_native()
+
+
+def set_inspector(inspector: Callable[..., None] | None) -> None:
+    settings.inspector = inspector
+    forget_native_code()
+
+
+def enable_tensor_float_32_execution(enabled: bool) -> None:
+    """Let compiled float32 products on a GPU use tensor cores, which keep 10 bits of a factor."""
+    settings.allows_tf32 = bool(enabled)
+
+
+def tensor_float_32_execution_enabled() -> bool:
+    """What `enable_tensor_float_32_execution` last set. It starts off."""
+    return settings.allows_tf32
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:

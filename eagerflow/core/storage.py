@@ -89,7 +89,7 @@ class Cell:
     def exclusive(self) -> Array:
         """The array, made safe to change in place. Hold `WRITE_LOCK`."""
         array = self.get()
-        is_view = array.base is not None and type(array.base) is not Block
+        is_view = type(array) is not np.ndarray or type(array.base) not in (type(None), Block)
         # The three references are the cell's, this function's and getrefcount's.
         if is_view or sys.getrefcount(array) > 3 or not array.flags.carray:
             array = self.array = aligned_copy(array)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from eagerflow.core import shapes
@@ -18,6 +18,8 @@ from eagerflow.core.variable import read_slot, write_slot
 
 if TYPE_CHECKING:
     from eagerflow.core.variable import Variable
+
+_ANYWHERE = nullcontext()
 
 
 class FunctionGraph(Graph):
@@ -37,7 +39,7 @@ class FunctionGraph(Graph):
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
-        with overridden(graph=self, recorders=()):
+        with overridden(graph=self, recorders=(), device=""):  # A call brings its own device.
             yield
 
     def parameter(self, spec: Spec, name: str | None = None) -> SymbolicTensor:
@@ -130,7 +132,8 @@ def replay(nodes: Iterable[Node], values: dict[SymbolicTensor, Tensor], graph: G
         attrs = node.attrs | {name: as_attribute(values[node.attrs[name]]) for name in node.late}
         outer_line, state.line = state.line, node.line
         try:
-            results = _reapply(node, [values[tensor] for tensor in node.inputs], attrs)
+            with overridden(device=node.device) if node.device else _ANYWHERE:
+                results = _reapply(node, [values[tensor] for tensor in node.inputs], attrs)
         finally:
             state.line = outer_line
         for output, result in zip(node.outputs, results, strict=False):

@@ -10,9 +10,10 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from eagerflow.core import dtypes
-from eagerflow.core.context import QUIET, Recorder, state
+from eagerflow.core.context import QUIET, state
 from eagerflow.core.convert import convert
-from eagerflow.core.dispatch import add_node, as_array, raise_explained
+from eagerflow.core.dispatch import add_node, as_array, raise_explained, run_impl
+from eagerflow.core.gpus import placement
 from eagerflow.core.op import Effect, Op, Spec, Typed, require_dtype
 from eagerflow.core.scopes import current_name_scope
 from eagerflow.core.settings import settings
@@ -102,19 +103,23 @@ def write_slot(
     """Apply a WRITE or UPDATE op, and give the slot's new value."""
     attrs["slot"] = slot
     for recorder in state.recorders:
-        if isinstance(recorder, Recorder):
-            recorder.writing(slot, inputs)
+        recorder.writing(slot, inputs)
     if state.graph is not None:
         return add_node(op, inputs, attrs, name).outputs[0]
     with WRITE_LOCK:
         # Holding the array keeps native calls from writing to it meanwhile.
-        current = slot.cell.exclusive() if op.in_place else slot.cell.get()
+        in_place = None if settings.uses_gpu else op.in_place
+        current = slot.cell.exclusive() if in_place else slot.cell.get()
         if op.effect is Effect.UPDATE:
             inputs = (EagerTensor(current, slot.dtype), *inputs)
         try:
             op.infer(*inputs, **attrs)
             arrays = [tensor.array for tensor in inputs]
-            array = as_array(QUIET.copy().run(op.in_place or op.impl, np, *arrays, **attrs))
+            array = as_array(
+                QUIET.copy().run(in_place, np, *arrays, **attrs)
+                if in_place
+                else run_impl(op, arrays, attrs)
+            )
         except Exception as error:
             raise_explained(error, op, inputs, attrs)
         if settings.inspector is not None:
@@ -164,7 +169,12 @@ class Variable(Operand):
         if shape is not None or not validate_shape:
             slot.dims = as_dims(shape)
             slot.check_fits(value.dims)
-        slot.cell.array = aligned_copy(value.array)
+        gpu = (
+            placement([value.array])
+            if settings.uses_gpu and value.dtype is not dtypes.string
+            else None
+        )
+        slot.cell.array = gpu.holding(value.array) if gpu else aligned_copy(value.array)
         self._adopt(slot, trainable, constraint, synchronization, aggregation)
         for listener in CREATION_LISTENERS:
             listener(self)

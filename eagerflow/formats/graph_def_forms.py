@@ -12,14 +12,65 @@ from eagerflow.core.tensor import SymbolicTensor
 # Ops with no attribute but the dtype "T". Each is the function of that name in `math` or in `nn`.
 ELEMENTWISE = {
     name: function or name.lower()
-    for entry in """
-        Abs Acos Acosh AddV2=add Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh DivNoNan=divide_no_nan
-        Elu Equal Erf Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual=greater_equal
-        IsFinite=is_finite IsInf=is_inf IsNan=is_nan Less LessEqual=less_equal Log Log1p
-        LogicalAnd=logical_and LogicalNot=logical_not LogicalOr=logical_or Maximum Minimum
-        Mul=multiply Neg=negative NotEqual=not_equal Pow RealDiv=divide Reciprocal Relu Relu6 Rint
-        Rsqrt Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square Sub=subtract Tan Tanh
-    """.split()
+    for entry in [
+        "Abs",
+        "Acos",
+        "Acosh",
+        "AddV2=add",
+        "Asin",
+        "Asinh",
+        "Atan",
+        "Atan2",
+        "Atanh",
+        "Ceil",
+        "Cos",
+        "Cosh",
+        "DivNoNan=divide_no_nan",
+        "Elu",
+        "Equal",
+        "Erf",
+        "Exp",
+        "Expm1",
+        "Floor",
+        "FloorDiv",
+        "FloorMod",
+        "Greater",
+        "GreaterEqual=greater_equal",
+        "IsFinite=is_finite",
+        "IsInf=is_inf",
+        "IsNan=is_nan",
+        "Less",
+        "LessEqual=less_equal",
+        "Log",
+        "Log1p",
+        "LogicalAnd=logical_and",
+        "LogicalNot=logical_not",
+        "LogicalOr=logical_or",
+        "Maximum",
+        "Minimum",
+        "Mul=multiply",
+        "Neg=negative",
+        "NotEqual=not_equal",
+        "Pow",
+        "RealDiv=divide",
+        "Reciprocal",
+        "Relu",
+        "Relu6",
+        "Rint",
+        "Rsqrt",
+        "Selu",
+        "Sigmoid",
+        "Sign",
+        "Sin",
+        "Sinh",
+        "Softplus",
+        "Softsign",
+        "Sqrt",
+        "Square",
+        "Sub=subtract",
+        "Tan",
+        "Tanh",
+    ]
     for name, _, function in [entry.partition("=")]
 }
 REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "Any", "All")

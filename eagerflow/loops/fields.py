@@ -90,6 +90,7 @@ class Field:
         at = tuple(map(ix.of, where if isinstance(where, tuple | list) else (where,)))
         if not self.size:
             return const(0, compute_type(self.dtype))
+        require_inside(at, self.shape)
         if self.is_free:
             assert self.body is not None
             return instantiate(self.body, self.shape, at)
@@ -99,6 +100,15 @@ class Field:
         """The element that broadcasting puts at `at`."""
         trailing = at[len(at) - self.rank :]
         return self[[ix.ZERO if n == 1 else i for i, n in zip(trailing, self.shape, strict=True)]]
+
+
+def require_inside(at: Indices, shape: Shape) -> None:
+    """Every access is proved to be in range here, so no lowering can make native code stray."""
+    if at != ix.counters(shape):
+        bounds = [index.bounds() for index in at]
+        pairs = zip(bounds, shape, strict=False)
+        if len(at) != len(shape) or any(low < 0 or high >= n for (low, high), n in pairs):
+            raise CannotLowerError("an index may be out of range")
 
 
 def instantiate(body: Expr, shape: Shape, at: Indices) -> Expr:
@@ -264,6 +274,7 @@ def patched(
         return base
     at = ix.counters(tuple(shape))
     patch = Patch(base, tuple(shape), tuple(map(ix.of, target(at))), value(at), combine)
+    require_inside(patch.target, base.shape)
     field = Field(base.shape, base.dtype)
     field.patch, field.density = patch, max(base.density, density(patch.value))
     return field

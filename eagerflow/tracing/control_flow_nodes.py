@@ -14,7 +14,7 @@ from eagerflow.autodiff.sweep import add_gradients, backpropagate, dense
 from eagerflow.core import shapes
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
-from eagerflow.core.dispatch import add_node
+from eagerflow.core.dispatch import add_node, apply
 from eagerflow.core.dtypes import int32
 from eagerflow.core.errors import InternalError
 from eagerflow.core.graph import CONST, PLACEHOLDER, Body, Node
@@ -105,13 +105,31 @@ def _list_of(row: Typed) -> Spec:
     return Spec(None if row.dims is None else (None, *row.dims), row.dtype)
 
 
+TIE = Op(
+    "Tie",
+    impl=lambda xp, x, *others: x,
+    infer=lambda x, *others: Spec(x.dims, x.dtype),
+    gradient=lambda g, others, needed: [
+        g,
+        *[zeros_like(t) if n else None for t, n in zip(others, needed[1:], strict=True)],
+    ],
+    checks_itself=True,
+)
+
+
+def _tied(outputs: Tensors, inputs: Tensors) -> list[Tensor]:
+    """As in a graph, an input that only the path not taken uses has a zero gradient, not None."""
+    floats = [tensor for tensor in inputs if tensor.dtype.is_inexact]
+    return [apply(TIE, t, *floats) if floats and t.dtype.is_inexact else t for t in outputs]
+
+
 def _replay_case(selector: Tensor, *inputs: Tensor, bodies: Any, owners: Any) -> list[Any]:
     def arm(number: int) -> list[Tensor]:
         return replay_body(bodies[number], inputs[: len(bodies[number].inputs)])
 
     if state.graph is None:
         number = min(int(selector) % 2**32, len(bodies) - 1)
-        given = iter(arm(number))
+        given = iter(_tied(arm(number), inputs))
         return [next(given) if owner in (None, number) else None for owner in owners]
     graphs = [traced(FunctionGraph(), (), functools.partial(arm, n)) for n in range(len(bodies))]
     bodies, inputs_now = _shared_inputs(graphs)
@@ -136,7 +154,9 @@ def _replay_while(*inputs: Tensor, bodies: Any, carried: int, limit: Any) -> lis
         values = results[:carried]
         rounds.append(results[carried:])
     kept: list[Any] = [stack(rows) for rows in zip(*rounds, strict=True)]
-    return values + (kept or [None] * (len(step.outputs) - carried))
+    return (values if rounds else _tied(values, inputs)) + (
+        kept or [None] * (len(step.outputs) - carried)
+    )
 
 
 class _GradientGraph(FunctionGraph):

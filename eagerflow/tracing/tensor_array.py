@@ -158,7 +158,7 @@ class TensorArray(Composite):
             return indices
         rows, size = cast(indices, dtypes.int32), self.size()
         message = "TensorArray: cannot read item {} of {}."
-        return select(require(rows < size, message.format, rows, size), rows, 0)
+        return select(require(rows < size, message, rows, size), rows, 0)
 
     def read(self, index: TensorLike, name: str | None = None) -> Tensor:
         """One item."""
@@ -215,7 +215,7 @@ class TensorArray(Composite):
         array, length = self._writable(), shape(rows)[0]
         array._fitted(rows.dims and rows.dims[1:])
         message = "TensorArray: cannot unstack {} rows into {} items."
-        require(equal(length, self.size()), message.format, length, self.size())
+        require(equal(length, self.size()), message, length, self.size())
         array._buffer, array._items = identity(rows), {}
         return array
 

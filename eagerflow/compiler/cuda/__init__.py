@@ -1,0 +1,1 @@
+"""The CUDA back end: the same kernels as CUDA C, contractions through cuBLAS, one graph a step."""

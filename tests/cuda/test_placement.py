@@ -1,0 +1,127 @@
+"""Where values live, when they move, and how errors on a GPU come back."""
+
+import numpy as np
+import pytest
+
+import eagerflow as tf
+from eagerflow.compat import v1
+from eagerflow.core.settings import settings
+
+offline = pytest.mark.cuda_offline
+
+
+def place(tensor):
+    return tensor.device.rpartition("device:")[2]
+
+
+def test_a_missing_gpu_is_an_error_unless_placement_is_soft():
+    with (
+        pytest.raises(tf.errors.InvalidArgumentError, match="no device /device:GPU:9"),
+        tf.device("/GPU:9"),
+    ):
+        pass
+    tf.config.set_soft_device_placement(True)
+    with tf.device("/GPU:9"):
+        assert place(tf.ones([2]) * 2) == "CPU:0"
+
+
+@offline
+def test_ops_follow_the_scope_and_else_their_inputs(emulated):
+    assert [d.name for d in tf.config.list_logical_devices("GPU")] == [
+        "/device:GPU:0",
+        "/device:GPU:1",
+    ]
+    assert place(tf.ones([3])) == "CPU:0"
+    with tf.device("/GPU:1"):
+        x, v = tf.ones([3]), tf.Variable([1.0, 2.0, 3.0])
+        assert [place(t) for t in (tf.shape(x), tf.shape(x)[0] + 1, tf.as_string(x))] == [
+            "CPU:0"
+        ] * 3
+    with tf.device("/GPU:0"):
+        moved = x + v
+    with tf.device("/CPU:0"):
+        back = tf.identity(moved)
+    assert list(map(place, [x, v, x * v, moved, back])) == ["GPU:1"] * 3 + ["GPU:0", "CPU:0"]
+    assert moved.numpy().tolist() == [2, 3, 4]
+    assert "numpy=array([2., 3., 4.]" in repr(moved)
+
+
+@offline
+def test_steps_are_replayed_as_graphs_without_waiting(emulated):
+    with tf.device("/GPU:0"):
+        w = tf.Variable(tf.eye(20))
+    step = tf.function(lambda x: w.assign_add(x @ x)[0, 0])
+    x, before = np.eye(20, dtype=np.float32), vars(emulated).copy()
+    results = [step(x) for _ in range(10)]
+    assert emulated.downloads == before["downloads"]
+    assert emulated.graph_launches > before["graph_launches"] + 5
+    assert emulated.products > before["products"]
+    assert list(map(float, results)) == list(range(2, 12))
+
+
+def test_values_that_users_hold_never_change(gpu):
+    settings.compile_at_once = True
+    with tf.device("/GPU:0"):
+        v = tf.Variable([1.0, 2.0])
+        bump = tf.function(lambda: v.assign_add([1.0, 1.0]) * 1)
+        held = []
+        for read in (v.read_value, lambda: v[:1], bump, lambda: tf.reshape(v, [2, 1])):
+            held.append(read())
+            bump()
+    assert [t.numpy().tolist() for t in held] == [[1, 2], [2], [4, 5], [[5], [6]]]
+
+
+def test_a_bad_index_stops_later_writes_and_raises_at_the_next_read(gpu):
+    settings.compile_at_once = True
+    with tf.device("/GPU:0"):
+        total, table = tf.Variable(0.0), tf.constant([1.0, 10.0])
+        add = tf.function(lambda i: total.assign_add(tf.gather(table, i)) * 1)
+        results = [add(np.array(i, np.int32)) for i in (0, 1, -1, 1)]
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"-1 is not in \[0, 2\)"):
+            total.numpy()
+        assert [float(t) for t in (total, *results[:2])] == [11, 1, 11]
+        assert float(add(np.array(0, np.int32))) == 12
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            results[3] + 1
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            tf.gather(table * 1, [-1])
+
+
+@offline
+def test_running_out_of_memory_leaves_variables_intact(emulated):
+    settings.compile_at_once = True
+    with tf.device("/GPU:0"):
+        v = tf.Variable(1.0)
+        emulated.memory = 10_000
+        for grow in (
+            lambda: tf.ones([5000]),
+            tf.function(lambda: tf.ones([5000]) * v.assign_add(1)),
+        ):
+            with pytest.raises(tf.errors.ResourceExhaustedError):
+                grow()
+        assert float(v) == 1
+
+
+def test_a_session_places_nodes_where_they_were_made(gpu):
+    v1.disable_v2_behavior()
+    x = v1.placeholder(tf.float32, [None])
+    with v1.device("/GPU:0"):
+        v = v1.Variable([1.0, 1.0])
+        doubled = v.assign_add(x) * 2
+    with v1.device("/CPU:0"):
+        total = v1.reduce_sum(doubled)
+    with v1.Session() as sess:
+        sess.run(v.initializer)
+        assert [sess.run(total, {x: [1, 2]}) for _ in range(4)] == [10, 16, 22, 28]
+        assert type(sess.run(v)) is np.ndarray
+        assert sess.cell_of(v.slot).array.gpu.number == 0
+
+
+@offline
+def test_dlpack_makes_no_copy(emulated):
+    with tf.device("/GPU:0"):
+        x = tf.ones([3])
+    before = emulated.downloads
+    assert x.__dlpack_device__() == (2, 0)
+    assert tf.experimental.dlpack.from_dlpack(x.array.data).array.data is x.array.data
+    assert emulated.downloads == before
