@@ -20,6 +20,7 @@ from eagerflow.core.tensor_shape import TensorShape
 _DEFAULTS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
 # The kinds of dtype that each kind of value may become.
 _MAY_BECOME = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "O": "O"}
+_CONVERSIONS: list[tuple[int, Any, Callable[..., Any]]] = []
 
 
 class Hooks:
@@ -41,6 +42,8 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         tensor = value
     elif hasattr(value, "__tf_tensor__"):
         tensor = value.__tf_tensor__(dtype)
+    elif _CONVERSIONS and (registered := _by_registered(value, dtype)) is not None:
+        tensor = registered
     elif isinstance(value, list | tuple) and (inner := _first_operand(value)) is not None:
         tensor = Hooks.stack([convert(item, dtype or inner.dtype) for item in value])
     else:
@@ -52,6 +55,26 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         )
         raise locate(DTypeError(message))
     return tensor
+
+
+def register_tensor_conversion_function(
+    base_type: type | tuple[type, ...], conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    """Make ops take these types, through `conversion_func(value, dtype, name, as_ref)`.
+
+    The lowest priority is tried first. A function may decline with `NotImplemented`.
+    """
+    _CONVERSIONS.append((priority, base_type, conversion_func))
+    _CONVERSIONS.sort(key=operator.itemgetter(0))
+
+
+def _by_registered(value: Any, dtype: DType | None) -> Tensor | None:
+    for _, kinds, function in _CONVERSIONS:
+        if isinstance(value, kinds):
+            result = function(value, dtype=dtype, name=None, as_ref=False)
+            if result is not NotImplemented:
+                return convert(result)
+    return None
 
 
 def _first_operand(values: Sequence[Any]) -> Any:

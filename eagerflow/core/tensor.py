@@ -116,7 +116,9 @@ class Operand:
 
     @property
     def device(self) -> str:
-        return CPU_DEVICE
+        slot = getattr(self, "slot", None)  # Reading a variable would add a node to a graph.
+        gpu = getattr(self.array if slot is None else slot.cell.array, "gpu", None)
+        return CPU_DEVICE if gpu is None else CPU_DEVICE.removesuffix("/device:CPU:0") + gpu.name
 
     def get_shape(self) -> TensorShape:
         return self.shape
@@ -147,6 +149,8 @@ class Operand:
         return np.array(self.exported(), dtype)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if hasattr(self.array, "gpu"):
+            return self.exported().__dlpack__(copy=copy, **options)
         if copy is False:
             raise BufferError("a tensor is immutable, so what is exported is a copy")
         return self.exported().copy().__dlpack__(**options)

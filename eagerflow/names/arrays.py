@@ -1,12 +1,13 @@
 """Top-level names of tensors and array ops."""
 
+from eagerflow.core.convert import register_tensor_conversion_function
 from eagerflow.ops.blocks import batch_to_space, required_space_to_batch_paddings, space_to_batch
 from eagerflow.ops.blocks import space_to_batch as space_to_batch_nd
 from eagerflow.ops.broadcasting import broadcast_static_shape
 from eagerflow.ops.casts import bitcast, saturate_cast
 from eagerflow.ops.composite_specs import IndexedSlicesSpec, RaggedTensorSpec, type_spec_from_value
 from eagerflow.ops.conversion import identity as guarantee_const
-from eagerflow.ops.conversion import identity_n
+from eagerflow.ops.conversion import identity_n, is_symbolic_tensor
 from eagerflow.ops.coordinates import (
     gather_nd,
     scatter_nd,

@@ -15,7 +15,7 @@ from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import DTypeError, locate
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.partial_values import static_value
-from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
+from eagerflow.core.tensor import Array, EagerTensor, Operand, SymbolicTensor, Tensor, TensorLike
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.core.variable import Variable
 from eagerflow.loops import fields
@@ -94,6 +94,11 @@ def convert_to_tensor(
 def is_tensor(x: Any) -> bool:
     """Whether `x` is a tensor, a variable or a composite of tensors."""
     return isinstance(x, Operand) or bool(getattr(x, "is_tensor_like", False))
+
+
+def is_symbolic_tensor(tensor: Any) -> bool:
+    """Whether `tensor` is the output of a graph's node, rather than a value."""
+    return isinstance(tensor, SymbolicTensor)
 
 
 def get_static_value(tensor: Any, partial: bool = False) -> Any:

@@ -177,6 +177,7 @@ def roll(input: TensorLike, shift: Any, axis: Any, name: str | None = None) -> T
     x, shifts, axes = convert(input), list(as_shape(shift)), list(as_shape(axis))
     if len(shifts) != len(axes):
         raise locate(ShapeError(f"got {len(shifts)} shifts for {len(axes)} axes."), "roll")
+    static = x.shape
     for places, along in zip(shifts, axes, strict=True):
         length = length_of(x, along)
         if isinstance(length, int) and isinstance(places, int):
@@ -184,4 +185,6 @@ def roll(input: TensorLike, shift: Any, axis: Any, name: str | None = None) -> T
         else:
             count = cast(length, dtypes.int64)
             x = take(x, (counting(count) - cast(places, count.dtype)) % maximum(count, 1), along)
-    return identity(x, name or "Roll")
+    rolled = identity(x, name or "Roll")
+    rolled.set_shape(static)
+    return rolled

@@ -30,7 +30,14 @@ def _integers(xp: Any, value: Any, dtype: DType) -> Array:
 
 def on_one(rule: Rule) -> Rule:
     """A `batch` rule for an op with one input, from `rule(x, size, **attrs)`."""
-    return lambda op, inputs, batched, size, **attrs: rule(inputs[0], size, **attrs)
+
+    def batch(op: Op, inputs: Any, batched: Any, size: Any, **attrs: Any) -> Any:
+        late = [value for value in attrs.values() if isinstance(value, Tensor)]
+        if not all(shapes.is_static(value.dims) for value in late):  # The result's rank is unknown.
+            return NotImplemented
+        return rule(inputs[0], size, **attrs)
+
+    return batch
 
 
 def example_of(x: Tensor) -> Spec:
@@ -44,19 +51,11 @@ def with_rank(x: Tensor, rank: int) -> Tensor:
     return reshape(x, [size, *[1] * (rank - len(sizes)), *sizes])
 
 
-def _batch_query(op: Op, inputs: Any, batched: Any, size: Any, *, dtype: DType) -> Tensor:
-    sizes = sizes_of(inputs[0])[1:]
-    answer = sizes if op is SHAPE else math.prod(sizes) if op is SIZE else len(sizes)
-    repeated = [size, len(sizes)] if op is SHAPE else [size]
-    return Hooks.broadcast_to(Hooks.cast(convert(answer), dtype), repeated)
-
-
 def _shape_query(name: str, query: Any, dims: Any = lambda dims: ()) -> Op:
     return Op(
         name,
         impl=lambda xp, x, *, dtype: _integers(xp, query(x.shape), dtype),
         infer=lambda x, *, dtype: Spec(dims(x.dims), dtype),
-        batch=_batch_query,
         reads_shape=True,
         checks_itself=True,
     )

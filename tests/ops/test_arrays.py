@@ -157,3 +157,12 @@ def test_nests_open_sequences_attrs_classes_and_classes_that_flatten_themselves(
 def test_metadata_is_part_of_a_structure():
     with pytest.raises(ValueError):
         tf.nest.assert_same_structure(Scaled(1, 0), Scaled(2, 0))
+
+
+def test_a_registered_type_converts_in_ops():
+    class Metres:
+        length = 2.0
+
+    tf.register_tensor_conversion_function(Metres, lambda *args, **kwargs: NotImplemented, 1)
+    tf.register_tensor_conversion_function(Metres, lambda value, **_: tf.constant(value.length))
+    assert float(tf.square(Metres())) == 4
