@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=list(STANDARD), help=", ".join(STANDARD))
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--sizes", choices=SUITES, default="standard")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     args = parser.parse_args()
     table: dict[str, Results] = {}
     for name in args.workloads:
@@ -63,7 +64,7 @@ def main() -> None:
         for engine in args.engines:
             is_peer = engine not in OURS
             result = table[name][engine] = measure(
-                "benchmarks.worker", engine, args.sizes, name, is_peer=is_peer
+                "benchmarks.worker", engine, args.sizes, name, args.device, is_peer=is_peer
             )
             print(f"{name}, {engine}: {result['seconds'] * 1e6:,.1f} µs", file=sys.stderr)
         check_losses(name, table[name], "dropout" in SUITES[args.sizes][name]().options)

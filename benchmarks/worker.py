@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import os
 import resource
 import sys
 import time
@@ -25,7 +26,15 @@ ENGINES = {
 }
 
 
-def main(engine: str, suite: str, name: str) -> None:
+def main(engine: str, suite: str, name: str, device: str) -> None:
+    if device == "gpu":
+        os.environ |= {
+            "EAGERFLOW_DEVICE": "gpu",
+            "JAX_PLATFORMS": "cuda",
+            "NVIDIA_TF32_OVERRIDE": "0",
+        }
+    else:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     workload = SUITES[suite][name]()
     module, *arguments = ENGINES[engine]
     step = importlib.import_module(f"benchmarks.engines.{module}").build(workload, *arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.workloads import Workload
+
+DEVICE = "cuda" if os.environ.get("EAGERFLOW_DEVICE") == "gpu" else "cpu"
 
 
 def linreg(w: list[Any], x: Any, y: Any) -> Any:
@@ -30,7 +33,7 @@ def cnn(w: list[Any], x: Any, y: Any) -> Any:
 
 
 def lstm(w: list[Any], x: Any, y: Any) -> Any:
-    h = c = torch.zeros(x.shape[0], w[2].shape[1])
+    h = c = x.new_zeros(x.shape[0], w[2].shape[1])
     for row in x.unbind(1):
         i, f, g, o = F.linear(torch.cat([row, h], 1), w[0], w[1]).chunk(4, 1)
         c = torch.sigmoid(f) * c + torch.sigmoid(i) * torch.tanh(g)
@@ -51,7 +54,7 @@ def transformer(w: list[Any], x: Any, y: Any, heads: int) -> Any:
 
 
 def _parameter(array: Any) -> Any:
-    weight = torch.tensor(array)
+    weight = torch.tensor(array, device=DEVICE)
     if weight.ndim == 4:
         weight = weight.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
     return (weight.T.contiguous() if weight.ndim == 2 else weight).requires_grad_()
@@ -70,12 +73,12 @@ def build(workload: Workload, mode: str) -> Callable[..., float]:
 
     forward, update = loss_of, optimizer.step
     if mode == "compile":
-        forward = torch.compile(loss_of)
+        forward = torch.compile(loss_of, mode="reduce-overhead" if DEVICE == "cuda" else None)
         update = torch.compile(update) if workload.optimizer == "rmsprop" else update
 
     def step(x: Any, y: Any) -> float:
         optimizer.zero_grad()
-        loss = forward(torch.from_numpy(x), torch.from_numpy(y))
+        loss = forward(torch.as_tensor(x, device=DEVICE), torch.as_tensor(y, device=DEVICE))
         loss.backward()
         update()
         return float(loss.item())

@@ -129,7 +129,12 @@ def _replay_case(selector: Tensor, *inputs: Tensor, bodies: Any, owners: Any) ->
 
     if state.graph is None:
         number = min(int(selector) % 2**32, len(bodies) - 1)
-        given = iter(_tied(arm(number), inputs))
+        body = bodies[number]
+        used = {tensor for node in body.nodes for tensor in node.operands}.union(body.outputs)
+        others = [
+            x for n, x in enumerate(inputs) if n >= len(body.inputs) or body.inputs[n] not in used
+        ]
+        given = iter(_tied(arm(number), others))
         return [next(given) if owner in (None, number) else None for owner in owners]
     graphs = [traced(FunctionGraph(), (), functools.partial(arm, n)) for n in range(len(bodies))]
     bodies, inputs_now = _shared_inputs(graphs)
