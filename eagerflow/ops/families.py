@@ -17,6 +17,9 @@ from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field
 
+# Ops that leave 0 as it is, and so apply to the stored values of a sparse tensor.
+_KEEP_ZERO = frozenset({"Abs", "Erf", "Neg", "Sign", "Sqrt", "Square", "Tanh"})
+
 
 def broadcast_dims(*inputs: Typed) -> Dims:
     return functools.reduce(shapes.broadcast, [x.dims for x in inputs])
@@ -73,6 +76,8 @@ def refuse_dtypes(op: Op, *inputs: Tensor) -> None:
 def unary(op: Op, x: TensorLike, name: str | None = None, **attrs: Any) -> Tensor:
     """Apply an elementwise op to anything that converts to a tensor."""
     if not isinstance(x, Tensor):
+        if hasattr(x, "with_flat_values") or (op.name in _KEEP_ZERO and hasattr(x, "with_entries")):
+            return x.with_values(unary(op, x.values, name, **attrs))  # type: ignore[no-any-return]
         x = convert(x)
     if x.dtype not in op.dtypes:
         refuse_dtypes(op, x)

@@ -1,5 +1,11 @@
 """`tf.random`."""
 
+from eagerflow.ops.nn.candidates import (
+    all_candidate_sampler,
+    fixed_unigram_candidate_sampler,
+    log_uniform_candidate_sampler,
+    uniform_candidate_sampler,
+)
 from eagerflow.ops.random import (
     categorical,
     gamma,

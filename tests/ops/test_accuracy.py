@@ -1,5 +1,7 @@
 """Sums, norms and their gradients keep their digits, and undefined gradients are refused."""
 
+from __future__ import annotations
+
 import numpy as np
 import pytest
 

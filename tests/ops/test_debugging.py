@@ -1,5 +1,7 @@
 """Assertions fail in every mode, and the first NaN is traced to its line."""
 
+from __future__ import annotations
+
 import numpy as np
 import pytest
 

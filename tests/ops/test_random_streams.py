@@ -1,5 +1,7 @@
 """One seed gives one stream in every tier, and draws follow their distributions."""
 
+from __future__ import annotations
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -53,7 +55,9 @@ def test_the_mean_of_gamma_draws_rises_one_for_one_with_alpha():
 
 @pytest.mark.parametrize("shape", [(6, 3), (2, 2, 7)])
 def test_a_seeded_orthogonal_initializer_repeats(shape):
-    initializer = tf.initializers.get({"class_name": "Orthogonal", "config": {"gain": 2, "seed": 1}})
+    initializer = tf.initializers.get(
+        {"class_name": "Orthogonal", "config": {"gain": 2, "seed": 1}}
+    )
     matrix = initializer(shape).numpy()
     np.testing.assert_array_equal(matrix, initializer(shape))
     np.testing.assert_allclose(np.linalg.svdvals(matrix.reshape(-1, shape[-1])), 2, 1e-5)
