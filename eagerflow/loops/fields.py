@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -93,13 +93,28 @@ class Field:
         require_inside(at, self.shape)
         if self.is_free:
             assert self.body is not None
-            return instantiate(self.body, self.shape, at)
+            value = instantiate(self.body, self.shape, at)
+            # A formula that ignores an index from data would lose the check on that index.
+            if not _tables(at) or _tables(at) <= _tables(_indices_in(value)):
+                return value
         return Expr("read", compute_type(self.dtype), (), (self, at))
 
     def broadcast_at(self, at: Indices) -> Expr:
         """The element that broadcasting puts at `at`."""
         trailing = at[len(at) - self.rank :]
         return self[[ix.ZERO if n == 1 else i for i, n in zip(trailing, self.shape, strict=True)]]
+
+
+def _tables(at: Iterable[Index]) -> set[Field]:
+    atoms = (atom for index in at if not index.is_affine for atom in index.atoms())
+    return {atom.field for atom in atoms if isinstance(atom, ix.Lookup)}
+
+
+def _indices_in(value: Expr) -> Indices:
+    """Those of a free field's formula."""
+    if value.kind == "const":
+        return ()
+    return (value.detail,) if value.kind == "position" else tuple(value.detail[1])
 
 
 def require_inside(at: Indices, shape: Shape) -> None:

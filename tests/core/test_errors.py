@@ -83,3 +83,11 @@ def test_a_bad_gradient_changes_no_variable():
     with pytest.raises(ValueError):
         a.assign([1.0, 2.0])
     assert a.numpy().tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "table", [lambda: [1], lambda: tf.ones([3]), lambda: tf.broadcast_to([1, 2], [3, 2])]
+)
+def test_an_index_is_checked_even_where_it_cannot_change_the_value(run, table):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="5 is not in"):
+        run(lambda index: tf.gather(table(), index), np.int32(5))
