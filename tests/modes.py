@@ -38,9 +38,9 @@ def compiled(fn, *arrays):
         return to_numpy(tf.function(fn)(*map(np.asarray, arrays)))
 
 
-def session(fn, *arrays):
+def session(fn, *arrays, compiled=True):
     """With every size unknown while the graph is built."""
-    with in_tier(compiled=True), v1.Graph().as_default(), v1.Session() as sess:
+    with in_tier(compiled), v1.Graph().as_default(), v1.Session() as sess:
         feeds = [(v1.placeholder(np.asarray(a).dtype, [None] * np.ndim(a)), a) for a in arrays]
         results = fn(*[placeholder for placeholder, _ in feeds])
         fetches = [tf.identity(t) for t in tf.nest.flatten(results) if t is not None]

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.core.context import overridden
+from eagerflow.core.context import Recorder, overridden
 from eagerflow.core.op import Effect, Op
-from tests.modes import MODES, assert_agree, eager, gradient_of
+from eagerflow.testing import check_gradients
+from tests.modes import MODES, assert_agree, eager, gradient_of, in_tier, session
 from tests.ops.table import Draw, all_rows
 
 ROWS = all_rows()
@@ -38,8 +39,8 @@ def test_all_modes_give_the_reference_value(row):
             assert_agree(mode(row.function, *inputs), expected)
 
 
-def weighted(function):
-    """A scalar that depends unevenly on every float that `function` gives."""
+def weighted_gradient(function):
+    """The gradient of a scalar that depends unevenly on every float that `function` gives."""
 
     def total(*inputs):
         terms = [tf.constant(0, tf.float64)]
@@ -47,51 +48,55 @@ def weighted(function):
             if result is not None and result.dtype.is_floating:
                 flat = tf.cast(tf.reshape(result, [-1]), tf.float64)
                 weights = tf.cast(tf.range(tf.size(flat)) % 7, tf.float64) - 2.5
-                terms.append(tf.reduce_sum(tf.tanh(flat * 0.3) * weights))
+                terms.append(tf.reduce_sum(flat * weights))
         return tf.add_n(terms)
 
-    return total
-
-
-def dense_gradient_of(function):
-    return lambda *inputs: [
-        g if g is None else tf.identity(g) for g in gradient_of(function)(*inputs)
-    ]
-
-
-def assert_matches_differences(function, inputs):
-    random = np.random.default_rng(0)
-    for position, gradient in enumerate(eager(dense_gradient_of(function), *inputs)):
-        if inputs[position].dtype == np.float64:
-            step = random.normal(size=inputs[position].shape) * 1e-6
-            ends = [
-                [*inputs[:position], inputs[position] + s, *inputs[position + 1 :]]
-                for s in (step, -step)
-            ]
-            change = (eager(function, *ends[0]) - eager(function, *ends[1])) / 2
-            slope = 0 if gradient is None else (gradient * step).sum()
-            assert slope == pytest.approx(change, rel=1e-4, abs=1e-11)
+    return lambda *inputs: [g if g is None else tf.identity(g) for g in gradient_of(total)(*inputs)]
 
 
 @pytest.mark.parametrize("row", DIFFERENTIABLE, ids=[row.name for row in DIFFERENTIABLE])
 def test_gradients_are_right_to_second_order_in_all_modes(row):
-    inputs, function = drawn(row, "float64", largest=5), weighted(row.function)
-    first = dense_gradient_of(function)
-    assert_matches_differences(function, inputs)
-    assert_matches_differences(weighted(first), inputs)
+    inputs, first = drawn(row, "float64", largest=5), weighted_gradient(row.function)
+    with in_tier(compiled=False):
+        # Compiling second derivatives too would double the table's time.
+        check_gradients(row.function, *inputs, compiled=False)
     for mode in ("compiled", "session"):
         assert_agree(MODES[mode](first, *inputs), eager(first, *inputs))
 
 
-class OpCollector:
+def varied(array, number):
+    """Another input that is as valid: floats shrink a little, and anything else stays."""
+    return np.asarray(array * (1 - number / 64), array.dtype) if array.dtype.kind in "fc" else array
+
+
+@each_row
+def test_vectorized_map_gives_what_a_loop_does(row):
+    inputs = [np.asarray(x) for x in drawn(row, row.dtypes[0], largest=5)]
+    everything = range(len(inputs))
+    for mapped in {tuple(everything), *[(n,) for n in everything]} - {()}:
+
+        def one(elements, mapped=mapped):
+            given = dict(zip(mapped, elements, strict=True))
+            return row.function(*[given.get(n, tf.constant(x)) for n, x in enumerate(inputs)])
+
+        def vectorized(*batches, one=one):
+            return tf.vectorized_map(one, batches)
+
+        rows = [[varied(inputs[n], number) for n in mapped] for number in range(3)]
+        batches = [np.stack(column) for column in zip(*rows, strict=True)]
+        singles = [tf.nest.flatten(eager(lambda *xs: one(xs), *each)) for each in rows]
+        expected = [c[0] if c[0] is None else np.stack(c) for c in zip(*singles, strict=True)]
+        assert_agree(eager(vectorized, *batches), expected)
+        if len(mapped) == len(inputs):
+            assert_agree(session(vectorized, *batches, compiled=False), expected)
+
+
+class OpCollector(Recorder):
     def __init__(self):
         self.ops = set()
 
     def record(self, op, inputs, outputs, attrs):
         self.ops.add(op)
-
-    def accessed(self, variable):
-        pass
 
 
 def test_every_pure_op_has_a_row():
