@@ -1,4 +1,4 @@
-"""`check_gradients`: holds reverse mode against finite differences, forward mode and native code."""
+"""`check_gradients`: holds reverse mode against differences, forward mode and native code."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def _flat_call(fn: Callable[..., Any], args: Any, places: list[int]) -> Call:
 
 
 def _probe_for(fn: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Probe, list[str]]:
-    """The function of its inexact arguments and of the variables that it reads, with their names."""
+    """The function of its inexact arguments and the variables that it reads, with their names."""
     args = tuple(map(_as_argument, args))
     leaves = [pair for n, arg in enumerate(args) for pair in _named(arg, f"argument {n}")]
     places = [n for n, (_, x) in enumerate(leaves) if isinstance(x, Tensor) and x.dtype.is_inexact]
