@@ -44,7 +44,7 @@ def session(fn, *arrays, compiled=True):
         feeds = [(v1.placeholder(np.asarray(a).dtype, [None] * np.ndim(a)), a) for a in arrays]
         results = fn(*[placeholder for placeholder, _ in feeds])
         fetches = [tf.identity(t) for t in tf.nest.flatten(results) if t is not None]
-        sess.run(v1.global_variables_initializer())
+        sess.run([v1.global_variables_initializer(), v1.tables_initializer()])
         values = sess.run(fetches, {placeholder.name: array for placeholder, array in feeds})
     for fetch, value in zip(fetches, values, strict=True):
         assert fetch.shape.is_compatible_with(np.shape(value)), "the inferred shape is wrong"

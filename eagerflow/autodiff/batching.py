@@ -10,8 +10,9 @@ from eagerflow.core import shapes
 from eagerflow.core.context import overridden, state
 from eagerflow.core.convert import as_attribute
 from eagerflow.core.dispatch import apply, apply_multiple
-from eagerflow.core.graph import CONST, Body, Graph, Node
-from eagerflow.core.op import Effect, Op, Rule, Typed
+from eagerflow.core.errors import OpError
+from eagerflow.core.graph import CONST, Body, Graph, Node, infer
+from eagerflow.core.op import Effect, Op, Rule, Spec, Typed
 from eagerflow.core.subgraph import replay, replay_body
 from eagerflow.core.tensor import SymbolicTensor, Tensor
 from eagerflow.ops.batch_rules import all_batched, same_op
@@ -141,6 +142,22 @@ class _Batch:
         self.batched.update(outputs)
 
 
+def _is_shaped_by_values(node: Node, varying: set[SymbolicTensor]) -> bool:
+    """Whether the outputs' shapes would stay open even if the inputs' sizes were known."""
+    if all(shapes.is_static(y.dims) for y in node.outputs):
+        return False
+    if node.late or any(x.dims is None for x in node.inputs):
+        return any(node.attrs[name] in varying for name in node.late)
+    sized = [Spec(tuple(1 if n is None else n for n in x.dims or ()), x.dtype) for x in node.inputs]
+    try:
+        specs = infer(node.op, sized, node.attrs)
+    except OpError:  # The made-up sizes do not suit the op.
+        return False
+    return not all(
+        shapes.is_static(y.dims) for y in (specs if isinstance(specs, list) else [specs])
+    )
+
+
 def _needs_whole_loop(body: Body, batched: set[SymbolicTensor]) -> bool:
     """Whether one element can affect the next, or elements' shapes may differ on the way."""
     if any(n.op.effect in _ACTIONS and n.op is not NEXT_KEY for n in body.all_nodes()):
@@ -149,11 +166,7 @@ def _needs_whole_loop(body: Body, batched: set[SymbolicTensor]) -> bool:
     for node in body.nodes:
         if not node.op.reads_shape and (_acts(node) or not varying.isdisjoint(node.operands)):
             varying.update(node.outputs)
-            is_shaped_by_element = any(node.attrs[name] in varying for name in node.late) or (
-                all(shapes.is_static(x.dims) for x in node.inputs) and not node.late
-            )
-            is_open = not all(shapes.is_static(y.dims) for y in node.outputs)
-            if is_shaped_by_element and is_open:
+            if _is_shaped_by_values(node, varying):
                 return True
     return False
 

@@ -179,7 +179,8 @@ class _Check(NamedTuple):
             return  # It needs its tensors' values, so it only ever runs eagerly.
         eager, native = reverse.value, reverse.outputs.vector([g.array for g in results])
         gaps = np.nan_to_num(np.abs(native - eager), nan=np.inf, posinf=np.inf)
-        for place in np.flatnonzero(np.isfinite(eager) & (gaps > self._allowed(slice(None)))):
+        is_off = np.isfinite(eager) & (gaps > self._allowed(slice(None)))
+        for place in np.flatnonzero(is_off).tolist():
             # At a kink, rounding may choose either side.
             if gaps[place] > self._allowed(place) + 4 * comparison.differences_at(place)[0].error:
                 values = {"eager mode": eager[place], "compiled code": native[place]}

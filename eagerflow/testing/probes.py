@@ -92,7 +92,7 @@ class Probe:
         self.value = self.outputs.vector([y.array for y in self.program.outputs])
         # The rounding of the coarsest dtype that the function computes in.
         used = self.program.dtypes().union(self.inputs.dtypes)
-        self.epsilon = max(float(ml_dtypes.finfo(dtype.numpy).eps) for dtype in used)
+        self.epsilon = max(map(_epsilon, used))
         random = np.random.default_rng(0)
         self.direction = self.inputs.rounded(_uneven(random, self.inputs.size))
         # Uneven weights keep errors in different outputs from cancelling.
@@ -160,6 +160,10 @@ class Probe:
             with ForwardAccumulator(list(self.sources), tangents) as accumulator:
                 outputs = self.call(self.sources)
             return self.outputs.vector([t.array for t in accumulator.jvp(outputs, "zero")])
+
+
+def _epsilon(dtype: Any) -> float:
+    return float(ml_dtypes.finfo(dtype.numpy).eps)  # type: ignore[no-untyped-call]
 
 
 def _uneven(random: np.random.Generator, size: int) -> Array:

@@ -75,3 +75,14 @@ def test_an_eager_rule_runs_for_every_gradient(tier):
 
 def test_grad_pass_through(run):
     assert_agree(run(gradient_of(lambda x: tf.grad_pass_through(tf.floor)(3 * x)), X), [X * 0 + 3])
+
+
+def test_a_rule_inside_a_loop_and_a_branch_sees_each_round(run):
+    def twice(x):
+        def step(i, y):
+            return i + 1, tf.cond(i >= 0, lambda: pretend(y), lambda: y)
+
+        return tf.while_loop(lambda i, y: i < 2, step, (0, x))[1]
+
+    assert_agree(run(gradient_of(twice), X), [np.exp(X) * np.exp(X * X)])
+    assert_agree(run(gradient_of(tf.function(twice)), X), [np.exp(X) * np.exp(X * X)])

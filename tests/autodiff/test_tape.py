@@ -47,3 +47,18 @@ def test_a_tape_is_used_once_unless_persistent():
     assert [float(tape.gradient(y, v)) for tape in (once, kept, kept)] == [6, 6, 6]
     with pytest.raises(RuntimeError, match="persistent"):
         once.gradient(y, v)
+
+
+def test_one_output_of_a_function_has_a_gradient_for_another(run):
+    @tf.function
+    def both(x):
+        hidden = tf.exp(x)
+        return hidden, hidden * hidden
+
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            hidden, y = both(x)
+        return tape.gradient(y, hidden)
+
+    assert run(gradient, 0.5) == pytest.approx(2 * np.exp(0.5))

@@ -69,6 +69,12 @@ def varied(array, number):
     return np.asarray(array * (1 - number / 64), array.dtype) if array.dtype.kind in "fc" else array
 
 
+def stacked(values):
+    if values[0] is None:
+        return None
+    return np.array(values, object) if isinstance(values[0], bytes) else np.stack(values)
+
+
 @each_row
 def test_vectorized_map_gives_what_a_loop_does(row):
     inputs = [np.asarray(x) for x in drawn(row, row.dtypes[0], largest=5)]
@@ -85,7 +91,7 @@ def test_vectorized_map_gives_what_a_loop_does(row):
         rows = [[varied(inputs[n], number) for n in mapped] for number in range(3)]
         batches = [np.stack(column) for column in zip(*rows, strict=True)]
         singles = [tf.nest.flatten(eager(lambda *xs: one(xs), *each)) for each in rows]
-        expected = [c[0] if c[0] is None else np.stack(c) for c in zip(*singles, strict=True)]
+        expected = [stacked(column) for column in zip(*singles, strict=True)]
         assert_agree(eager(vectorized, *batches), expected)
         if len(mapped) == len(inputs):
             assert_agree(session(vectorized, *batches, compiled=False), expected)
