@@ -126,7 +126,7 @@ PY_FUNCTION: Op = Op(
     replay=_replay,
 )
 # Higher derivatives do call the function again.
-PY_FUNCTION_GRADIENT = Op(
+PY_FUNCTION_GRADIENT: Op = Op(
     "EagerPyFuncGrad",
     impl=_run_backward,
     infer=_infer,

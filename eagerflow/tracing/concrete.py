@@ -51,6 +51,8 @@ def _as_output(value: Any) -> Tensor | None:
     try:
         return convert(value)
     except DTypeError:
+        if hasattr(type(value), "__tf_tensor__"):
+            raise
         raise DTypeError(
             f"a traced function must return tensors, or structures of them; got {value!r:.80}."
         ) from None
@@ -60,17 +62,19 @@ def _specs(value: Any, name: str | None, dims: Iterator[Any]) -> Any:
     """What a trace remembers of an argument: no tensors, and no object that could be freed."""
     if (found := tensors_in(value)) is not None:
         own = [next(dims) for _ in found][0]  # noqa: RUF015
-        return TensorSpec(own, found[0].dtype, isinstance(value, TensorSpec) and value.name or name)
+        return TensorSpec(
+            own, found[0].dtype, (isinstance(value, TensorSpec) and value.name) or name
+        )
     items = nest.children(value, expand_composites=True)
     if items is None:
         return key if isinstance(key := value_key(value), ByIdentity) else value
     specs = [_specs(item, name, dims) for item in items]
     if nest.is_nested(value):
         return nest.rebuild(value, specs)
-    return value if isinstance(value, TypeSpec) else CompositeSpec(value, specs)
+    return value if isinstance(value, TypeSpec) else ArgumentSpec(value, specs)
 
 
-class CompositeSpec(TypeSpec, nest.Composite):
+class ArgumentSpec(TypeSpec, nest.Composite):
     """The spec of a composite argument, such as a sparse tensor."""
 
     def __init__(self, example: nest.Composite, specs: Sequence[Any]) -> None:

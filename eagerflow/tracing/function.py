@@ -176,7 +176,7 @@ class Function:
                 return _reported(trace), trace.runner.concrete, hidden
             stale = stale or (trace if hidden is None else None)
         named = named_arguments(self._signature, *self._with_specs(arguments))
-        self._history.note(named, stale and stale.guards.change())
+        self._history.note(named, stale.guards.change() if stale else None)
         if self._options.reduce_retracing and not exactly:
             call = _relaxed(call, self._traces.shapes_for(call))
         first, guards, draw = self._trace(arguments, call)
@@ -236,7 +236,7 @@ class Function:
             return self._trace_for(arguments, self._describe(arguments), True)[0].concrete
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
-        """What the function becomes for these arguments. No variable changes, and nothing prints."""
+        """What the function becomes for these arguments. None of its effects happen."""
         call = self._describe(arguments := self._bind(args, kwargs))
         with self._lock:
             trace = self._trace_for(arguments, call)[0]
@@ -368,7 +368,7 @@ def explain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
 def function(func: Callable[..., Any], *args: Any, **options: Any) -> Function: ...
 @overload
 def function(func: None = None, *args: Any, **options: Any) -> Callable[..., Function]: ...
-def function(  # type: ignore[misc]
+def function(
     func: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,
     autograph: bool = True,

@@ -65,13 +65,13 @@ class _Elements:
         all_dims = [x.dims if isinstance(x, Tensor) else (x.shape[0],) for x in self.parts]
         if not leaves or () in all_dims:
             raise locate(ShapeError("elems must be tensors of rank 1 or more."), user)
-        sizes = [dims and dims[0] for dims in all_dims]
+        sizes: list[Any] = [dims and dims[0] for dims in all_dims]
         known = set(sizes) - {None}
         if len(known) > 1:
             raise locate(ShapeError(f"elems have different lengths, {sorted(known)}."), user)
         unknown = [_length(x) for x, size in zip(self.parts, sizes, strict=True) if size is None]
-        self.length, *others = [*known, *unknown]
-        for other in others:
+        self.length: Any = [*known, *unknown][0]
+        for other in unknown[not known :]:
             message = f"{user}: elems have different lengths, {{}} and {{}}."
             require(equal(self.length, other), message, convert(self.length), other)
 

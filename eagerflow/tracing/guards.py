@@ -267,7 +267,9 @@ class Guards:
     def compile(self, explains: bool = False) -> Callable[[], Any]:
         """One flat function. If it `explains`, it gives the failing guard and the value there."""
         self._roots = [r for r in self._roots if r.step == "root" or r.key() is not None]
-        names, lines, hidden = dict(_NAMES), [], []
+        names: dict[str, Any] = dict(_NAMES)
+        lines: list[str] = []
+        hidden: list[str] = []
 
         def named(value: Any) -> str:  # Only names made here go into the text.
             names[name := f"c{len(names)}"] = value
@@ -321,7 +323,7 @@ class Guards:
             f" except Exception: return {failure}",
         ]
         exec(compile("\n".join(text), "<eagerflow guards>", "exec"), names)
-        return names.pop("check")  # type: ignore[return-value]
+        return names.pop("check")  # type: ignore[no-any-return]
 
     def feed_tensors(self) -> bool:
         """Make captured tensors hidden inputs, if one of them has been replaced.

@@ -6,43 +6,18 @@ import pprint
 import sys
 from typing import Any
 
-import numpy as np
-
 from eagerflow.core import nest
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import add_node, apply_multiple, graph_for
 from eagerflow.core.op import Effect, Op
 from eagerflow.core.tensor import Array, Operand, Tensor
+from eagerflow.ops.text.formatting import interleaved_text
 
 _FILE = "file://"
 
 
-def _element(value: Any, is_quoted: bool) -> str:
-    if isinstance(value, bytes):
-        text = value.decode(errors="backslashreplace")
-        return f'"{text}"' if is_quoted else text
-    if value.dtype.kind in "biu":
-        return str(int(value))
-    if value.dtype.kind == "c":
-        return f"({value.real:g},{value.imag:g})"
-    few, enough = (15, 17) if value.dtype == np.float64 else (6, 9)
-    text = f"{float(value):.{few}g}"
-    return text if value.dtype.type(float(text)) == value else f"{float(value):.{enough}g}"
-
-
-def _formatted(array: Any, edge: int, depth: int = 0) -> str:
-    """With only `edge` entries at each end of each axis, unless that is negative."""
-    if not np.ndim(array):
-        return _element(array[()] if isinstance(array, np.ndarray) else array, depth > 0)
-    is_cut = 0 <= 2 * edge < len(array)
-    rows = [*array[:edge], None, *array[len(array) - edge :]] if is_cut else array
-    gap = "\n" * (array.ndim - 1) + " " * (depth + 1 if array.ndim > 1 else 1)
-    return f"[{gap.join('...' if r is None else _formatted(r, edge, depth + 1) for r in rows)}]"
-
-
 def _print(xp: Any, *inputs: Array, pieces: tuple[str, ...], summarize: int, stream: str) -> Any:
-    values = [_formatted(array, summarize) for array in inputs]
-    text = "".join(piece + value for piece, value in zip(pieces, [*values, ""], strict=True))
+    text = interleaved_text(pieces, inputs, summarize)
     if stream.startswith(_FILE):
         with open(stream.removeprefix(_FILE), "a", encoding="utf-8") as file:
             file.write(text)

@@ -86,9 +86,9 @@ def _look(owner: Any, kind: str, key: Any) -> tuple[str, Any]:
     shared = _in_classes(owner if is_class else cls, key)
     if type(shared) in _FIELDS or (is_class and type(shared) in (staticmethod, types.FunctionType)):
         return kind, getattr(owner, key, MISSING)
-    if not is_class and cls.__dictoffset__ and not hasattr(type(shared), "__set__"):
-        if (own := object.__getattribute__(owner, "__dict__").get(key, MISSING)) is not MISSING:
-            return kind, own
+    has_own = not is_class and cls.__dictoffset__ and not hasattr(type(shared), "__set__")
+    if has_own and key in (own := object.__getattribute__(owner, "__dict__")):
+        return kind, own[key]
     if type(shared) is types.FunctionType and is_user_file(shared.__code__.co_filename):
         return "method", shared
     if shared is MISSING and issubclass(cls, dict):  # Its items may double as attributes.
@@ -139,6 +139,7 @@ class Reads:
         # Each frame with free variables, and their values when it first read or set them.
         self._closures: list[tuple[types.FrameType, dict[tuple[str, str], Any]]] = []
         self._debugger: Any = None
+        self._tracer: Any = None
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -204,8 +205,8 @@ class Reads:
                     self.follow(value, steps, frame, local)
             pending, caller = later, frame.f_back
             if event == "return" and caller and is_user_file(caller.f_code.co_filename):
-                if steps := chains_of(caller.f_code).after(caller.f_lasti):
-                    self.follow(argument, steps, caller, caller.f_locals)
+                steps = chains_of(caller.f_code).after(caller.f_lasti)
+                self.follow(argument if steps else MISSING, steps, caller, caller.f_locals)
             debugger = debugger and self._pass_on(debugger, frame, event, argument)
             return on_event
 
@@ -215,6 +216,7 @@ class Reads:
         return self.owners.get(id(value)) or self.owners.setdefault(id(value), Owner(value))
 
     def follow(self, value: Any, steps: Sequence[Step], frame: types.FrameType, local: Any) -> None:
+        """Take the steps of a chain, and use what they lead to."""
         for kind, key, is_variable in steps:
             cls, key = type(value), local.get(key, MISSING) if is_variable else key
             if value is MISSING or cls is SymbolicTensor:
@@ -223,9 +225,11 @@ class Reads:
                 self.use(value)
                 kind = "attribute"
             if _is_generator(value) and kind == "attribute" and key not in _NO_DRAWS:
-                return self._drew(frame)
+                self._drew(frame)
+                return
             if cls is np.ndarray and kind == "attribute" and key in _SHAPE_ATTRIBUTES:
-                return self.use(value, mentions=0)
+                self.use(value, mentions=0)
+                return
             if issubclass(cls, CONTAINERS) and kind == "attribute" and key in _ONLY_WRITES:
                 return
             if type(key) not in (_KEYS if kind.endswith("item") else (str,)):

@@ -21,6 +21,7 @@ from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.core.variable import Variable
 
 _EXACT = frozenset([int, bool, str, bytes, type(None)])  # Equal values of these are the same.
+_STRINGS = frozenset([str])
 
 
 class SignatureError(InvalidArgumentError, TypeError, ValueError):
@@ -87,9 +88,9 @@ def tensors_in(value: Any) -> list[Any] | None:
 
 def _layout(value: Any) -> Any:
     """What tells two structures with like children apart. A composite may have a `trace_key`."""
-    if isinstance(value, Mapping):
-        return type(value), *map(value_key, sorted(value))
-    return _value_type(value), getattr(value, "trace_key", None)
+    labels = nest.labels(value)
+    named = None if labels is None else describe_call(labels).key
+    return _value_type(value), named, getattr(value, "trace_key", None)
 
 
 def _value_type(value: Any) -> Any:
@@ -131,6 +132,9 @@ def quick_key(values: Iterable[Any], key: list[Any], operands: list[Any]) -> Non
         elif kind is tuple or kind is list:
             key += kind, len(value)
             quick_key(value, key, operands)
+        elif kind is dict and _STRINGS.issuperset(map(type, value)):
+            key += kind, (names := tuple(sorted(value)))
+            quick_key([value[name] for name in names], key, operands)
         elif (found := tensors_in(value)) is not None:
             origin = getattr(value, "origin", None)
             key += kind, origin and origin[:2], *[(t.dtype, t.dims) for t in found]

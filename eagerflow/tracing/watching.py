@@ -26,7 +26,7 @@ class _Watched(EagerTensor):
         return _own_array(self).shape  # type: ignore[no-any-return]
 
     @property
-    def array(self) -> Array:  # type: ignore[override]
+    def array(self) -> Array:
         caller = sys._getframe(1)
         is_capture = caller.f_code is Graph._stand_in_for.__code__
         for readers in _READERS.get(id(self), ()):

@@ -25,7 +25,7 @@ def _writable(value: Any) -> Any:
 
 def _outputs(pair: list[Any], graphs: Sequence[FunctionGraph]) -> dict[int, list[Tensor]]:
     """For each leaf in which the two values differ, a tensor from each graph."""
-    nest.assert_same_structure(*pair, check_types=False, expand_composites=True)
+    nest.assert_same_structure(pair[0], pair[1], check_types=False, expand_composites=True)
     columns = []
     for graph, value in zip(graphs, pair, strict=True):
         with graph.tracing():

@@ -1,13 +1,13 @@
 """Gives the rewritten form of a callable."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
 import functools
 import gc
 import inspect
+import itertools
 import types
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -49,8 +49,8 @@ def _renamed(code: CodeType, name: str) -> CodeType:
 def _compiled(node: Any, old: CodeType) -> CodeType:
     """Compile inside a function that has the old free variables, and a class for private names."""
     node.name = f"{PREFIX}function"
-    outer = [*old.co_qualname.split("."), ""]
-    classes = [a for a, b in zip(outer[:-2], outer[1:], strict=False) if "<" not in a + b]
+    outer = old.co_qualname.split(".")
+    classes = [a for a, b in itertools.pairwise(outer) if "<" not in a and b != "<locals>"]
     template = f"def outer({', '.join([PREFIX, *old.co_freevars])}): pass"
     tree = parsed(f"class {classes[-1]}:\n {template}" if classes else template, node)
     (tree[0].body[0] if classes else tree[0]).body = [node]

@@ -69,7 +69,7 @@ def zipped(parts: Sequence[Rows]) -> Rows:
 class _RetryError(Exception):
     """Tracing the body has shown what the loop must start from."""
 
-    def __init__(self, starts: dict[int, Callable[[], Any]]) -> None:
+    def __init__(self, starts: dict[int, Any]) -> None:
         self.starts = starts  # Functions, as the values belong in the graph outside the loop.
 
 

@@ -197,7 +197,7 @@ def _on_tensors(builtin: Any, staged: Callable[..., Any]) -> Callable[..., Any]:
 
     def either(*args: Any, **kwargs: Any) -> Any:
         is_symbolic = any(
-            isinstance(x, SymbolicTensor) or hasattr(x, "slot") and _is_staged(x) for x in args
+            isinstance(x, SymbolicTensor) or (hasattr(x, "slot") and _is_staged(x)) for x in args
         )
         return staged(*args) if is_symbolic and not kwargs else builtin(*args, **kwargs)
 

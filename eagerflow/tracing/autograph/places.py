@@ -20,7 +20,7 @@ class Undefined:
     """Stands where control flow left no one value. That is only an error if it is used."""
 
     def __init__(self, reason: str, kind: type[Exception] = ValueError) -> None:
-        vars(self).update(_message=f"{reason}\n  {user_line()}", _kind=kind)
+        self._message, self._kind = f"{reason}\n  {user_line()}", kind
 
     def fail(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise self._kind(self._message)

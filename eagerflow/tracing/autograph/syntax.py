@@ -20,8 +20,8 @@ def parsed(template: str, at: Any, **parts: Any) -> list[Any]:
 
     tree: Any = ast.parse(template)
     for node in ast.walk(tree):
-        node.lineno = node.end_lineno = at.lineno
-        node.col_offset = node.end_col_offset = at.col_offset
+        vars(node).update(lineno=at.lineno, col_offset=at.col_offset)
+        vars(node).update(end_lineno=at.lineno, end_col_offset=at.col_offset)
     return Filler().visit(tree).body  # type: ignore[no-any-return]
 
 
