@@ -1,4 +1,4 @@
-"""`tf.experimental.dlpack`. Tensors never change, so data is copied in both directions."""
+"""`tf.experimental.dlpack`. Tensors never change, so host memory is copied both ways."""
 
 from __future__ import annotations
 
@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow.core import gpus
 from eagerflow.core.convert import convert
-from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.core.dtypes import OF_NUMPY
+from eagerflow.core.tensor import EagerTensor, Tensor, TensorLike
 from eagerflow.ops.conversion import convert_to_tensor
+
+_CUDA = 2  # DLPack's number for this kind of device.
 
 
 class _Capsule:
@@ -27,6 +31,9 @@ def to_dlpack(tf_tensor: TensorLike) -> Any:
 
 
 def from_dlpack(dlcapsule: Any) -> Tensor:
-    """A tensor from a DLPack capsule, or from an object that has `__dlpack__`."""
+    """A tensor from a capsule of host memory, or from any object that has `__dlpack__`."""
+    if hasattr(dlcapsule, "__dlpack_device__") and dlcapsule.__dlpack_device__()[0] == _CUDA:
+        array = gpus.from_dlpack(dlcapsule)
+        return EagerTensor(array, OF_NUMPY[array.dtype])
     source = dlcapsule if hasattr(dlcapsule, "__dlpack__") else _Capsule(dlcapsule)
     return convert_to_tensor(np.from_dlpack(source))
