@@ -85,3 +85,22 @@ def test_the_global_norm_adds_repeated_rows_first():
 def test_batching_matches_a_loop(function):
     batch = tf.constant(np.random.default_rng(0).normal(size=(4, 3, 3)))
     np.testing.assert_allclose(tf.vectorized_map(function, batch), [function(x) for x in batch])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z: tf.math.cumprod(z, 1, reverse=True),
+        lambda z: tf.math.squared_difference(z, z[0]),
+        lambda z: tf.math.reduce_euclidean_norm(z, 1),
+        lambda z: tf.stack(tf.linalg.slogdet(z)),
+        lambda z: tf.linalg.tridiagonal_solve(z, z),
+    ],
+)
+def test_complex_gradients_match_differences(function):
+    def loss(z):
+        return tf.reduce_sum(tf.math.real(function(z) * (1 + 2j)))
+
+    z, step = np.random.default_rng(0).normal(size=(2, 3, 3, 2)) @ [1, 1j]
+    change = (eager(loss, z + 1e-6 * step) - eager(loss, z - 1e-6 * step)) / 2e-6
+    assert np.vdot(eager(gradient_of(loss), z)[0], step).real == pytest.approx(change, 1e-5)

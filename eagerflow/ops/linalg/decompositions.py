@@ -97,7 +97,7 @@ def _folded_down(g: Tensor) -> Tensor:
 
 def _eig(xp: Any, a: Array) -> list[Array]:
     values, vectors = xp.linalg.eig(a)
-    order = xp.argsort(abs(values), kind="stable")
+    order = xp.argsort(abs(values) if a.dtype.kind == "c" else values, kind="stable")
     return [
         xp.take_along_axis(values, order, -1),
         xp.take_along_axis(vectors, order[..., None, :], -1),
@@ -158,7 +158,10 @@ def eigvalsh(tensor: TensorLike, name: str | None = None) -> Tensor:
 
 
 def eig(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """Complex eigenvalues of rising magnitude, and eigenvectors of length 1 as columns."""
+    """Complex eigenvalues, and eigenvectors of length 1 as columns.
+
+    The values rise by real part for real matrices, and by magnitude for complex ones.
+    """
     values, vectors = apply_multiple(EIG, convert(tensor), name=name)
     return values, vectors
 

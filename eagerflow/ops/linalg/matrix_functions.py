@@ -21,7 +21,8 @@ from eagerflow.ops.linalg.decompositions import svd
 from eagerflow.ops.linalg.diagonals import diag_part, require_matrices, set_diag
 from eagerflow.ops.linalg.lapack import each_matrix, epsilon_of, matrix_op, same_shape
 from eagerflow.ops.linalg.products import adjoint
-from eagerflow.ops.logic import select
+from eagerflow.ops.logic import keep_where, select
+from eagerflow.ops.maths.safe_arithmetic import reciprocal_no_nan
 from eagerflow.ops.maths.statistics import count_nonzero
 from eagerflow.ops.matmul import matmul
 from eagerflow.ops.reductions import reduce_max
@@ -111,12 +112,17 @@ def pinv(
 ) -> Tensor:
     """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero."""
     a = convert(a)
-    return apply(
-        PSEUDO_INVERSE,
-        a,
-        cast(10 * _rounding_error(a) if rcond is None else rcond, a.dtype),
-        name=name,
-    )
+    if rcond is None:
+        return _pseudo_inverse(a, 10 * _rounding_error(a), name)
+    # Values that count as zero may be large, and the gradient then depends on their vectors.
+    s, u, v = svd(a)
+    is_kept = s > cast(rcond, s.dtype)[..., None] * reduce_max(s, -1, keepdims=True)
+    scales = cast(reciprocal_no_nan(keep_where(is_kept, s)), a.dtype)
+    return matmul(v * scales[..., None, :], u, adjoint_b=True, name=name)
+
+
+def _pseudo_inverse(a: Tensor, cutoff: TensorLike, name: str | None = None) -> Tensor:
+    return apply(PSEUDO_INVERSE, a, cast(cutoff, a.dtype), name=name)
 
 
 def matrix_rank(
@@ -143,7 +149,7 @@ def lstsq(
     """
     a, b = convert_pair(matrix, rhs)
     if not fast or (isinstance(l2_regularizer, int | float) and not l2_regularizer):
-        return matmul(pinv(a, _rounding_error(a)), b, name=name)
+        return matmul(_pseudo_inverse(a, _rounding_error(a)), b, name=name)
     gram = matmul(a, a, adjoint_a=True)
     gram = set_diag(gram, diag_part(gram) + cast(l2_regularizer, a.dtype))
-    return matmul(pinv(gram, 0), matmul(a, b, adjoint_a=True), name=name)
+    return matmul(_pseudo_inverse(gram, 0), matmul(a, b, adjoint_a=True), name=name)

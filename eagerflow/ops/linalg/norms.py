@@ -66,7 +66,8 @@ def norm(
         raise ValueError(f"there is no vector norm of order {ord!r}")
     else:
         result = _vector_norm(x, ord, axis)
-    result = cast(result, x.dtype)
+    if ord == 2:  # Like the Euclidean norm, it has the input's dtype.
+        result = cast(result, x.dtype)
     if keepdims:
         return identity(result, name)
     return reshape(result, (), name) if axis is None else squeeze(result, axis, name)

@@ -26,7 +26,7 @@ from eagerflow.ops.linalg import products
 from eagerflow.ops.linalg.diagonals import band_part, diag_part, require_matrices, set_diag
 from eagerflow.ops.linalg.lapack import each_matrix, matrix_op, same_shape
 from eagerflow.ops.linalg.products import matrix_transpose
-from eagerflow.ops.maths.complex_numbers import imag, real
+from eagerflow.ops.maths.complex_numbers import complex, imag, real
 from eagerflow.ops.maths.sorting import argsort, picked_from_rows
 from eagerflow.ops.matmul import batch_ahead_of_broadcast, matmul
 from eagerflow.ops.reductions import reduce_sum

@@ -87,7 +87,7 @@ def eigensystem(values, vectors):
 
 def sorted_eig(a):
     values, vectors = np.linalg.eig(a)
-    order = np.argsort(abs(values))
+    order = np.argsort(abs(values) if a.dtype.kind == "c" else values)
     return eigensystem(
         np.take_along_axis(values, order, -1), np.take_along_axis(vectors, order[:, None], -1)
     )
@@ -174,6 +174,13 @@ ROWS = [
     Row("expm", lambda a: la.expm(a / 8), each(lambda m: scipy.linalg.expm(m / 8)), square, KINDS),
     Row("logm", la.logm, each(scipy.linalg.logm), square, KINDS),
     Row("sqrtm", la.sqrtm, each(scipy.linalg.sqrtm), square, KINDS),
+    Row(
+        "pinv with a cutoff",
+        partial(la.pinv, rcond=0.7),
+        partial(np.linalg.pinv, rcond=0.7),
+        sized(4, 3),
+        KINDS,
+    ),
     Row("pinv", la.pinv, np.linalg.pinv, sized(4, 2), KINDS),
     Row(
         "norm",
