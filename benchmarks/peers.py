@@ -27,7 +27,7 @@ def peer_python() -> Path:
 
 def measure(module: str, *arguments: str, is_peer: bool) -> Any:
     """Run `python -m module arguments`, and give the JSON on the last line that it prints."""
-    slowing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    slowing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if name not in slowing}
     command = [str(peer_python()) if is_peer else sys.executable, "-m", module, *arguments]
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)

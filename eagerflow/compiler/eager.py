@@ -10,8 +10,8 @@ import numpy as np
 from eagerflow.compiler.executable import Executable
 from eagerflow.compiler.partition import NATIVE_DTYPES
 from eagerflow.core.context import overridden
-from eagerflow.core.dispatch import LARGE, Native, spec_of
-from eagerflow.core.op import Effect, Op
+from eagerflow.core.dispatch import Native, spec_of
+from eagerflow.core.op import LARGE, Effect, Op
 from eagerflow.core.settings import settings
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import Array

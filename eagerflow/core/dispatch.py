@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -21,11 +22,12 @@ from eagerflow.core.graph import Graph, Node
 from eagerflow.core.op import Effect, Op, Spec
 from eagerflow.core.settings import settings
 from eagerflow.core.source import SourceLine, user_line
-from eagerflow.core.tensor import Array, EagerTensor, NoValueError, SymbolicTensor, Tensor
+from eagerflow.core.tensor import Array, EagerTensor, NoValueError, SymbolicTensor, Tensor, next_uid
 
-LARGE = 1 << 14  # Elements from which threads and vector code beat a single NumPy call.
 _ndarray = np.ndarray
 _quiet = QUIET.copy
+_array_of = operator.attrgetter("array")
+_new = object.__new__
 
 
 class Native:
@@ -35,18 +37,19 @@ class Native:
 
 
 def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Tensor:
-    """Apply an op that has one output. The inputs are tensors already."""
+    """Apply an op that has one output. The inputs are tensors already.
+
+    Every line here costs each eager op, which is why it avoids even calling a constructor.
+    """
     if state.graph is not None:
         return add_node(op, inputs, attrs, name).outputs[0]
     try:
-        arrays = [tensor.array for tensor in inputs]
+        arrays = [*map(_array_of, inputs)]
         array = None
         if settings.uses_gpu:
             op.infer(*inputs, **attrs)
             array = run_impl(op, arrays, attrs)
-        elif op.compiles_when_hot and (
-            not op.is_one_numpy_call or arrays[0].size >= LARGE or arrays[-1].size >= LARGE
-        ):
+        elif arrays and (arrays[0].size >= op.compiled_from or arrays[-1].size >= op.compiled_from):
             array = Native.run(op, arrays, attrs)
         if array is None:
             if not op.checks_itself:
@@ -60,7 +63,8 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
         array = as_array(array)
     if settings.inspector is not None:
         settings.inspector(op, arrays, [array], user_line())
-    output = EagerTensor(array, OF_NUMPY[array.dtype])
+    output = _new(EagerTensor)
+    output.array, output.dtype, output.uid = array, OF_NUMPY[array.dtype], next_uid()
     for recorder in state.recorders:
         recorder.record(op, inputs, (output,), attrs)
     return output

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +15,7 @@ from eagerflow.core.errors import DTypeError
 from eagerflow.core.shapes import Dims
 
 Rule = Callable[..., Any]
+LARGE = 1 << 14  # Elements from which threads and vector code beat one simple NumPy call.
 
 
 class Typed(Protocol):
@@ -93,13 +95,17 @@ class Op:
     # Set on first use, by `autodiff.rules`.
     derivative: Any = field(default=None, init=False)
 
-    compiles_when_hot: bool = field(init=False)
-    is_one_numpy_call: bool = field(init=False)
+    # The size of input from which a recurring eager use is quicker compiled than in NumPy.
+    compiled_from: float = field(init=False)
 
     def __post_init__(self) -> None:
-        is_view = self.rearranges and self.checks_itself
-        object.__setattr__(self, "compiles_when_hot", self.lower is not None and not is_view)
-        object.__setattr__(self, "is_one_numpy_call", self.elementwise and self.checks_itself)
+        size: float = 0
+        if self.lower is None or (self.rearranges and self.checks_itself):  # NumPy has a view.
+            size = math.inf
+        elif self.elementwise and self.checks_itself:
+            # Functions of one value tend to cost far more per element than arithmetic does.
+            size = 512 if isinstance(self.gradient, tuple) and len(self.gradient) == 1 else LARGE
+        object.__setattr__(self, "compiled_from", size)
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

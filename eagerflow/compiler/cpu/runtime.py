@@ -281,7 +281,7 @@ class Runtime:
         module = Module()
         self.pool = Pool()
         _Entry(module, _emit_run(module, self.pool.emit(module))).emit()
-        self._library = jit.Library(module, optimisation=1)
+        self._library = jit.Library(module, optimisation=0)  # Three times quicker to compile.
         self.pool.adopt(self._library)
         entry = self._library.address("enter")
         self._method = _MethodDefinition(b"compiled_step", entry, _METH_FASTCALL, None)
