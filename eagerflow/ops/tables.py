@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from eagerflow.core import dtypes, shapes
+from eagerflow.core import graph as graphs
 from eagerflow.core.context import overridden, state
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import apply, apply_multiple, wrap
@@ -18,7 +19,6 @@ from eagerflow.core.errors import (
     NotFoundError,
     locate,
 )
-from eagerflow.core.graph import NO_OP, Node
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.partial_values import static_value
 from eagerflow.core.scopes import init_scope, inside_function
@@ -164,7 +164,7 @@ class StaticHashTable:
         self.name = name or "hash_table"
         self.key_dtype, self.value_dtype = initializer.key_dtype, initializer.value_dtype
         self.default_value = _hoisted(convert(default_value, self.value_dtype))
-        self.initializer: Node | None = None
+        self.initializer: graphs.Node | None = None
         keys, values = _hoisted(initializer.keys), _hoisted(initializer.values)
         with init_scope():
             self._parts: list[Any] = apply_multiple(CONTENTS, keys, values)
@@ -178,7 +178,7 @@ class StaticHashTable:
             slot.restart = zero_of(part.dtype).array.copy
             writes.append(graph.add(ASSIGN, [part], {"slot": slot}))
         with graph.control_dependencies(writes):
-            self.initializer = graph.add(NO_OP, (), {}, f"{self.name}/table_init")
+            self.initializer = graph.add(graphs.NO_OP, (), {}, f"{self.name}/table_init")
         graph.add_to_collection("table_initializer", self.initializer)
         self._parts = slots
 

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import special
 
 import eagerflow as tf
+from eagerflow.core.dispatch import apply_multiple
+from eagerflow.ops import tables
 from tests.ops.table import Row, of_rank
 
 WORDS = [b"", b" a b ", b"Ab,c", "né é".encode(), b"12", b"x\x00"]
@@ -114,6 +116,14 @@ ROWS = [
         looked_up,
         lambda x: np.where(np.isin(x, [1, 3]), x * 10, -1) + 2,
         of_rank(2),
+        ("int32",),
+        False,
+    ),
+    Row(
+        "table contents",
+        lambda x: apply_multiple(tables.CONTENTS, x, x * 2),
+        lambda x: [np.unique(x), np.unique(x) * 2],
+        of_rank(1),
         ("int32",),
         False,
     ),
