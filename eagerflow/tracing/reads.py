@@ -118,6 +118,15 @@ def _is_generator(value: Any) -> bool:
     return issubclass(type(value), kinds)
 
 
+def _is_generated(frame: types.FrameType) -> bool:
+    """Whether this is a method that `namedtuple` wrote, or `dataclass` for a library's class."""
+    if frame.f_code.co_filename != "<string>":
+        return False
+    names = frame.f_globals
+    is_tuple = str(names.get("__name__")).startswith("namedtuple_")
+    return is_tuple or not is_user_file(names.get("__file__") or "")
+
+
 class _Active(threading.local):
     reads: Reads | None = None
 
@@ -160,7 +169,7 @@ class Reads:
 
     def _on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
-        if is_user_file(code.co_filename):
+        if is_user_file(code.co_filename) and not _is_generated(frame):
             return self._follower(frame)
         if code is _CONVERT and self.arrays and id(frame.f_locals["value"]) in self.arrays:
             return self._on_conversion

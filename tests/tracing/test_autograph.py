@@ -32,6 +32,7 @@ def endless_loop_that_returns(n):
 
 
 def loop_else(n):
+    kind = -1
     for i in range(2, n):
         if n % i == 0:
             kind = 0
@@ -251,6 +252,26 @@ def test_ill_defined_values_are_named():
     for program, message in [(mixed, "`y` is float32"), (starts_as_none, "`best` is None")]:
         with pytest.raises(TypeError, match=message):
             tf.function(program)(tf.constant(1))
+
+
+def test_a_value_that_only_some_rounds_set_must_be_set_before_the_loop():
+    def before_a_break(n):
+        for i in tf.range(n):
+            if i > 1:
+                break
+            last = i
+        return last
+
+    def from_none(n):
+        last = None
+        for i in tf.range(n):
+            if i < 2:
+                last = i
+        return last
+
+    for program in (before_a_break, from_none):
+        with pytest.raises(ValueError, match="`last` must be a tensor before the loop"):
+            tf.function(program)(tf.constant(5))
 
 
 def test_do_not_convert_and_autograph_false():

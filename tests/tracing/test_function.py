@@ -106,8 +106,8 @@ def test_keys_tell_equal_values_of_other_types_apart():
     class Options:
         scale: object
 
-    traced = tf.function(lambda value: repr(value))
     for wrap in (Options, lambda x: {x: None}, lambda x: frozenset([x])):
+        traced = tf.function(lambda value: repr(value))
         for value in map(wrap, (1, 1.0, True, 0.0, -0.0)):
             assert traced(value).numpy().decode() == repr(value)
 

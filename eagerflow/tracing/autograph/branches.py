@@ -13,7 +13,7 @@ from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.ops.conversion import cast
 from eagerflow.tracing.autograph import places as changes
 from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined
-from eagerflow.tracing.autograph.syntax import PREFIX, RESULT, RETURNED
+from eagerflow.tracing.autograph.syntax import RESULT, RETURNED
 from eagerflow.tracing.control_flow_nodes import add_case
 from eagerflow.tracing.signature import shown, value_key
 from eagerflow.tracing.tensor_array import TensorArray
@@ -44,7 +44,7 @@ def _outputs(pair: list[Any], graphs: Sequence[FunctionGraph]) -> dict[int, list
 
 
 def _joined(
-    place: Place, pair: list[Any], graphs: Sequence[FunctionGraph], jumps: Sequence[set[str]]
+    place: Place, pair: list[Any], graphs: Sequence[FunctionGraph], returned: Sequence[bool]
 ) -> tuple[Any, dict[int, list[Tensor]]]:
     """The value after the branch, and the outputs that take the places of some of its leaves."""
     label = "the result" if place.label == RESULT else f"`{place.label}`"
@@ -52,12 +52,14 @@ def _joined(
         return pair[0], {}
     if place.use == "DEAD":
         return Undefined(f"{label} was set in a branch on a tensor."), {}
-    is_local = place.use != "SHARED" and not place.label.startswith(PREFIX)
     for side, other in ((0, 1), (1, 0)):
-        # A side that has jumped away skips the code that reads what only the other side sets.
-        is_unset = isinstance(pair[side], Undefined)
-        is_unread = (is_unset and jumps[side]) or (is_local and RETURNED in jumps[side])
-        if (is_unread or pair[side] is NO_RESULT) and not isinstance(pair[other], Undefined):
+        # A side that has returned skips the code that reads what only the other side sets.
+        is_unread = pair[side] is NO_RESULT or (returned[side] and place.use != "SHARED")
+        if (
+            is_unread
+            and isinstance(pair[side], Undefined)
+            and not isinstance(pair[other], Undefined)
+        ):
             with graphs[side].tracing():
                 pair[side] = changes.filler(pair[other])
             break
@@ -87,9 +89,11 @@ def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Pl
             changes.set_all(places, list(map(_writable, before)))
             side()
             ends.append(changes.get_all(places))
-    flags = [(n, p.label) for n, p in enumerate(places) if p.label.startswith(PREFIX)]
-    jumps = [{label for n, label in flags if end[n] is True and label != RESULT} for end in ends]
-    joined = [_joined(p, pair, graphs, jumps) for p, *pair in zip(places, *ends, strict=True)]
+    returned = [
+        any(p.label == RETURNED and value is True for p, value in zip(places, end, strict=True))
+        for end in ends
+    ]
+    joined = [_joined(p, pair, graphs, returned) for p, *pair in zip(places, *ends, strict=True)]
     for side_number, graph in enumerate(graphs):
         graph.outputs = [graph.own(t[side_number]) for _, found in joined for t in found.values()]
     results = iter(add_case(cast(~test, dtypes.int32), graphs))

@@ -78,7 +78,7 @@ class Loop:
 
     def __init__(self, listed: Sequence[Place], options: dict[str, Any]) -> None:
         self.listed, self.places = listed, changes.state_of(listed)
-        self.before = changes.get_all(self.places)
+        self.before = self.ends = changes.get_all(self.places)
         self.limit = options.get("maximum_iterations")
         self.starts: dict[int, Any] = {}  # By the number of the place.
         self.late: set[int] = set()  # Those that get their first value in the loop.
@@ -130,6 +130,8 @@ class Loop:
             lambda leaf: next(remaining) if isinstance(leaf, _CARRIABLE) else leaf, self.starts
         )
         for number, (place, old) in enumerate(zip(self.places, self.before, strict=True)):
+            if is_final and self.ends[number] is not old:
+                old = Undefined(f"`{place.label}` must be a tensor before the loop that sets it.")
             is_carried = number in values and (is_final or number not in self.late)
             place.set(values[number] if is_carried else old)
 
@@ -152,7 +154,8 @@ class Loop:
         raise _RetryError({n: partial(convert, self.starts[n], None, found[n]) for n in numbers})
 
     def leave(self, state: Sequence[Any]) -> list[Any]:
-        ends, entered = changes.get_all(self.places), iter(state)
+        self.ends = ends = changes.get_all(self.places)
+        entered = iter(state)
         late = {
             number: partial(changes.filler, end)
             for number, (place, end) in enumerate(zip(self.places, ends, strict=True))
