@@ -32,6 +32,8 @@ from eagerflow.tracing.signature import (
     value_key,
 )
 
+# Told of each call that is made outside a graph while something records.
+CALL_LISTENERS: list[Callable[[ConcreteFunction], None]] = []
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
 
 
@@ -95,6 +97,16 @@ def _resolved(leaf: Any) -> Any:
     return leaf.target() if isinstance(leaf, ByIdentity) else leaf
 
 
+class TracedGraph(FunctionGraph):
+    """The graph of a concrete function."""
+
+    def as_graph_def(self) -> Any:
+        """The nodes, as TensorFlow's `GraphDef` message."""
+        from eagerflow.formats.graph_def import to_graph_def  # Loads protobuf.
+
+        return to_graph_def(self)
+
+
 class ConcreteFunction:
     """A graph, traced for arguments of given dtypes and shapes.
 
@@ -124,7 +136,7 @@ class ConcreteFunction:
             self._parameters[label] = spec = _specs(value, label, remaining)
             for leaf, found in zip(*[nest.flatten(s, True) for s in (spec, value)], strict=True):
                 names += [leaf.name for _ in tensors_in(found) or ()]
-        self.graph = graph = FunctionGraph(name)
+        self.graph = graph = TracedGraph(name)
         with graph.tracing():
             for tensor, dims, label in zip(call.tensors, call.dims, names, strict=True):
                 label = re.sub(r"^[^A-Za-z0-9]+|[^A-Za-z0-9_.]", "", label or "") or "argument"
@@ -238,6 +250,8 @@ class ConcreteFunction:
         """Run on the tensors of a matching call."""
         tensors = [*tensors, *[outer for outer, _ in self.graph.symbolic_captures]]
         if state.graph is not None or state.recorders:
+            for listener in CALL_LISTENERS if state.graph is None else ():
+                listener(self)
             return self._packed(replay_body(self.body, tensors))
         for tensor in tensors:
             if isinstance(tensor, SymbolicTensor):

@@ -39,7 +39,6 @@ from eagerflow.tracing.signature import (
 from eagerflow.tracing.traces import Runner, Trace, Traces
 
 _MOST_ROUTES = 1024
-_MOST_NESTED_TRACES = 32
 
 Hooks.convert = staticmethod(conversion.converted)
 
@@ -68,7 +67,7 @@ class Function:
             if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
         }
         self._traces = Traces()
-        self._history, self._depth = History(self.name), 0
+        self._history = History(self.name)
         self._bound: dict[int, Function] = {}
         self._lock = threading.RLock()
         # Two shortcuts past binding and describing the arguments. The first is the last trace, if
@@ -210,18 +209,13 @@ class Function:
                 reads.use(getattr(called, "__self__", None))
                 return body(*symbolic[0], **symbolic[1])
 
-        if self._depth > _MOST_NESTED_TRACES:
-            raise RecursionError(f"{self.name} calls itself without end while it is traced.")
         self._history.count += 1
-        self._depth += 1
         try:
             arguments = self._with_specs(arguments)
             concrete = ConcreteFunction(self.name, run, arguments, call, self._signature)
         except OperatorNotAllowedInGraphError as error:
             _advise(error)
             raise
-        finally:
-            self._depth -= 1
         given = [*nest.flatten(arguments), called, getattr(called, "__self__", None)]
         guards, draw = Guards(reads, concrete.graph, given), reads.draw
         vars(reads).clear()  # What only the trace used dies now, and needs no guard.

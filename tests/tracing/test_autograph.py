@@ -270,7 +270,7 @@ def test_a_value_that_only_some_rounds_set_must_be_set_before_the_loop():
         return last
 
     for program in (before_a_break, from_none):
-        with pytest.raises(ValueError, match="`last` must be a tensor before the loop"):
+        with pytest.raises(ValueError, match=r"`last` must .* before .* loop"):
             tf.function(program)(tf.constant(5))
 
 

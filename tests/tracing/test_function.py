@@ -117,6 +117,7 @@ def test_a_concrete_function_takes_structures_and_the_names_of_specs():
     traced = tf.function(lambda pair, z: {"sum": pair["a"] * pair["b"][0] + z})
     concrete = traced.get_concrete_function(*specs)
     assert concrete({"b": [2], "a": [1, 2]}, shift=1)["sum"].numpy().tolist() == [3, 5]
+    assert {"shift", "mul"} <= {node.name for node in concrete.graph.as_graph_def().node}
     with pytest.raises(TypeError, match="needs the argument z"):
         concrete({"b": [2], "a": [1, 2]})
 
