@@ -232,7 +232,8 @@ def _assert_rank(
     holds = reduce_any(test(shaping.rank(tensor), ranks))
     known = static_value(holds)
     if known is not None and not known:
-        text = f"the rank must be {relation}{get_static_value(ranks)}, but the shape is {show(tensor.dims)}."
+        relation += str(get_static_value(ranks))
+        text = f"the rank must be {relation}, but the shape is {show(tensor.dims)}."
         _refuse(ShapeError, message, text)
     text = f"the rank must be {relation}{{}}, but the shape is {{}}."
     return _assertion(holds, message, text, ranks, shape(tensor), name=name)

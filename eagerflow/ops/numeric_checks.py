@@ -42,9 +42,8 @@ def _inspect(
         if nans or (infinities and all(x.size and not _count(x, np.isinf) for x in inputs)):
             kind, count = ("NaN", nans) if nans else ("Inf", infinities)
             is_old = any(_count(x, np.isnan) for x in inputs)
-            lines = [
-                f"{'was given NaN, and gave' if is_old else 'made'} {kind} in {count} of {output.size} elements."
-            ]
+            verb = "was given NaN, and gave" if is_old else "made"
+            lines = [f"{verb} {kind} in {count} of {output.size} elements."]
             lines += [f"input {n}: {_described(x)}" for n, x in enumerate(inputs)]
             lines.append(f"output: {_described(output)}")
             if output.size > SHOWN_ELEMENTS:

@@ -238,7 +238,7 @@ def svd(
     compute_uv: bool = True,
     name: str | None = None,
 ) -> Any:
-    """Falling singular values `s`, `u` and `v`, with `u * s @ adjoint(v)` the input; or just `s`."""
+    """Falling singular values `s`, `u` and `v`, with `u * s @ adjoint(v)` the input; or `s`."""
     if not compute_uv:
         return apply(SINGULAR_VALUES, convert(tensor), name=name)
     return tuple(apply_multiple(SVD, convert(tensor), full=bool(full_matrices), name=name))
@@ -253,7 +253,7 @@ def _qr_gradient(g: list[Any], out: list[Tensor], full: bool) -> Tensor:
     count = as_attribute(minimum(length_of(out[0], -2), length_of(out[1], -1)))
     by_q, q = _leading_columns(g[0], out[0], count, full)
     r, by_r = [x[..., :count, :] for x in (out[1], zeros_like(out[1]) if g[1] is None else g[1])]
-    # The first columns of a wide matrix decide q, and the rest of r is just adjoint(q) times the rest.
+    # The first columns of a wide matrix decide q, and the rest of r is adjoint(q) @ the rest.
     square, by_rest = r[..., :count], by_r[..., count:]
     by_q += q @ matmul(r[..., count:], by_rest, adjoint_b=True)
     middle = matmul(square, by_r[..., :count], adjoint_b=True) - matmul(by_q, q, adjoint_a=True)

@@ -24,7 +24,7 @@ from eagerflow.ops.shaping import size
 
 
 def _merged(t: Any) -> Any:
-    """A tensor; or slices in which a repeated row is summed into one place, and zero in the rest."""
+    """A tensor; or slices in which a repeated row is summed in one place, and zero elsewhere."""
     if not isinstance(t, IndexedSlices):
         return convert(t)
     rows = integer_tensor(t.indices)

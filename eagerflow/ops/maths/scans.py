@@ -140,8 +140,8 @@ def _recurrence_gradient(g: Tensor, a: Tensor, out: Tensor, axis: Any, reverse: 
     return carried * conj(out), carried
 
 
-# h[0] = 0 and h[i + 1] = a[i] * h[i] + b[i]. Its gradient is itself, and it spares that of a running
-# product from dividing, which would fail at zeros.
+# h[0] = 0 and h[i + 1] = a[i] * h[i] + b[i]. Its gradient is itself, and it spares that of a
+# running product from dividing, which would fail at zeros.
 RECURRENCE: Op = Op(
     "LinearRecurrence",
     impl=_recur,

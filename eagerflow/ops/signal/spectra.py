@@ -32,7 +32,7 @@ from eagerflow.ops.signal.fourier import dct, irfft, resized, rfft
 
 
 def _window(length: Any, periodic: bool, dtype: Any, name: str | None, profile: Rule) -> Tensor:
-    """`profile` of positions from 0 to 1. As in TensorFlow, `periodic` only changes even lengths."""
+    """`profile` of positions from 0 to 1. As in TensorFlow, odd lengths are never periodic."""
     if not as_dtype(dtype).is_floating:
         raise locate(DTypeError(f"a window must have a float dtype, got {as_dtype(dtype).name}."))
     count = cast(ensure_shape(length, ()), dtypes.int32)
