@@ -254,7 +254,7 @@ class BundleReader:
     def _parts(self, key: str) -> list[tuple[Any, Any]]:
         """Each stored piece of an array with its place there, checked against the files' sizes."""
         whole = self._entry(key)
-        dims, parts = _dims_of(whole), []
+        dims, parts = _dims_of(whole), list[tuple[Any, Any]]()
         for piece in whole.slices:
             extents = [(e.start, e.length if e.HasField("length") else -1) for e in piece.extent]
             if len(extents) != len(dims):

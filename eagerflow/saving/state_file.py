@@ -104,7 +104,7 @@ def naming_a_good_checkpoint(prefix: Any) -> Iterator[None]:
     try:
         yield
     except DataLossError as error:
-        folder, listed = os.path.dirname(os.fsdecode(prefix)), []
+        folder, listed = os.path.dirname(os.fsdecode(prefix)), list[str]()
         with suppress(OpError):
             listed = getattr(get_checkpoint_state(folder), "all_model_checkpoint_paths", [])
         cause, newline, line = error.message.partition("\n")

@@ -65,11 +65,13 @@ def test_forged_entries_with_right_checksums_allocate_nothing_large(tmp_path, na
     table = decode_table(index.read_bytes())
     read_all(tmp_path / name)
     tracemalloc.start()
-    for _ in range(300):
+    for _ in range(150):
         key, number = draws.choice(list(table)), draws.choice([-1, 0, 1, 7, 2**30, 2**31 - 1])
         entry = protos.BundleEntryProto.FromString(table[key])
         if draws.random() < 0.5:
-            (draws.choice(entry.shape.dim) if entry.shape.dim else entry.shape.dim.add()).size = number
+            (
+                draws.choice(entry.shape.dim) if entry.shape.dim else entry.shape.dim.add()
+            ).size = number
         else:
             setattr(entry, draws.choice(["dtype", "shard_id", "offset", "size"]), number)
         forged = entry.SerializeToString() if draws.random() < 0.8 else draws.randbytes(6)

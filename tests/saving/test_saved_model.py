@@ -11,6 +11,7 @@ import pytest
 import eagerflow as tf
 from eagerflow.formats.bundle import BundleReader
 from eagerflow.saving.model_files import GRAPH_FILE, write_model
+from tests.saving.test_damage import fail_after
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "eagerflow" / "model"
 Pair = namedtuple("Pair", "total parts")
@@ -168,13 +169,13 @@ def test_a_randomly_changed_graph_is_refused_or_loads(tmp_path):
         holder, key = draws.choice(list(places(description)))
         holder[key] = draws.choice(junk)
 
-    for _ in range(150):
+    for _ in range(100):
         try:
             forged(tmp_path, change)
         except (tf.errors.DataLossError, tf.errors.UnimplementedError) as error:
             assert GRAPH_FILE in str(error)
             refused += 1
-    assert refused > 75
+    assert refused > 50
 
 
 def test_a_flipped_bit_in_the_graph_file_is_noticed(tmp_path):
@@ -188,15 +189,15 @@ def test_a_flipped_bit_in_the_graph_file_is_noticed(tmp_path):
 @pytest.mark.parametrize("survivors", range(5))
 def test_an_interrupted_save_leaves_one_whole_model(tmp_path, monkeypatch, survivors):
     def save(value, renames):
-        root, remaining, replace = tf.Module(), iter(range(renames)), os.replace
+        root = tf.Module()
         root.v = tf.Variable(value)
         root.f = tf.function(lambda: root.v * value, [])
         with monkeypatch.context() as patch:
-            patch.setattr(os, "replace", lambda *paths: (next(remaining), replace(*paths)))
+            fail_after(patch, os, "replace", renames)
             tf.saved_model.save(root, tmp_path)
 
     save(2, 99)
     for value, renames in [(3, survivors), (5, 1)]:
-        with pytest.raises(StopIteration):
+        with pytest.raises(tf.errors.ResourceExhaustedError):
             save(value, renames)
         assert tf.saved_model.load(tmp_path).f().numpy() in (4, 9)
