@@ -19,7 +19,7 @@ from eagerflow.formats.plain_data import item_at, require
 from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.ragged_tensor import RaggedTensor
 from eagerflow.ops.sparse_tensor import SparseTensor
-from eagerflow.tracing.concrete import CompositeSpec, ConcreteFunction
+from eagerflow.tracing.concrete import ArgumentSpec, ConcreteFunction
 from eagerflow.tracing.signature import SignatureError, conformed, describe_call, shown
 
 _COMPOSITES: dict[str, Any] = {
@@ -154,7 +154,7 @@ class FunctionDecoder(GraphDecoder):
             case "composite":
                 example, parts = object.__new__(_COMPOSITES[content[0]]), self.value(content[1])
                 is_value = bool(self._outputs)
-                return example.with_components(parts) if is_value else CompositeSpec(example, parts)
+                return example.with_components(parts) if is_value else ArgumentSpec(example, parts)
         return super().tagged(tag, content)
 
     def parameters(self, encoded: Any) -> inspect.Signature:
