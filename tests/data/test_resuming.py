@@ -1,0 +1,88 @@
+"""A restored iterator gives just what the saved one would have."""
+
+import numpy as np
+import pytest
+
+import eagerflow as tf
+from eagerflow.data import encoding
+from tests.data.test_pipelines import plain, streamed
+
+Dataset = tf.data.Dataset
+
+
+def noisy(x):
+    return x * 1000 + tf.random.uniform([], 0, 1000, tf.int64)
+
+
+def numbers():
+    return streamed(Dataset.range(9))
+
+
+def split():
+    dataset = Dataset.range(20).shuffle(20)
+    return [dataset.take(9), dataset.skip(9)][0].repeat(2)
+
+
+PIPELINES = {
+    "gathered": lambda: Dataset.range(9).shuffle(5).repeat(3).batch(4),
+    "streamed": lambda: numbers().shuffle(4).repeat(2).map(noisy).skip(1),
+    "threads": lambda: numbers().map(noisy, 2).prefetch(3),
+    "interleaved": lambda: Dataset.range(5).interleave(
+        lambda n: Dataset.range(n).shuffle(3).map(noisy), 2, 2
+    ),
+    "windows": lambda: numbers().window(3, 2).shuffle(3).flat_map(lambda w: w.batch(2)),
+    "groups": lambda: numbers().group_by_window(lambda x: x % 3, lambda _, d: d.batch(2), 2),
+    "sampled": lambda: Dataset.sample_from_datasets([numbers(), Dataset.random().take(4)]),
+    "cached": lambda: numbers().map(noisy).cache().repeat(2),
+    "scanned": lambda: (
+        numbers().scan(np.int64(0), lambda s, x: (s + x, s)).batch(4).unbatch().unique()
+    ),
+    "generated": lambda: Dataset.from_generator(lambda: "abcde", tf.string).shuffle(3),
+    "joined": lambda: numbers().concatenate(Dataset.counter().take(3)).enumerate(),
+    "split": split,
+    "lines": lambda: tf.data.TextLineDataset(["a.txt", "a.txt"]).batch(2),
+    "bad rows": lambda: tf.data.experimental.CsvDataset("a.txt", [0]).prefetch(2).ignore_errors(),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_an_iterator_resumes_from_any_place(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("1\n2\nthree\n4\n5\n")
+    iterator = iter(PIPELINES[name]())
+    states, elements = [iterator._checkpoint_values()], []
+    for element in iterator:
+        elements += plain([element])
+        states.append(iterator._checkpoint_values())
+    states.append(iterator._checkpoint_values())
+    tf.random.set_seed(None)
+    dataset = PIPELINES[name]()
+    for place, state in enumerate(states):
+        resumed = iter(dataset)
+        resumed._restore_values(state)
+        assert plain(resumed) == elements[place:]
+
+
+def test_later_passes_of_a_seeded_shuffle_resume_too(tmp_path):
+    first, second = (Dataset.range(20).shuffle(20, seed=1) for _ in range(2))
+    plain(first)
+    path = tf.train.Checkpoint(rows=iter(first)).save(tmp_path / "state")
+    tf.train.Checkpoint(rows=iter(second)).restore(path)
+    assert plain(second) == plain(first)
+
+
+def test_the_state_of_another_pipeline_is_refused_and_changes_nothing():
+    iterator = iter(Dataset.range(5))
+    next(iterator)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="saved iterator read"):
+        iterator._restore_values(iter(Dataset.range(6))._checkpoint_values())
+    assert plain(iterator) == [1, 2, 3, 4]
+
+
+def test_damaged_bytes_raise_data_loss():
+    data = encoding.encode([np.arange(3), np.array([b"ab"], object), ValueError("x"), None])
+    for end in range(len(data)):
+        with pytest.raises(tf.errors.DataLossError):
+            encoding.decode(data[:end], "state")
+    with pytest.raises(tf.errors.DataLossError):
+        encoding.decode(data.replace(b"[3]", b"[999999999999]"), "state")
