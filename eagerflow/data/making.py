@@ -178,7 +178,7 @@ class Making(BaseDataset):
 
     def concatenate(self, dataset: Any, name: str | None = None) -> Self:
         """This dataset's elements, then the other's."""
-        return self._make(_common_structure([self, dataset]), merging.Concatenate, self, dataset)
+        return self._make(_common_structure([self, dataset]), merging.concatenation, self, dataset)
 
     def enumerate(self, start: TensorLike = 0, name: str | None = None) -> Self:
         """Pairs of a number and an element."""

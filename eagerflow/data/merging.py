@@ -96,6 +96,12 @@ class Concatenate(_Merge):
         raise StopIteration
 
 
+def concatenation(*sources: Plan) -> Plan:
+    """One stage for a whole chain of them, which could else be deeper than Python's stack."""
+    chains = [source.args if source.kind is Concatenate else [source] for source in sources]
+    return Plan(Concatenate, *itertools.chain.from_iterable(chains))
+
+
 class Choose(_Merge):
     """Reads the input that the next element of the last one names."""
 

@@ -177,7 +177,8 @@ class Blocks(Cursor):
             self.fill()
         at = self.at
         self.at = at + 1
-        return [array[at, ...] for array in self.block]
+        # A view would keep the whole block alive in a shuffle buffer or a cache.
+        return [array[at, ...].copy() for array in self.block]
 
     def batch(self, count: int, stack: Stack) -> tuple[Element, int]:
         def piece(wanted: int) -> tuple[Element, int]:

@@ -153,6 +153,7 @@ class Generated(Cursor):
     def __next__(self) -> Element:
         with overridden(graph=None, recorders=()):
             if self.values is None:
+                self.values = iter(())  # If the call fails, that is the end.
                 self.values = islice(self.generator(*self.arguments), self.count, None)
             value = next(self.values)
             self.count += 1

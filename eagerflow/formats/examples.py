@@ -16,17 +16,21 @@ from eagerflow.core.tensor import Array
 from eagerflow.formats import protos
 
 KINDS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
-_VALUES = {dtype: attrgetter(f"{kind}.value") for dtype, kind in KINDS.items()}
+VALUES = {dtype: attrgetter(f"{kind}.value") for dtype, kind in KINDS.items()}
 _LONG_LIST = 16
 
 
-def parsed(message_class: Any, records: Sequence[bytes]) -> list[Any]:
+def _decode_error() -> type[Exception]:
     from google.protobuf.message import DecodeError
 
+    return DecodeError
+
+
+def parsed(message_class: Any, records: Sequence[bytes]) -> list[Any]:
     messages: list[Any] = []
     try:
         messages.extend(map(message_class.FromString, records))
-    except (DecodeError, UnicodeDecodeError):
+    except (_decode_error(), UnicodeDecodeError):
         place = f"record {len(messages)} of the batch" if len(records) > 1 else "the record"
         raise InvalidArgumentError(
             f"{place} is not a serialized {message_class.__name__}."
@@ -42,7 +46,7 @@ def values_of(
     features: Sequence[Any], dtype: DType, describe: Callable[[int], str]
 ) -> tuple[Array, list[int]]:
     """All the values of some `Feature`s, and how many each has: -1 for one that is not set."""
-    lists = list(map(_VALUES[dtype], features))
+    lists = list(map(VALUES[dtype], features))
     counts = list(map(len, lists))
     total = sum(counts)
     for number in [n for n, count in enumerate(counts) if not count] if 0 in counts else ():

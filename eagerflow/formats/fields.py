@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from eagerflow.core import dtypes
+from eagerflow.core.context import QUIET
 from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.tensor import Array
 from eagerflow.formats import streams
 
 COLUMN_DTYPES = {dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.string}
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 512  # Few enough that their lists do not wake the garbage collector.
 
 
 def strings(items: Sequence[Any]) -> Array:
@@ -81,6 +82,18 @@ class Table:
         pairs = zip(chosen, self.defaults, strict=True)
         return [self._column(number, fields[number], default) for number, default in pairs]
 
+    def plain_columns(self, lines: Sequence[str]) -> list[Array]:
+        """As `columns` but quicker, if the lines have no quotes and no fault; else nothing."""
+        text, width = self.delimiter.join(lines), len(self.defaults)
+        gaps = set(map(str.count, lines, itertools.repeat(self.delimiter)))
+        if self.selected or gaps != {width - 1} or any(mark in text for mark in '"\r\n'):
+            return []
+        fields = text.split(self.delimiter)
+        try:
+            return [self._column(n, fields[n::width], d) for n, d in enumerate(self.defaults)]
+        except RowError:
+            return []
+
     def delimiter_hint(self, row: list[str]) -> str:
         others = [c for c in ",;\t|" if c != self.delimiter and len(row) == 1 and c in row[0]]
         return f" Is field_delim {others[0]!r}?" if others else ""
@@ -97,7 +110,7 @@ class Table:
             )
             return column
         if default.dtype == object:
-            return strings([field.encode("latin-1") for field in fields])
+            return strings(list(map(str.encode, fields, itertools.repeat("latin-1"))))
         try:
             return numbers(fields, default.dtype)
         except (ValueError, OverflowError):
@@ -126,8 +139,8 @@ def numbers(fields: Sequence[str], dtype: np.dtype[Any]) -> Array:
     joined = "".join(fields)
     if "_" in joined or not joined.isascii():  # Python's own spellings.
         raise ValueError
-    with np.errstate(over="ignore"):
-        return np.fromiter(map(float if dtype.kind == "f" else int, fields), dtype, len(fields))
+    parsed = map(float if dtype.kind == "f" else int, fields)
+    return QUIET.copy().run(np.fromiter, parsed, dtype, len(fields))
 
 
 def row_blocks(
@@ -142,7 +155,7 @@ def row_blocks(
         first = line = reader.line_num + 1
         try:
             for row in itertools.islice(reader, _ROWS_AT_ONCE):
-                if row or keeps_blanks:
+                if len(row) > 1 or keeps_blanks or "".join(row).strip():
                     rows.append(row or [""])
                     lines.append(line)
                 line = reader.line_num + 1

@@ -60,15 +60,15 @@ class RecordWriter:
         self.close()
 
 
-def read_blocks(path: Any, compression: str = "", offset: int = 0) -> Iterator[list[bytes]]:
-    """The records from `offset` on, many at a time. Those before a fault are given first."""
+def read_blocks(path: Any, compression: str = "") -> Iterator[list[bytes]]:
+    """The records, many at a time. Those before a fault are given first."""
     from google_crc32c import value as crc32c
 
     header_at, checksum_at = _HEADER.unpack_from, _CHECKSUM.unpack_from
     checksum_of_length: dict[int, int] = {}
-    with streams.reading(path, compression, offset) as file:
-        block, missing = b"", 0
-        while more := streams.read_up_to(file, max(missing, streams.BLOCK_BYTES)):
+    with streams.reading(path, compression) as file:
+        block, missing, offset = b"", 0, 0
+        while more := _more(file, missing):
             block += more
             records, start, size, fault, missing = [], 0, len(block), "", 0
             while (data_start := start + 12) <= size:
@@ -98,6 +98,13 @@ def read_blocks(path: Any, compression: str = "", offset: int = 0) -> Iterator[l
                 raise _damaged(path, offset, fault)
         if block:
             raise _damaged(path, offset, "the file ends in the middle of it")
+
+
+def _more(file: Any, missing: int) -> Any:
+    """`read1` gives what comes before the damage in a compressed file; `read` would lose it."""
+    if missing > streams.BLOCK_BYTES:
+        return streams.read_up_to(file, missing)
+    return file.read1(streams.BLOCK_BYTES)
 
 
 def _is_past_end(file: Any, missing: int) -> bool:

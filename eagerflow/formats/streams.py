@@ -89,24 +89,12 @@ class _Inflating(io.RawIOBase):
     def _damaged(self, cause: str) -> DataLossError:
         return DataLossError(f"{os.fsdecode(self._file.name)} {cause}.")
 
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
 
 @contextmanager
-def reading(path: Any, compression: str = "", offset: int = 0) -> Iterator[BinaryIO]:
-    """The file's content, from `offset` bytes in."""
+def reading(path: Any, compression: str = "") -> Iterator[io.BufferedReader]:
+    """The file's content."""
     with file_errors(path), open(local_path(path), "rb") as file:
-        if not compression:
-            if offset:
-                file.seek(offset)
-            yield file
-            return
-        with io.BufferedReader(_Inflating(file, compression), BLOCK_BYTES) as content:
-            while offset and (passed := content.read(min(offset, BLOCK_BYTES))):
-                offset -= len(passed)
-            yield content
+        yield io.BufferedReader(_Inflating(file, compression), BLOCK_BYTES) if compression else file
 
 
 def read_up_to(file: BinaryIO, size: int) -> bytes:

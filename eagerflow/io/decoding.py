@@ -20,6 +20,7 @@ from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.formats import fields, protos, streams
 from eagerflow.formats.tensor_protos import array_from_proto, array_to_proto
+from eagerflow.io.defaults import joined_defaults, split_defaults
 
 
 def _decode_raw(xp: Any, data: Array, *, dtype: DType, little_endian: bool, length: Any) -> Array:
@@ -75,9 +76,13 @@ def _rows(table: fields.Table, lines: list[str], place: Callable[[int], str]) ->
     return rows
 
 
-def _decode_csv(xp: Any, records: Array, *defaults: Array, dialect: Any) -> list[Array]:
-    table = fields.Table(defaults, *dialect)
+def _decode_csv(
+    xp: Any, records: Array, *inputs: Array, defaults: Any, dialect: Any
+) -> list[Array]:
+    table = fields.Table(joined_defaults(defaults, inputs), *dialect)
     lines = [record.decode("latin-1") for record in records.ravel().tolist()]
+    if columns := table.plain_columns(lines):
+        return [column.reshape(records.shape) for column in columns]
 
     def place(number: int) -> str:
         shown = f"{records.ravel()[number]!r:.80}"
@@ -90,8 +95,8 @@ def _decode_csv(xp: Any, records: Array, *defaults: Array, dialect: Any) -> list
     return [column.reshape(records.shape) for column in columns]
 
 
-def _infer_csv(records: Typed, *defaults: Typed, dialect: Any) -> list[Spec]:
-    return [Spec(records.dims, default.dtype) for default in defaults]
+def _infer_csv(records: Typed, *inputs: Typed, defaults: Any, dialect: Any) -> list[Spec]:
+    return [Spec(records.dims, as_dtype(d.dtype)) for d in joined_defaults(defaults, inputs)]
 
 
 DECODE_CSV = Op("DecodeCSV", impl=_decode_csv, infer=_infer_csv, checks_itself=True)
@@ -139,8 +144,8 @@ def decode_csv(
     """A tensor for each column of some CSV rows. An empty default makes its column required."""
     defaults = csv_defaults(record_defaults)
     dialect = csv_dialect(len(defaults), field_delim, use_quote_delim, na_value, select_cols)
-    rows = convert(records, dtypes.string)
-    return apply_multiple(DECODE_CSV, rows, *defaults, name=name, dialect=dialect)
+    rows, (known, inputs) = convert(records, dtypes.string), split_defaults(defaults)
+    return apply_multiple(DECODE_CSV, rows, *inputs, name=name, defaults=known, dialect=dialect)
 
 
 def _parse_tensor(xp: Any, data: Array, *, dtype: DType) -> Array:

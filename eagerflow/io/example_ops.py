@@ -1,6 +1,6 @@
 """The ops that turn `Example` and `SequenceExample` records into dense, sparse and ragged arrays.
 
-Each feature is a tuple `(key, form, dtype, shape, is_required)`, with a default as an input.
+Each feature is a tuple `(key, form, dtype, shape, is_required)`, and has a default.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.op import Op, Spec, Typed
 from eagerflow.core.tensor import Array
 from eagerflow.formats import examples, protos
+from eagerflow.formats.example_batches import regular_values
+from eagerflow.io.defaults import joined_defaults
 
 _Describe = Callable[[int], str]
 
@@ -32,7 +34,9 @@ def _specs(feature: Any, leading: tuple[Any, ...], is_list: bool = False) -> lis
     return [dense, Spec(leading, dtypes.int64)] if is_list else [dense]
 
 
-def _infer(records: Typed, *defaults: Typed, features: Any, lists: Any = ()) -> list[Spec]:
+def _infer(
+    records: Typed, *inputs: Typed, features: Any, defaults: Any, lists: Any = ()
+) -> list[Spec]:
     leading = records.dims or ()
     groups = [_specs(f, leading) for f in features] + [_specs(f, leading, True) for f in lists]
     return [spec for group in groups for spec in group]
@@ -89,11 +93,17 @@ def _naming(key: str, is_batch: bool) -> _Describe:
     return lambda number: f"feature {key!r}" + (f" of record {number}" if is_batch else "")
 
 
-def _feature(maps: list[Any], feature: Any, default: Array, is_batch: bool) -> list[Array]:
+def _feature(
+    maps: list[Any], feature: Any, default: Array, is_batch: bool, ready: Any = None
+) -> list[Array]:
     key, form, dtype, shape, is_required = feature
+    if form == "fixed" and not is_batch:
+        items = examples.VALUES[dtype](maps[0][key])[:]
+        if items and len(items) == math.prod(shape):
+            return [np.array(items, dtype.numpy).reshape(shape)]
     describe = _naming(key, is_batch)
     # Looking up a missing key adds a feature that is not set, which counts as missing.
-    values, counts = examples.values_of([found[key] for found in maps], dtype, describe)
+    values, counts = ready or examples.values_of([found[key] for found in maps], dtype, describe)
     if form == "fixed":
         rows = _fixed(values, counts, shape, None if is_required else default, describe)
         return [rows if is_batch else rows[0, ...]]
@@ -128,19 +138,28 @@ def _feature_list(maps: list[Any], feature: Any, padding: Array, is_batch: bool)
     return [rows, lengths] if is_batch else [rows[0], lengths[0, ...]]
 
 
-def _parse_example(xp: Any, records: Array, *defaults: Array, features: Any) -> list[Array]:
-    maps, is_batch = examples.feature_maps(records.ravel().tolist()), records.ndim > 0
-    pairs = zip(features, defaults, strict=True)
-    return [array for pair in pairs for array in _feature(maps, *pair, is_batch)]
+def _parse_example(
+    xp: Any, records: Array, *inputs: Array, features: Any, defaults: Any
+) -> list[Array]:
+    listed, is_batch = records.ravel().tolist(), records.ndim > 0
+    wanted = [(feature[0], feature[2]) for feature in features]
+    ready = list(map(regular_values(listed, wanted).get, wanted))
+    maps = [] if all(ready) else examples.feature_maps(listed)
+    arrays = []
+    for feature, default, own in zip(
+        features, joined_defaults(defaults, inputs), ready, strict=True
+    ):
+        arrays += _feature(maps, feature, default, is_batch, own)
+    return arrays
 
 
 def _parse_sequence_example(
-    xp: Any, records: Array, *defaults: Array, features: Any, lists: Any
+    xp: Any, records: Array, *inputs: Array, features: Any, lists: Any, defaults: Any
 ) -> list[Array]:
     messages = examples.parsed(protos.SequenceExample, records.ravel().tolist())
     contexts = [message.context.feature for message in messages]
     sequences = [message.feature_lists.feature_list for message in messages]
-    remaining, is_batch = iter(defaults), records.ndim > 0
+    remaining, is_batch = iter(joined_defaults(defaults, inputs)), records.ndim > 0
     groups = [_feature(contexts, f, next(remaining), is_batch) for f in features]
     groups += [_feature_list(sequences, f, next(remaining), is_batch) for f in lists]
     return [array for group in groups for array in group]

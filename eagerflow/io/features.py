@@ -11,9 +11,11 @@ from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import apply_multiple
 from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.op import Op
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.formats.examples import KINDS
+from eagerflow.io.defaults import split_defaults
 from eagerflow.io.example_ops import PARSE_EXAMPLE, PARSE_SEQUENCE_EXAMPLE
 from eagerflow.ops.ragged_tensor import RaggedTensor
 from eagerflow.ops.shaping import ensure_shape, reshape
@@ -80,7 +82,7 @@ def _request(key: str, feature: Any, is_list: bool) -> tuple[tuple[Any, ...], Te
         raise ValueError(f"feature {key!r} needs allow_missing=True outside a feature list")
     given = getattr(feature, "default_value", None)
     default = convert((b"" if dtype is dtypes.string else 0) if given is None else given, dtype)
-    if given is not None:
+    if given is not None and default.dims != (dims if form == "fixed" else ()):
         try:
             default = reshape(default, dims if form == "fixed" else ())
         except ShapeError:
@@ -114,6 +116,11 @@ def _records(serialized: TensorLike, rank: int | None = None) -> Tensor:
     return records if records.ndim == rank else ensure_shape(records, [None] * rank)
 
 
+def _parse(op: Op, records: Tensor, defaults: list[Tensor], **attrs: Any) -> Iterator[Tensor]:
+    known, inputs = split_defaults(defaults)
+    return iter(apply_multiple(op, records, *inputs, defaults=known, **attrs))
+
+
 def parse_example(
     serialized: TensorLike,
     features: Mapping[str, Any],
@@ -124,7 +131,7 @@ def parse_example(
     if not features:
         raise ValueError("there are no features to parse")
     records, (requests, defaults) = _records(serialized), _requests(features)
-    outputs = iter(apply_multiple(PARSE_EXAMPLE, records, *defaults, name=name, features=requests))
+    outputs = _parse(PARSE_EXAMPLE, records, defaults, name=name, features=requests)
     return {key: _assembled(f, outputs, len(records.shape)) for key, f in features.items()}
 
 
@@ -152,10 +159,8 @@ def parse_sequence_example(
     records = _records(serialized)
     context, defaults = _requests(context_features)
     lists, paddings = _requests(sequence_features, is_list=True)
-    inputs, rank = [records, *defaults, *paddings], len(records.shape)
-    outputs = iter(
-        apply_multiple(PARSE_SEQUENCE_EXAMPLE, *inputs, name=name, features=context, lists=lists)
-    )
+    op, rank = PARSE_SEQUENCE_EXAMPLE, len(records.shape)
+    outputs = _parse(op, records, defaults + paddings, name=name, features=context, lists=lists)
     parsed = {key: _assembled(f, outputs, rank) for key, f in context_features.items()}
     sequences, lengths = {}, {}
     for key, feature in sequence_features.items():

@@ -56,7 +56,7 @@ def test_spellings_of_a_file_give_the_same_rows(saved, spelling):
 )
 def test_a_bad_row_is_named_by_its_line_and_costs_only_itself(saved, row, cause):
     good = "1,2,x\n" * 1500
-    dataset = table(saved(f'n,x,name\n\n1,2,"two\nlines"\n{good}{row}\n{good}'))
+    dataset = table(saved(f'n,x,name\n  \n1,2,"two\nlines"\n{good}{row}\n{good}'))
     with pytest.raises(tf.errors.InvalidArgumentError, match=f"table.csv, line 1505: .*{cause}"):
         list(dataset.batch(500))
     assert len(list(dataset.ignore_errors())) == 3001
