@@ -91,7 +91,7 @@ class Probe:
         self.point = self.inputs.vector([x.array for x in sources])
         self.value = self.outputs.vector([y.array for y in self.program.outputs])
         # The rounding of the coarsest dtype that the function computes in.
-        used = self.program.dtypes().union(self.inputs.dtypes)
+        used = self.program.dtypes().union(self.inputs.dtypes, self.outputs.dtypes)
         self.epsilon = max(map(_epsilon, used))
         random = np.random.default_rng(0)
         self.direction = self.inputs.rounded(_uneven(random, self.inputs.size))

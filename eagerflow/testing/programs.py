@@ -9,7 +9,7 @@ from eagerflow.core import dtypes
 from eagerflow.core.context import Recorder, overridden, state
 from eagerflow.core.dispatch import apply, apply_multiple, wrap
 from eagerflow.core.dtypes import DType
-from eagerflow.core.op import Op
+from eagerflow.core.op import Effect, Op
 from eagerflow.core.source import SourceLine, user_line
 from eagerflow.core.tensor import Array, Tensor
 
@@ -37,7 +37,7 @@ def _widened(x: Tensor) -> Tensor:
 
 
 class Program(Recorder):
-    """Calls a function, keeping the steps that depend on its sources."""
+    """Calls a function, keeping its arithmetic and the steps that depend on its sources."""
 
     def __init__(self, call: Call, sources: Sequence[Any]) -> None:
         self.sources = [source.uid for source in sources]
@@ -49,17 +49,19 @@ class Program(Recorder):
     def record(
         self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
     ) -> None:
-        if any(x.uid in self.varying for x in inputs):
+        if varies := any(x.uid in self.varying for x in inputs):
             self.varying.update(y.uid for y in outputs)
+        # Arithmetic on constants, such as cotangents, must not keep its rounding either.
+        if varies or (op.effect is Effect.NONE and any(x.dtype.is_inexact for x in inputs)):
             self.steps.append(Step(op, inputs, outputs, attrs, user_line()))
 
     def dtypes(self) -> set[DType]:
-        """The inexact dtypes that the steps use."""
+        """The inexact dtypes of what depends on the sources."""
         tensors = [x for step in self.steps for x in (*step.inputs, *step.outputs)]
-        return {x.dtype for x in tensors + self.outputs if x.dtype.is_inexact}
+        return {x.dtype for x in tensors if x.dtype.is_inexact and x.uid in self.varying}
 
     def run(self, arrays: Sequence[Array], widen: bool) -> list[Array]:
-        """The outputs for other values of the sources. Everything else keeps its first value."""
+        """The outputs for other values of the sources. Random draws keep their first value."""
         values: dict[int, Tensor] = dict(zip(self.sources, map(wrap, arrays), strict=True))
 
         def value_of(x: Tensor) -> Tensor:

@@ -116,4 +116,5 @@ def test_every_pure_op_has_a_row():
     pure = {
         op for op in values if isinstance(op, Op) and op.effect is Effect.NONE and not op.replay
     }
-    assert not sorted(op.name for op in pure - collector.ops)
+    only_in_sessions = {"InitializeTableV2", "NoOp"}
+    assert not {op.name for op in pure - collector.ops} - only_in_sessions

@@ -23,6 +23,10 @@ RIGHT = {
     "cancelling": (lambda x: (x + 1e4) - 1e4, X),
     "saturated": (lambda x: tf.tanh(10 * x) + tf.sigmoid(30 * x), X),
     "constant": (lambda x: tf.reduce_sum(tf.nn.softmax(x)) + tf.reduce_sum(normalised(x)), X),
+    "tied": (
+        lambda x: tf.math.log(tf.nn.softmax(x * [-10.082344] * tf.ones(2, x.dtype))),
+        X[0, :1] * 0,
+    ),
     "quick": (lambda x: tf.sin(300 * x), X),
     "tiny": (tf.math.log, np.array([1e-6, 1e-3])),
     "edge of the domain": (tf.sqrt, np.array([0.0, 1.0])),
