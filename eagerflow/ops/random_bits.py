@@ -41,12 +41,37 @@ def unit_interval(bits: Any, dtype: DType) -> Any:
     return (bits >> (64 - count)).astype(np.int32).astype(np.float32) * 2.0**-count
 
 
+def _series(x: Any, coefficients: list[float]) -> Any:
+    """A polynomial, lowest power first. Unlike library functions, it rounds alike in every tier."""
+    total: Any = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = x * total + coefficient
+    return total
+
+
+def _log(x: Any) -> Any:
+    """For positive normal floats: the exponent, plus a series in a mantissa near 1."""
+    integer, shift, terms = (np.int64, 52, 11) if x.dtype == np.float64 else (np.int32, 23, 5)
+    bits = x.view(integer)
+    exponent = (bits - int(np.array(math.sqrt(0.5), x.dtype).view(integer))) >> shift
+    mantissa = (bits - (exponent << shift)).view(x.dtype)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    rest = ratio * _series(ratio * ratio, [2 / (2 * k + 1) for k in range(terms)])
+    return exponent.astype(x.dtype) * math.log(2) + rest
+
+
+def _sin(x: Any) -> Any:
+    """For |x| up to pi / 2."""
+    terms = range(11 if x.dtype == np.float64 else 7)
+    return x * _series(x * x, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
+
+
 def _normal(xp: Any, bits: Any, dtype: DType) -> Any:
     """By the Box-Muller transform."""
     wide = dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
     second = mix(bits) if wide is dtypes.float64 else bits << 32
-    radius = xp.sqrt(xp.log(1 - unit_interval(bits, wide)) * -2)
-    return radius * xp.cos(unit_interval(second, wide) * (2 * math.pi))
+    radius = xp.sqrt(_log(1 - unit_interval(bits, wide)) * -2)
+    return radius * _sin((unit_interval(second, wide) - 0.5) * math.pi)
 
 
 def _truncated_normal(xp: Any, bits: Any, dtype: DType) -> Any:
@@ -54,20 +79,20 @@ def _truncated_normal(xp: Any, bits: Any, dtype: DType) -> Any:
     wide = dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
     u = (unit_interval(bits, wide) * 2 - 1) * math.erf(math.sqrt(2))
     # Within 3e-3 by Winitzki's formula; each step of Newton's method then doubles the digits.
-    log_rest = xp.log1p(-(u * u))
+    log_rest = _log(1 - u * u)
     middle = log_rest * 0.5 + 2 / (math.pi * 0.147)
     x = xp.copysign(xp.sqrt(abs(xp.sqrt(middle * middle - log_rest / 0.147) - middle)), u)
     for _ in range(3 if wide is dtypes.float64 else 2):
-        x = x - (_erf(x) - u) * xp.exp(x * x) * (math.sqrt(math.pi) / 2)
+        growth = _series(x * x, [1 / math.factorial(k) for k in range(14)])
+        x = x - (_erf(x) - u) * growth * (math.sqrt(math.pi) / 2)
     return xp.minimum(xp.maximum(x * math.sqrt(2), -2), 2)
 
 
 def _erf(x: Any) -> Any:
     """By its series, which converges well for |x| < 1.5 and spares loading SciPy."""
-    total: Any = 0.0
-    for k in range(23 if x.dtype == np.float64 else 14, -1, -1):
-        total = -(x * x) * total + 2 / (math.sqrt(math.pi) * math.factorial(k) * (2 * k + 1))
-    return x * total
+    terms = range(24 if x.dtype == np.float64 else 15)
+    scale = 2 / math.sqrt(math.pi)
+    return x * _series(-(x * x), [scale / (math.factorial(k) * (2 * k + 1)) for k in terms])
 
 
 def sampler(name: str, allowed: Collection[DType], draw: Callable[[Any, Any, DType], Any]) -> Op:

@@ -61,3 +61,19 @@ def test_a_seeded_orthogonal_initializer_repeats(shape):
     matrix = initializer(shape).numpy()
     np.testing.assert_array_equal(matrix, initializer(shape))
     np.testing.assert_allclose(np.linalg.svdvals(matrix.reshape(-1, shape[-1])), 2, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64])
+@pytest.mark.parametrize(
+    ("draw", "law"),
+    [
+        (tf.random.stateless_normal, stats.norm),
+        (tf.random.stateless_truncated_normal, stats.truncnorm(-2, 2)),
+    ],
+)
+def test_normal_draws_have_the_same_bits_in_every_tier(draw, law, dtype):
+    first, second = [
+        run(lambda s: draw([20000], s, dtype=dtype), [1, 2]) for run in (eager, compiled)
+    ]
+    np.testing.assert_array_equal(first, second)
+    assert stats.kstest(first, law.cdf).pvalue > 1e-3
