@@ -13,16 +13,18 @@ from eagerflow.core.dispatch import apply
 from eagerflow.core.errors import InvalidArgumentError, ShapeError, locate
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import show
-from eagerflow.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
+from eagerflow.core.tensor import Array, Origin, SymbolicTensor, Tensor, TensorLike, with_origin
 from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices
 from eagerflow.ops.arithmetic import add, negative
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.broadcasting import sum_array
+from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import one_hot
 from eagerflow.ops.exponentials import LOG, LOG_OF, exp, softplus, widened
+from eagerflow.ops.logic import keep_where
 from eagerflow.ops.reductions import reduce_sum
 from eagerflow.ops.shaping import expand_dims, shape_of
 
@@ -147,6 +149,11 @@ def _lower_sparse(out: Spec, logits: Field, labels: Field) -> Field:
 
 def _sparse_gradient(g: Tensor, logits: Tensor, labels: Tensor) -> Tensor:
     classes = (logits.dims or (None,))[-1] or shape_of(logits)[-1]
+    if isinstance(labels, SymbolicTensor):  # A step may leave out the loss, and so its check.
+        numbers = cast(labels, dtypes.int64)
+        is_valid = (numbers >= 0) & (numbers < cast(classes, dtypes.int64))
+        message = "a label among {} is not in [0, {})."
+        labels = keep_where(require(is_valid, message, labels, convert(classes)), labels)
     return expand_dims(g, -1) * (softmax(logits) - one_hot(labels, classes, dtype=g.dtype))
 
 
