@@ -47,13 +47,16 @@ class Chain(NamedTuple):
 
 
 def _tokens(code: CodeType) -> Iterator[_Token]:
+    cells = code.co_cellvars + code.co_freevars
     for step in dis.get_instructions(code):
         name, line = step.opname, step.positions and step.positions.lineno
         if name.count("FAST") == 2:  # Python 3.13 joins two instructions into one.
             for verb, value in zip(name.split("_FAST_"), step.argval, strict=True):
                 yield _Token(step.offset, line, "local" if "LOAD" in verb else "set local", value)
         elif name not in _IGNORED:
-            kind = "local" if name in ("LOAD_FAST", "LOAD_FAST_CHECK") else _KINDS.get(name, "")
+            # From Python 3.13, LOAD_FAST of a cell only hands it to an inner function.
+            is_local = name in ("LOAD_FAST", "LOAD_FAST_CHECK") and step.argval not in cells
+            kind = "local" if is_local else _KINDS.get(name, "")
             yield _Token(step.offset, line, kind, step.argval)
 
 

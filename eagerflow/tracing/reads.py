@@ -169,8 +169,8 @@ class Reads:
 
     def _on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
-        if is_user_file(code.co_filename) and not _is_generated(frame):
-            return self._follower(frame)
+        if is_user_file(code.co_filename):
+            return None if _is_generated(frame) else self._follower(frame)
         if code is _CONVERT and self.arrays and id(frame.f_locals["value"]) in self.arrays:
             return self._on_conversion
         return None
