@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import dis
 import functools
+import itertools
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
@@ -48,7 +49,8 @@ class Chain(NamedTuple):
 
 def _tokens(code: CodeType) -> Iterator[_Token]:
     cells = code.co_cellvars + code.co_freevars
-    for step in dis.get_instructions(code):
+    for previous, step in itertools.pairwise([None, *dis.get_instructions(code)]):
+        assert step is not None
         name, line = step.opname, step.positions and step.positions.lineno
         if name.count("FAST") == 2:  # Python 3.13 joins two instructions into one.
             for verb, value in zip(name.split("_FAST_"), step.argval, strict=True):
@@ -57,6 +59,8 @@ def _tokens(code: CodeType) -> Iterator[_Token]:
             # From Python 3.13, LOAD_FAST of a cell only hands it to an inner function.
             is_local = name in ("LOAD_FAST", "LOAD_FAST_CHECK") and step.argval not in cells
             kind = "local" if is_local else _KINDS.get(name, "")
+            if kind in ("attribute", "item") and previous and previous.opname == "COPY":
+                kind = f"set {kind}"  # The start of `+=` or the like.
             yield _Token(step.offset, line, kind, step.argval)
 
 

@@ -144,6 +144,7 @@ class Reads:
         self.watches: dict[int, Watch] = {}
         self.inlined: set[Any] = set()  # The graphs of the traced functions that it called.
         self.draw: SourceLine | None = None  # Where it drew a random number outside the graph.
+        self.stores: list[tuple[Any, str, Any, Any]] = []  # Owner, kind, key and old value.
         self.is_complete = False
         # Each frame with free variables, and their values when it first read or set them.
         self._closures: list[tuple[types.FrameType, dict[tuple[str, str], Any]]] = []
@@ -250,7 +251,7 @@ class Reads:
                     np.random if value is np and key == "random" else vars(value).get(key, MISSING)
                 )
             elif kind.startswith("set "):
-                self.owner(value).written.add((kind.removeprefix("set "), key))
+                self._wrote(value, kind.removeprefix("set "), key)
                 return
             else:
                 found = self.step(value, kind, key)
@@ -262,6 +263,13 @@ class Reads:
                 self._drew(frame)
             value = value.__self__
         self.use(value)
+
+    def _wrote(self, value: Any, kind: str, key: Any) -> None:
+        owner = self.owner(value)
+        owner.written.add((kind, key))
+        old = _look(value, kind, key)[1]
+        if old is not MISSING and (old is not None or (kind, key) in owner.first):
+            self.stores.append((value, kind, key, old))
 
     def _drew(self, frame: types.FrameType) -> None:
         if state.graph is not None:

@@ -139,6 +139,20 @@ def generators_and_match_run_as_python(n):
     return n
 
 
+def state_that_the_text_of_a_block_does_not_show(n):
+    box, layers, total = types.SimpleNamespace(count=n), [n, n], 0
+
+    def advance():
+        box.count += 2
+        return box.count
+
+    for i in tf.range(n):
+        for depth in range(2):
+            layers[depth] = layers[depth] + depth + i
+        total += layers[1] + (advance() if i % 2 == 0 else box.count)
+    return total, layers, box.count
+
+
 class Private:
     def __call__(self, n):
         self.__total = n
@@ -157,10 +171,9 @@ class Scoped(tf.Module):
 
 
 COUNTER = tf.Variable(0)
+FUNCTIONS = [value for value in globals().values() if isinstance(value, types.FunctionType)]
 PROGRAMS = [
-    *[value for value in list(globals().values()) if getattr(value, "__module__", "") == __name__][
-        :-2
-    ],
+    *[function for function in FUNCTIONS if function.__module__ == __name__],
     Private(),
     Scoped(),
     functools.partial(lambda m, n: m if m > n else n, 4),

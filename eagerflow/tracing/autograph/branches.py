@@ -80,15 +80,23 @@ def _joined(
     return nest.map_structure(merged, *pair, check_types=False), outputs
 
 
-def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Place]) -> None:
+def branch(
+    test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Place], tries: int = 2
+) -> None:
     """Add a node that runs the first of `sides` if `test` holds, else the second."""
     places = changes.state_of(listed)
     before, graphs, ends = changes.get_all(places), [FunctionGraph(), FunctionGraph()], []
     for graph, side in zip(graphs, sides, strict=True):
         with graph.tracing(), changes.refusing_appends(listed):
             changes.set_all(places, list(map(_writable, before)))
+            mark = changes.stores_so_far()
             side()
             ends.append(changes.get_all(places))
+            more = changes.overlooked(mark, places, before) if tries else []
+        if more:
+            changes.set_all(places, before)
+            branch(test, sides, [*listed, *more], tries - 1)
+            return
     returned = [
         any(p.label == RETURNED and value is True for p, value in zip(places, end, strict=True))
         for end in ends

@@ -77,17 +77,23 @@ class Loop:
     """A place that the next round or later code reads is carried, leaf by leaf."""
 
     def __init__(self, listed: Sequence[Place], options: dict[str, Any]) -> None:
-        self.listed, self.places = listed, changes.state_of(listed)
-        self.before = self.ends = changes.get_all(self.places)
+        self.listed, self.places = listed, list[Place]()
+        self.before = self.ends = list[Any]()
+        self.invariants = options.get("shape_invariants") or ()
         self.limit = options.get("maximum_iterations")
         self.starts: dict[int, Any] = {}  # By the number of the place.
         self.late: set[int] = set()  # Those that get their first value in the loop.
-        self.is_retyped = False
-        for number, (place, value) in enumerate(zip(self.places, self.before, strict=True)):
+        self.is_retyped = self.is_widened = False
+        self.add(changes.state_of(listed))
+
+    def add(self, places: Sequence[Place]) -> None:
+        for number, place in enumerate(places, len(self.places)):
+            self.places.append(place)
+            self.before.append(value := place.get())
             is_unset = isinstance(value, Undefined) or (value is None and place.use == "LIVE")
             if place.use != "DEAD" and not is_unset:
                 self.starts[number] = value
-                for target, loose in options.get("shape_invariants") or ():
+                for target, loose in self.invariants:
                     if target is value:
                         dims = as_dims(getattr(loose, "shape", loose))
                         self.starts[number] = changes.loosened(convert(value), dims)
@@ -137,10 +143,15 @@ class Loop:
 
     def round(self, state: Sequence[Any], body: Callable[[], Any]) -> list[Any]:
         self.enter(state)
+        mark = changes.stores_so_far()
         numbers = [n for n, value in self.starts.items() if type(value) in (int, float)]
         try:
             with changes.refusing_appends(self.listed):
                 body()
+            if not self.is_widened and (more := changes.overlooked(mark, self.places, self.before)):
+                self.is_widened = True
+                self.add(more)
+                raise _RetryError({})
             return self.leave(state)
         except DTypeError:
             if self.is_retyped or not numbers:

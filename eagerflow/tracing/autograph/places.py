@@ -5,14 +5,18 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from operator import getitem, setitem
 from typing import Any, NoReturn
 
 from eagerflow.core import nest
+from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.source import SourceLine, user_line
 from eagerflow.core.tensor import Operand, SymbolicTensor, Tensor
 from eagerflow.ops.conversion import identity
 from eagerflow.ops.creation import zeros
+from eagerflow.tracing.reads import active
 from eagerflow.tracing.tensor_array import TensorArray
 
 
@@ -105,6 +109,31 @@ def refusing_appends(places: Sequence[Place]) -> Iterator[None]:
                 f"the Python list `{place.label}` cannot collect tensors in a loop or branch that "
                 f"depends on a tensor. Use a TensorArray.\n  {place.line}"
             )
+
+
+def stores_so_far() -> int:
+    return len(active.reads.stores) if active.reads else 0
+
+
+def overlooked(mark: int, places: Sequence[Place], before: Sequence[Any]) -> list[Place]:
+    """Further places that have got this graph's tensors since `mark`, with their old values back.
+
+    The block's text does not show them: a called function set them, or their key varies.
+    """
+    ends, found, seen = get_all(places), [], set()
+    set_all(places, before)
+    for owner, kind, key, old in active.reads.stores[mark:] if active.reads else ():
+        get, put = (getattr, setattr) if kind == "attribute" else (getitem, setitem)
+        place = Place(str(key), partial(get, owner, key), partial(put, owner, key))
+        if (id(owner), kind, key) not in seen and any(
+            isinstance(leaf, SymbolicTensor) and leaf.graph is state.graph
+            for leaf in nest.flatten(place.get())
+        ):
+            place.set(old)
+            found.append(place)
+        seen.add((id(owner), kind, key))
+    set_all(places, ends)
+    return found
 
 
 def loosened(tensor: Tensor, dims: Any) -> Tensor:
