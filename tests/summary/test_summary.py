@@ -1,6 +1,7 @@
 """TensorBoard's own reader finds what was written, from eager and traced code."""
 
 import io
+import wave
 
 import numpy as np
 import pytest
@@ -57,3 +58,14 @@ def test_bad_summaries_are_refused_and_labels_stay_on_their_rows(tmp_path):
     writer.close()
     assert next(tmp_path.glob("*.tsv")).read_text() == "word\tn\na b\t1\nc d\t2\n"
     assert np.fromfile(next(tmp_path.glob("*.bytes")), "<f4").tolist() == [1, 0, 0, 1]
+
+
+def test_audio_is_stored_as_wav_files(tmp_path):
+    writer = tf.summary.create_file_writer(tmp_path)
+    with writer.as_default(step=3):
+        tf.summary.audio("beep", [[[0.0], [1.0], [-2.0]]], 8000)
+    writer.close()
+    (event,) = EventAccumulator(str(tmp_path)).Reload().Tensors("beep")
+    with wave.open(io.BytesIO(event.tensor_proto.string_val[0])) as clip:
+        assert (event.step, clip.getframerate()) == (3, 8000)
+        assert np.frombuffer(clip.readframes(9), np.int16).tolist() == [0, 32767, -32767]
