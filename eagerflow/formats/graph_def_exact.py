@@ -1,4 +1,4 @@
-"""The exact form of one node, as an attribute of its `NodeDef`; and the start of a random stream."""
+"""The exact form of one node, and the start of a random stream, as `NodeDef` attributes."""
 
 from __future__ import annotations
 

@@ -9,70 +9,22 @@ from eagerflow.core.dtypes import BOOLS, OF_NUMPY, int32
 from eagerflow.core.graph import Node
 from eagerflow.core.tensor import SymbolicTensor
 
+
+def functions_by_type(listing: str) -> dict[str, str]:
+    """From entries `Type=function`, or `Type` where the function's name is that in lower case."""
+    pairs = (entry.partition("=") for entry in listing.split())
+    return {type: function or type.lower() for type, _, function in pairs}
+
+
 # Ops with no attribute but the dtype "T". Each is the function of that name in `math` or in `nn`.
-ELEMENTWISE = {
-    name: function or name.lower()
-    for entry in [
-        "Abs",
-        "Acos",
-        "Acosh",
-        "AddV2=add",
-        "Asin",
-        "Asinh",
-        "Atan",
-        "Atan2",
-        "Atanh",
-        "Ceil",
-        "Cos",
-        "Cosh",
-        "DivNoNan=divide_no_nan",
-        "Elu",
-        "Equal",
-        "Erf",
-        "Exp",
-        "Expm1",
-        "Floor",
-        "FloorDiv",
-        "FloorMod",
-        "Greater",
-        "GreaterEqual=greater_equal",
-        "IsFinite=is_finite",
-        "IsInf=is_inf",
-        "IsNan=is_nan",
-        "Less",
-        "LessEqual=less_equal",
-        "Log",
-        "Log1p",
-        "LogicalAnd=logical_and",
-        "LogicalNot=logical_not",
-        "LogicalOr=logical_or",
-        "Maximum",
-        "Minimum",
-        "Mul=multiply",
-        "Neg=negative",
-        "NotEqual=not_equal",
-        "Pow",
-        "RealDiv=divide",
-        "Reciprocal",
-        "Relu",
-        "Relu6",
-        "Rint",
-        "Rsqrt",
-        "Selu",
-        "Sigmoid",
-        "Sign",
-        "Sin",
-        "Sinh",
-        "Softplus",
-        "Softsign",
-        "Sqrt",
-        "Square",
-        "Sub=subtract",
-        "Tan",
-        "Tanh",
-    ]
-    for name, _, function in [entry.partition("=")]
-}
+ELEMENTWISE = functions_by_type("""
+        Abs Acos Acosh AddV2=add Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh DivNoNan=divide_no_nan
+        Elu Equal Erf Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual=greater_equal
+        IsFinite=is_finite IsInf=is_inf IsNan=is_nan Less LessEqual=less_equal Log Log1p
+        LogicalAnd=logical_and LogicalNot=logical_not LogicalOr=logical_or Maximum Minimum
+        Mul=multiply Neg=negative NotEqual=not_equal Pow RealDiv=divide Reciprocal Relu Relu6 Rint
+        Rsqrt Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square Sub=subtract Tan Tanh
+    """)
 REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "Any", "All")
 SLICE_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

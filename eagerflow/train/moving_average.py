@@ -23,7 +23,7 @@ def _collection(name: str) -> list[Any]:
     """One of the collections of the session's graph being built. Eager mode has none."""
     with init_scope():
         graph: Any = state.graph
-    return [] if graph is None else graph.get_collection_ref(name)  # type: ignore[no-any-return]
+    return [] if graph is None else graph.get_collection_ref(name)
 
 
 def _stem(value: Any) -> str:

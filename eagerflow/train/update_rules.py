@@ -73,7 +73,7 @@ def _shrunk(x: Tensor, amount: Any) -> Tensor:
 
 def proximal(weight: Tensor, step: Tensor, rate: Any, l1: Any, l2: Any) -> Tensor:
     """`step`, followed by the proximal step for L1 and L2 penalties."""
-    return weight - _shrunk(weight - step, rate * l1) / (1 + rate * l2)
+    return weight - divide(_shrunk(weight - step, rate * l1), 1 + rate * l2)
 
 
 def ftrl(
@@ -84,4 +84,4 @@ def ftrl(
     state["square"] += square(g)
     after = state["square"] ** -power
     state["linear"] += g + 2 * shrinkage * weight - (after - before) / rate * weight
-    return weight + _shrunk(state["linear"], l1) / (after / rate + 2 * l2)
+    return weight + divide(_shrunk(state["linear"], l1), after / rate + 2 * l2)

@@ -4,13 +4,6 @@ import pytest
 from eagerflow.compat import v1 as tf
 
 
-@pytest.fixture
-def sess(tier):
-    tf.disable_v2_behavior()
-    with tf.Session() as session:
-        yield session
-
-
 def test_line_fit(sess):
     w, b = tf.Variable(0.3), tf.Variable(-0.3)
     x, y = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
@@ -65,3 +58,55 @@ def test_a_shape_that_was_built_in_cannot_be_fed(sess):
     size = tf.constant(2)
     with pytest.raises(ValueError, match="built into a shape"):
         sess.run(tf.zeros([size]), {size: 3})
+
+
+def test_an_initial_value_reads_other_variables_after_their_initializers(sess):
+    first = tf.Variable(2.0)
+    second = tf.Variable(first * 3)
+    third = tf.Variable(second.initialized_value() + first)
+    sess.run(tf.global_variables_initializer())
+    assert sess.run([first, second, third]) == [2, 6, 8]
+
+
+def test_a_branch_waits_for_an_op_outside_it(sess):
+    v, flag = tf.Variable(0), tf.placeholder(tf.bool, [])
+    bump = v.assign_add(1)
+
+    def bumped():
+        with tf.control_dependencies([bump]):
+            return tf.identity(v)
+
+    result = tf.cond(flag, bumped, lambda: -1)
+    sess.run(v.initializer)
+    assert [sess.run(result, {flag: True}) for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_growing_graph_is_reported_once_and_costs_old_steps_nothing(graph):
+    x = tf.placeholder(tf.float32, [])
+    step = x * 2
+    with tf.Session() as sess, pytest.warns(UserWarning, match="keeps growing") as caught:
+        assert sess.run(step, {x: 1}) == sess.run(step, {x: 1}) == 2
+        (plan,) = sess._plans.values()
+        for number in range(300):
+            assert sess.run(x + number, {x: 1}) == number + 1
+        assert plan in sess._plans.values()
+        assert max(len(other.executable.body.nodes) for other in sess._plans.values()) == 2
+    assert len(caught) == 1
+    assert "sess.run(x + number" in str(caught[0].message)
+
+
+def test_a_ragged_fetch_gives_its_rows(sess):
+    assert sess.run(tf.ragged.constant([[[1], []], [[2, 3]]])).to_list() == [[[1], []], [[2, 3]]]
+
+
+def test_dimensions_compute_as_integers(graph):
+    batch, width = tf.placeholder(tf.float32, [None, 6]).shape
+    assert (width // 4, 2 * width, 7 - width, width / 4, width**2) == (1, 12, 1, 1.5, 36)
+    assert (batch + 1).value is None
+    assert (batch < 3) is None
+
+
+def test_print_shows_data_the_first_times(sess, capsys):
+    shown = tf.Print(tf.constant(1), [tf.range(5), "a"], "seen ", first_n=2)
+    assert [sess.run(shown) for _ in range(3)] == [1, 1, 1]
+    assert capsys.readouterr().err == "seen [0 1 2...][a]\n" * 2

@@ -209,6 +209,7 @@ _MOVED = """
     formats.protos.SessionLog formats.protos.Summary formats.protos.SummaryMetadata
     compat.v1.train.queues.FixedLengthRecordReader compat.v1.train.queues.TextLineReader
     compat.v1.train.queues.TFRecordReader compat.v1.train.queues.WholeFileReader
+    compat.v1.tensor_util.make_ndarray compat.v1.tensor_util.make_tensor_proto
     compat.v1.graph_util.import_graph_def compat.v1.templates.make_template
 """
 __getattr__, __dir__ = _forwarding(__name__, "eagerflow", _MOVED)

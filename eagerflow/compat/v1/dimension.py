@@ -61,6 +61,7 @@ class Dimension:
     __mod__, __rmod__ = _operator(operator.mod), _operator(operator.mod, True)
     __floordiv__, __rfloordiv__ = _operator(operator.floordiv), _operator(operator.floordiv, True)
     __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
+    __pow__ = _operator(operator.pow)
     __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
     __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
     __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from eagerflow.compat.v1.dimension import disable_v2_tensorshape, enable_v2_tensorshape
-from eagerflow.core import nest, scopes
 from eagerflow.core import graph as core
+from eagerflow.core import nest, scopes
 from eagerflow.core.context import ThreadState, state
 from eagerflow.core.convert import convert
 from eagerflow.core.devices import device

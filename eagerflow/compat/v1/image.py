@@ -9,6 +9,7 @@ import eagerflow as v2
 from eagerflow.compat.namespaces import forwarding
 from eagerflow.core.convert import as_attribute, convert
 from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.ops.image import resizing
 from eagerflow.ops.repeating import length_of, take
 
 
@@ -21,7 +22,8 @@ class ResizeMethod:
 def _resampled(x: Tensor, axis: int, new: Any, is_linear: bool, align_corners: bool) -> Tensor:
     last = length_of(x, axis) - 1
     spans = (last, v2.maximum(new - 1, 1)) if align_corners else (last + 1, new)
-    at = v2.cast(v2.range(new), v2.float32) * v2.divide(*[v2.cast(n, v2.float32) for n in spans])
+    old_span, new_span = (v2.cast(span, v2.float32) for span in spans)
+    at = v2.cast(v2.range(new), v2.float32) * (old_span / new_span)
 
     def pixels(places: Tensor) -> Tensor:
         return take(x, v2.minimum(v2.cast(places, v2.int32), last), axis)
@@ -42,7 +44,7 @@ def _resizer(method: str) -> Callable[..., Tensor]:
     ) -> Tensor:
         """Images of a new height and width."""
         if not align_corners and (half_pixel_centers or method == "area"):
-            return v2.image.resize(images, size, method, name=name)
+            return resizing.resize(images, size, method, name=name)
         if half_pixel_centers or method not in ("bilinear", "nearest"):
             raise ValueError(f"{method} resizing needs half_pixel_centers without align_corners")
         x = convert(images)

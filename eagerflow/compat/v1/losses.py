@@ -218,8 +218,8 @@ def softmax_cross_entropy(
 def trimmed(x: TensorLike, rank: int | None) -> Tensor:
     """`x` without its last axis, if that has size 1 and is one more than `rank`."""
     x = convert(x)
-    is_spare = rank is not None and x.ndim == rank + 1 and x.dims[-1] in (1, None)  # type: ignore[index]
-    return v2.squeeze(x, [-1]) if is_spare else x  # type: ignore[no-any-return]
+    is_spare = rank is not None and x.ndim == rank + 1 and x.dims[-1] in (1, None)
+    return v2.squeeze(x, [-1]) if is_spare else x
 
 
 def sparse_softmax_cross_entropy(

@@ -1,4 +1,4 @@
-"""`compat.v1.metrics`: each gives its value so far, and an op that adds a batch and gives the new one.
+"""`compat.v1.metrics`: each gives its value so far, and an update that gives the next value.
 
 The totals are local variables: `local_variables_initializer` resets them.
 """
@@ -205,7 +205,7 @@ recall, recall_at_thresholds = _of_outcomes(
     "recall", "The share of positive labels that are found.", _COUNTS[::2], _share
 )
 
-_HEIGHTS = {
+_HEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "trapezoidal": lambda a, b: (a + b) / 2,
     "careful_interpolation": lambda a, b: (a + b) / 2,
     "minoring": v2.minimum,
@@ -245,7 +245,7 @@ def auc(
         found = (tp + tiny) / (tp + fn + tiny)
         x = fp / (fp + tn + tiny) if curve == "ROC" else found
         y = found if curve == "ROC" else (tp + tiny) / (tp + fp + tiny)
-        return v2.reduce_sum((x[:-1] - x[1:]) * _HEIGHTS[summation_method](y[:-1], y[1:]))  # type: ignore[operator]
+        return v2.reduce_sum((x[:-1] - x[1:]) * _HEIGHTS[summation_method](y[:-1], y[1:]))
 
     amounts = _outcomes(labels, predictions, weights, [-1e-7, *inner, 1 + 1e-7])
     return _streamed(name or "auc", amounts, area, metrics_collections, updates_collections)

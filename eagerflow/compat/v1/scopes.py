@@ -275,7 +275,8 @@ def get_variable(
 def get_local_variable(name: str, *args: Any, **kwargs: Any) -> Any:
     """As `get_variable`, for a local variable, which is not trained or saved."""
     collections = [*(kwargs.pop("collections", None) or ()), GraphKeys.LOCAL_VARIABLES]
-    return get_variable(name, *args, **kwargs | {"trainable": False, "collections": collections})
+    kwargs.update(trainable=False, collections=collections)
+    return get_variable(name, *args, **kwargs)
 
 
 def no_regularizer(_: Any) -> None:

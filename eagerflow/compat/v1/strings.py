@@ -7,7 +7,7 @@ from typing import Any
 import eagerflow as v2
 from eagerflow.compat.namespaces import forwarding
 from eagerflow.compat.v1.spellings import either
-from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.core.tensor import TensorLike
 
 
 def _as_kind(pieces: Any, result_type: str) -> Any:
@@ -63,7 +63,7 @@ def reduce_join(
     name: str | None = None,
     reduction_indices: Any = None,
     keepdims: bool | None = None,
-) -> Tensor:
+) -> Any:
     """Join the strings along axes."""
     axis = either("axis", axis, "reduction_indices", reduction_indices)
     keepdims = either("keepdims", keepdims, "keep_dims", keep_dims)

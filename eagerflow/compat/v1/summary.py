@@ -1,4 +1,4 @@
-"""`compat.v1.summary`: ops that give serialised `Summary` messages, and the writer of event files."""
+"""`compat.v1.summary`: ops that give serialised `Summary` messages, and their writer."""
 
 from __future__ import annotations
 
@@ -183,7 +183,7 @@ def merge_all(
 
 
 class FileWriter:
-    """Writes events for TensorBoard. Each reaches the file at once, so the flush options are moot."""
+    """Writes events for TensorBoard. Each reaches the file at once, whatever the options say."""
 
     def __init__(
         self,

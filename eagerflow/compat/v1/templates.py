@@ -37,7 +37,7 @@ class Template:
 
     @property
     def variable_scope_name(self) -> str | None:
-        return self.variable_scope and self.variable_scope.path_of("")
+        return self.variable_scope.path_of("") if self.variable_scope else None
 
     @property
     def global_variables(self) -> list[Any]:

@@ -82,7 +82,7 @@ class Importer:
             if node.op.removeprefix("Ref") in _UNSTRUCTURED:
                 raise ValueError(
                     f"cannot import node {node.name!r}: {node.op} nodes are not supported. Export "
-                    "the graph without cond and while_loop, or build it here and restore its values."
+                    "it without cond and while_loop, or build it here and restore its values."
                 )
         self.graph, self.name = get_default_graph(), name
         self.node_defs = list(_in_order(graph_def.node))
@@ -129,7 +129,7 @@ class Importer:
         count = len(self.graph.nodes)
         with self.graph.name_scope(f"{name}/"), control_dependencies(before):
             result = self._build(node_def, name, inputs, bool(before))
-            outputs = result.outputs if isinstance(result, Node) else result
+            outputs: Any = result.outputs if isinstance(result, Node) else result
             outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
             node = getattr(outputs[0], "op", None) if outputs else result
             if (

@@ -10,15 +10,18 @@ from eagerflow.compat.v1 import graphs, image, spellings
 from eagerflow.compat.v1.nn.spellings import fused_batch_norm
 from eagerflow.core.convert import as_attribute
 from eagerflow.core.tensor import Tensor
-from eagerflow.formats.graph_def_forms import ELEMENTWISE, REDUCTIONS, SLICE_MASKS
+from eagerflow.formats.graph_def_forms import (
+    ELEMENTWISE,
+    REDUCTIONS,
+    SLICE_MASKS,
+    functions_by_type,
+)
 
 Attributes = dict[str, Any]
 Builder = Callable[..., Any]
 
 # Types that are one function of their inputs, in order.
-_FUNCTIONS = ELEMENTWISE | {
-    name: function
-    for entry in """
+_FUNCTIONS = ELEMENTWISE | functions_by_type("""
         Add=add BroadcastTo=broadcast_to Div=truncatediv Erfc=erfc
         ExpandDims=expand_dims Fill=fill GatherNd=gather_nd Gather=gather Identity=identity
         Inv=reciprocal InvertPermutation=invert_permutation L2Loss=l2_loss Lgamma=lgamma
@@ -28,9 +31,7 @@ _FUNCTIONS = ELEMENTWISE | {
         SquaredDifference=squared_difference StopGradient=stop_gradient Tile=tile
         Transpose=transpose UnsortedSegmentSum=unsorted_segment_sum Where=where
         ZerosLike=zeros_like ClipByValue=clip_by_value
-    """.split()
-    for name, _, function in [entry.partition("=")]
-}
+    """)
 
 
 def _function(name: str) -> Builder:
@@ -52,7 +53,7 @@ def _padding(a: Attributes) -> Any:
     )
 
 
-def _window(a: Attributes) -> tuple[Any, ...]:
+def _window(a: Attributes) -> tuple[Any, Any, Any]:
     """The strides, the padding and the data format."""
     return a["strides"], _padding(a), a.get("data_format", "NHWC")
 
@@ -62,17 +63,18 @@ def _dilations(a: Attributes) -> list[int]:
     return list(a.get("dilations", [1] * 4)[first : first + 2])
 
 
-def _strided_slice(a: Attributes, x: Tensor, *bounds: Tensor) -> Tensor:
-    return tf.strided_slice(x, *bounds, **{mask: a.get(mask, 0) for mask in SLICE_MASKS})
+def _strided_slice(a: Attributes, *inputs: Any) -> Tensor:
+    masks: Attributes = {mask: a.get(mask, 0) for mask in SLICE_MASKS}
+    return tf.strided_slice(*inputs, **masks)
 
 
 def _batch_matmul(a: Attributes, x: Tensor, y: Tensor) -> Tensor:
     return tf.matmul(x, y, adjoint_a=a.get("adj_x", False), adjoint_b=a.get("adj_y", False))
 
 
-def _batch_norm(a: Attributes, *inputs: Tensor) -> Any:
+def _batch_norm(a: Attributes, *inputs: Any) -> Any:
     options = a.get("epsilon", 1e-4), a.get("data_format", "NHWC"), a.get("is_training", True)
-    return fused_batch_norm(*inputs, *options)  # type: ignore[call-arg]
+    return fused_batch_norm(*inputs, *options)
 
 
 def _draw(draw: Callable[..., Tensor]) -> Builder:

@@ -1,5 +1,6 @@
 """`compat.v1.layers`: each layer as a class, and as a function that makes one and calls it."""
 
+from eagerflow.compat.namespaces import forwarding as _forwarding
 from eagerflow.compat.v1.layers.base import Layer
 from eagerflow.compat.v1.layers.base import functional as _functional
 from eagerflow.compat.v1.layers.core import (
@@ -39,3 +40,5 @@ max_pooling1d = _functional(MaxPooling1D)
 max_pooling2d = _functional(MaxPooling2D)
 max_pooling3d = _functional(MaxPooling3D)
 separable_conv2d = _functional(SeparableConv2D)
+
+__getattr__, __dir__ = _forwarding(__name__)

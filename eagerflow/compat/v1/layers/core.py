@@ -175,6 +175,8 @@ class BatchNormalization(Configured):
                 change = _chosen(training, (old - new) * (1 - self.momentum), 0)
                 self.add_update(average.assign_sub(change, name="AssignMovingAvg"))
             used = [_chosen(training, mean, used[0]), _chosen(training, variance, used[1])]
-        parts = [*used, self.beta, self.gamma]
-        spread = [x if x is None else v2.reshape(x, self._spread) for x in parts]
-        return v2.nn.batch_normalization(inputs, *spread, self.epsilon)
+        parts: list[Any] = [*used, self.beta, self.gamma]
+        mean, variance, beta, gamma = (
+            x if x is None else v2.reshape(x, self._spread) for x in parts
+        )
+        return v2.nn.batch_normalization(inputs, mean, variance, beta, gamma, self.epsilon)

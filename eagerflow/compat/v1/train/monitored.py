@@ -94,7 +94,7 @@ class MonitoredSession:
             hook.after_create_session(self._session, self._coordinator)
 
     def raw_session(self) -> Session:
-        return self._session  # type: ignore[no-any-return]
+        return self._session
 
     def should_stop(self) -> bool:
         return self._is_closed or self._coordinator.should_stop()

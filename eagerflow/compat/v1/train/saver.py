@@ -228,7 +228,7 @@ def import_meta_graph(
 def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any]) -> None:
     """Make variables start from a checkpoint's values.
 
-    A key names a saved tensor and maps to a variable or its name; or both are scopes, ending in "/".
+    A saved tensor's key maps to a variable or its name; or both are scopes, ending in "/".
     """
     prefix = ckpt_dir_or_file
     if os.path.isdir(prefix) and (prefix := latest_checkpoint(prefix)) is None:

@@ -13,6 +13,7 @@ from eagerflow.core import dtypes
 from eagerflow.core.errors import DataLossError, UnavailableError, locate
 from eagerflow.core.tensor import Array
 from eagerflow.formats import files, idx
+from eagerflow.formats.streams import file_errors
 
 DEFAULT_SOURCE_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 # Of each file's unpacked data, after the header. Mirrors differ in how they compress.
@@ -112,7 +113,7 @@ def _read(folder: Path, stem: str, rank: int, source_url: str) -> Array:
         path = folder / f"{stem}-idx{rank}-ubyte.gz"
         checksum = _SHA256[stem] if source_url == DEFAULT_SOURCE_URL else None
         _download(source_url + path.name, path, rank, checksum)
-    with files.naming(os.fspath(path)):
+    with file_errors(os.fspath(path)):
         return idx.parse(path.read_bytes(), rank, os.fspath(path))
 
 
