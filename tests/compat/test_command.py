@@ -96,8 +96,8 @@ def test_a_missing_name_comes_with_advice(lookup, advice):
     ("name", "length"),
     [
         ("softmax_regression", "--steps=30"),
-        ("perceptron", "--epochs=60"),
-        ("convolutional", "--steps=25"),
+        ("perceptron", "--epochs=150"),
+        ("convolutional", "--steps=15"),
         ("lstm", "--steps=40"),
     ],
 )

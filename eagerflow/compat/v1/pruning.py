@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from eagerflow.compat.v1.graphs import Graph
-from eagerflow.compat.v1.variables import IS_INITIALIZED
 from eagerflow.compiler.partition import slots_of
 from eagerflow.core import shapes
 from eagerflow.core.errors import InvalidArgumentError, locate
 from eagerflow.core.graph import PLACEHOLDER, Body, Node
 from eagerflow.core.op import Effect
-from eagerflow.core.storage import Cell, Slot
 from eagerflow.core.tensor import SymbolicTensor
 
 _READING, _COMPUTING, _WRITING = range(3)
 
 
 def prune(
-    graph: Graph,
-    fetches: Sequence[SymbolicTensor | Node],
-    feeds: Sequence[SymbolicTensor],
-    cell_of: Callable[[Slot], Cell],
+    graph: Graph, fetches: Sequence[SymbolicTensor | Node], feeds: Sequence[SymbolicTensor]
 ) -> Body:
     """The body that computes `fetches` from `feeds`.
 
@@ -41,7 +36,7 @@ def prune(
             continue
         if node.op is PLACEHOLDER:
             raise locate(_missing_feed(node))
-        needed[node] = cut = _bound(_cut_at(node, fed), cell_of)
+        needed[node] = cut = _cut_at(node, fed)
         pending += [tensor.op for tensor in cut.operands if tensor not in fed]
         pending += node.control_inputs
 
@@ -81,15 +76,6 @@ def _cut_at(node: Node, fed: set[SymbolicTensor]) -> Node:
     plain = copy.copy(node)
     plain.op, plain.inputs, plain.attrs = node.op.plain, node.inputs[:1], {}
     return plain
-
-
-def _bound(node: Node, cell_of: Callable[[Slot], Cell]) -> Node:
-    """Whether a variable is initialised is a question about this session's cell."""
-    if node.op is not IS_INITIALIZED:
-        return node
-    bound = copy.copy(node)
-    bound.attrs = {"variable": cell_of(node.attrs["variable"])}
-    return bound
 
 
 def _missing_feed(node: Node) -> InvalidArgumentError:

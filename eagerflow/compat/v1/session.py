@@ -52,7 +52,7 @@ class _Plan:
         self.feeds = [session.fed_tensor(key) for key in feed_keys]
         if len(set(self.feeds)) < len(self.feeds):
             raise ValueError("a tensor is fed twice")
-        body = prune(session.graph, elements, self.feeds, session.cell_of)
+        body = prune(session.graph, elements, self.feeds)
         for node in body.nodes:
             require_device(node.device, session.soft_placement)
         self.executable = Executable(body, session.cell_of)

@@ -18,7 +18,7 @@ from eagerflow.compat.v1.graphs import (
 )
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.context import overridden, state
-from eagerflow.core.dispatch import add_node
+from eagerflow.core.dispatch import add_node, graph_for
 from eagerflow.core.graph import Node
 from eagerflow.core.op import Effect, Op, Spec
 from eagerflow.core.scopes import init_scope
@@ -38,11 +38,11 @@ from eagerflow.ops.conversion import IDENTITY, constant, placed
 VARIABLE = dataclasses.replace(READ, name="VariableV2")
 # It shares the variable's uid, so a gradient has nowhere further to go.
 SNAPSHOT = dataclasses.replace(IDENTITY, gradient=None)
-# A session replaces the attribute, a slot, by its cell for that slot.
+# The interpreter fills in `cell_of`, with the running session's.
 IS_INITIALIZED = Op(
     "IsVariableInitialized",
-    impl=lambda xp, *, variable: xp.array(variable.get() is not UNSET),
-    infer=lambda *, variable: Spec((), dtypes.bool_),
+    impl=lambda xp, *, variable, cell_of: xp.array(cell_of(variable).get() is not UNSET),
+    infer=lambda *, variable, cell_of: Spec((), dtypes.bool_),
     effect=Effect.HOST,
 )
 
@@ -225,11 +225,17 @@ def tables_initializer(name: str = "init_all_tables") -> Node | None:
     return group(get_collection(GraphKeys.TABLE_INITIALIZERS), name=name)
 
 
+def initialization_check(slot: Slot, handle: SymbolicTensor) -> Tensor:
+    graph = graph_for([handle])
+    assert graph is not None
+    return graph.add(IS_INITIALIZED, (), {"variable": slot, "cell_of": None}).outputs[0]
+
+
 def is_variable_initialized(variable: Variable) -> Tensor:
     """Whether the variable has a value in the session that runs this."""
     if not isinstance(variable, GraphVariable):
         return constant(True)
-    return variable.graph.add(IS_INITIALIZED, (), {"variable": variable.slot}).outputs[0]
+    return initialization_check(variable.slot, variable.handle)
 
 
 def report_uninitialized_variables(

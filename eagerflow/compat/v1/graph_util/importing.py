@@ -9,7 +9,7 @@ from typing import Any
 from eagerflow.compat.v1.graph_util.node_types import BUILDERS, Attributes
 from eagerflow.compat.v1.graphs import control_dependencies, get_default_graph
 from eagerflow.compat.v1.spellings import identity_n
-from eagerflow.compat.v1.variables import IS_INITIALIZED, VARIABLE, GraphVariable
+from eagerflow.compat.v1.variables import VARIABLE, GraphVariable, initialization_check
 from eagerflow.core.convert import convert
 from eagerflow.core.devices import device
 from eagerflow.core.errors import NotFoundError, OpError, locate
@@ -86,13 +86,9 @@ class Importer:
                 )
         self.graph, self.name = get_default_graph(), name
         self.node_defs = list(_in_order(graph_def.node))
-        self.obstacles: dict[str, str] = {}
-        for node in self.node_defs:
-            inherited = (self.obstacles.get(source_of(name)) for name in node.input)
-            if reason := _obstacle(node) or next(filter(None, inherited), ""):
-                if not leaves_out:
-                    raise locate(NotFoundError(f"cannot import the graph: {reason}."))
-                self.obstacles[node.name] = reason
+        if not leaves_out and (reason := next(filter(None, map(_obstacle, self.node_defs)), "")):
+            raise locate(NotFoundError(f"cannot import the graph: {reason}."))
+        self._leaves_out = leaves_out
         self.nodes: dict[str, Node] = {}
         self.tensors: dict[str, Tensor] = {}
         self._constant_slots: dict[int, Slot] = {}
@@ -102,16 +98,20 @@ class Importer:
         self.require_known(mapped, "input_map")
         with self.graph.name_scope(self.name) if self.name else nullcontext():
             names = {node.name: self.graph.unique_name(node.name) for node in self.node_defs}
+        reasons: dict[str, str] = {}
         for node in self.node_defs:
-            if node.name in self.obstacles:
-                getattr(self.graph, "left_out", {})[names[node.name]] = self.obstacles[node.name]
-                continue
+            inherited = (reasons.get(source_of(name)) for name in node.input)
+            reason = _obstacle(node) or next(filter(None, inherited), "")
             try:
-                with device(node.device) if keeps_devices and node.device else nullcontext():
-                    self._add(node, names[node.name], mapped)
+                if not reason:
+                    with device(node.device) if keeps_devices and node.device else nullcontext():
+                        self._add(node, names[node.name], mapped)
             except (OpError, ValueError, TypeError, LookupError) as error:
-                message = f"cannot import node {node.name!r} ({node.op}): {error!r}"
-                raise ValueError(message) from error
+                reason = f"cannot import node {node.name!r} ({node.op}): {error!r}"
+                if not self._leaves_out:
+                    raise ValueError(reason) from error
+            if reason:
+                reasons[node.name] = self.graph.left_out[names[node.name]] = reason
 
     def require_known(self, names: Iterable[str], argument: str) -> None:
         known = {node.name for node in self.node_defs}
@@ -155,7 +155,7 @@ class Importer:
         if type in _WRITES:
             return write_slot(_WRITES[type], self._slot_of(inputs[0]), inputs[1])
         if type in _CHECKS:
-            return self.graph.add(IS_INITIALIZED, (), {"variable": self._slot_of(inputs[0])})
+            return initialization_check(self._slot_of(inputs[0]), inputs[0])
         if type in _READS:
             is_later_read = is_ordered and _is_variable(inputs[0])
             return read_slot(self._slot_of(inputs[0])) if is_later_read else identity(inputs[0])
