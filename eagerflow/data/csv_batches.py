@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -39,7 +40,7 @@ def _header(table: fields.Table, paths: Sequence[str], compression: str) -> list
         raise ValueError(f"{paths[0]}, line 1: the column names are not UTF-8") from None
 
 
-def _default_for(values: Sequence[str]) -> Any:
+def _default_for(name: str, values: Sequence[str]) -> Any:
     """Zero of the narrowest dtype that holds all the values, or else an empty string."""
     for dtype in map(np.dtype, ("int32", "int64", "float32", "float64") if values else ()):
         try:
@@ -48,7 +49,23 @@ def _default_for(values: Sequence[str]) -> Any:
             continue
         if dtype != "float32" or np.isfinite(numbers).sum() == _finite_count(values):
             return np.zeros(1, dtype)
+    odd = [value for value in values if not _is_number(value)]
+    if 0 < len(odd) <= len(values) / 2:
+        shown = fields.as_bytes(odd[0]).decode(errors="replace")
+        warnings.warn(
+            f"column {name!r} is read as strings because {shown!r:.60} is not a number. "
+            "Set na_value, or give column_defaults to have bad rows named by line.",
+            stacklevel=4,
+        )
     return [""]
+
+
+def _is_number(value: str) -> bool:
+    try:
+        fields.numbers([value], np.dtype("float64"))
+    except ValueError:
+        return False
+    return True
 
 
 def _finite_count(values: Sequence[str]) -> int:
@@ -62,7 +79,7 @@ def _chosen(names: list[str], select_columns: Sequence[int | str] | None) -> lis
             raise ValueError(f"column {column!r} is not among {names}")
     chosen = sorted(names.index(c) if isinstance(c, str) else c for c in wanted)
     if len({names[number] for number in chosen}) < len(chosen):
-        raise ValueError(f"a column's name comes twice in {[names[n] for n in chosen]}")
+        raise ValueError(f"a column's name comes twice in {names}. Is the header the first line?")
     return chosen
 
 
@@ -112,7 +129,7 @@ def make_csv_dataset(
         )
         sample = [r for r in itertools.islice(rows, num_rows_for_inference) if len(r) == len(names)]
         column_defaults = [
-            _default_for([row[n] for row in sample if row[n] not in ("", table.missing)])
+            _default_for(names[n], [row[n] for row in sample if row[n] not in ("", table.missing)])
             for n in chosen
         ]
     if len(column_defaults) != len(kept):

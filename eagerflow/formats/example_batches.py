@@ -1,7 +1,7 @@
 """A quick way through a batch of small `Example` records, with no Python object per message.
 
 Protobuf merges a message that occurs twice, joining its repeated fields. So under a schema that
-has bytes in place of nested messages, one parse takes one level off every record at once.
+has bytes in place of nested messages, one parse lists the features of every record.
 """
 
 from __future__ import annotations
@@ -19,29 +19,27 @@ from eagerflow.core.tensor import Array
 from eagerflow.formats import protos
 from eagerflow.formats.fields import strings
 
-_FIELDS = {dtypes.string: "first", dtypes.float32: "second", dtypes.int64: "third"}
+_TAGS = {dtypes.string: b"\x0a", dtypes.float32: b"\x12", dtypes.int64: b"\x1a"}
 _END_KEY = b"\xff"  # Not UTF-8, so no feature has it.
 _END_OF_RECORD = b"\n\t\n\x07\n\x05\n\x01" + _END_KEY + b"\x12\x00"
-_LARGEST_RECORD = 4096  # On average. Each level copies the bytes.
+_LARGEST_RECORD = 4096  # On average. This way copies the bytes.
 _SMALLEST_BATCH = 16
 
 
 @functools.cache
-def _schema() -> tuple[Any, Any]:
-    """`Flat` has lists of bytes as fields 1 to 3. `Batch` holds one, three messages deep."""
+def _batch_class() -> Any:
+    """A message that gathers the keys and the serialized features of all its examples."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     file = descriptor_pb2.FileDescriptorProto(name="batch.proto", syntax="proto3")
-    flat = file.message_type.add(name="Flat")
-    for number, name in enumerate(_FIELDS.values(), 1):
-        flat.field.add(name=name, number=number, label="LABEL_REPEATED", type="TYPE_BYTES")
-    for name, inner in ("Features", ".Flat"), ("Example", ".Features"), ("Batch", ".Example"):
+    entry = file.message_type.add(name="Entry")
+    for number, name in enumerate(["keys", "features"], 1):
+        entry.field.add(name=name, number=number, label="LABEL_REPEATED", type="TYPE_BYTES")
+    for name, inner in ("Features", ".Entry"), ("Example", ".Features"), ("Batch", ".Example"):
         file.message_type.add(name=name).field.add(name="inner", number=1, type_name=inner)
     pool: Any = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    found = map(pool.FindMessageTypeByName, ("Flat", "Batch"))
-    flat_class, batch_class = map(message_factory.GetMessageClass, found)
-    return flat_class, batch_class
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Batch"))
 
 
 @functools.lru_cache(1 << 14)
@@ -66,8 +64,8 @@ def regular_values(
     parts = [_END_OF_RECORD] * (3 * len(records))
     parts[::3], parts[1::3] = map(_field_head, map(len, records)), records
     try:
-        entries = _merged(_schema()[1], parts).inner.inner.inner
-        keys, features = entries.first[:], strings(entries.second[:])
+        entries = _merged(_batch_class(), parts).inner.inner.inner
+        keys, features = entries.keys[:], strings(entries.features[:])
         codes = {key: n for n, key in enumerate({_END_KEY, *[key.encode() for key, _ in wanted]})}
         coded = np.fromiter(map(codes.get, keys, repeat(-1)), np.int64, len(keys))
         is_end = coded == codes[_END_KEY]
@@ -85,23 +83,29 @@ def regular_values(
     return found
 
 
-def _unwrapped(parts: list[bytes], field: str) -> list[bytes]:
-    """The content of each part, if each is just one such field; else nothing."""
-    contents: list[bytes] = getattr(_merged(_schema()[0], parts), field)[:]
-    if len(contents) != len(parts):
-        return []
-    sizes = set(zip(map(len, contents), map(len, parts), strict=True))
-    return contents if all(n + len(_field_head(n)) == whole for n, whole in sizes) else []
+@functools.lru_cache(1 << 14)
+def _feature_head(tag: bytes, length: int) -> bytes:
+    """How a `Feature` of `length` bytes starts, if it holds one string or packed numbers."""
+    for size in range(length - 4, max(length - 12, -1), -1):
+        inner = _field_head(size)
+        head = tag + _field_head(size + len(inner))[1:] + inner
+        if len(head) + size == length:
+            return head
+    return bytes(length + 1)  # Nothing of this length starts so.
 
 
 def _values(features: list[bytes], dtype: DType) -> tuple[Array, list[int]] | None:
-    lists = _unwrapped(features, _FIELDS[dtype])
-    chunks = _unwrapped(lists, "first")  # One string, or packed numbers.
-    if not chunks or dtype is dtypes.string:
-        return (strings(chunks), [1] * len(chunks)) if chunks else None
-    sizes, packed = np.array(list(map(len, chunks))), b"".join(chunks)
+    lengths = list(map(len, features))
+    head_of = {length: _feature_head(_TAGS[dtype], length) for length in set(lengths)}
+    heads = list(map(head_of.__getitem__, lengths))
+    if not all(map(bytes.startswith, features, heads)):
+        return None
+    chunks = list(map(bytes.removeprefix, features, heads))
+    if dtype is dtypes.string:
+        return strings(chunks), [1] * len(chunks)
+    sizes, packed = np.fromiter(map(len, chunks), np.int64, len(chunks)), b"".join(chunks)
     if dtype is dtypes.float32:
         return None if (sizes % 4).any() else (np.frombuffer(packed, "<f4"), (sizes // 4).tolist())
-    values = np.asarray(_merged(protos.Int64List, lists).value, np.int64)
+    values = np.asarray(_merged(protos.Feature, features).int64_list.value, np.int64)
     ended = np.concatenate([[0], np.cumsum(np.frombuffer(packed, np.uint8) < 128)])
     return values, np.diff(ended[np.cumsum(sizes)], prepend=0).tolist()

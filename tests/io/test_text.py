@@ -131,3 +131,8 @@ def test_gfile(tmp_path):
     gfile.rmtree(name.parent)
     assert gfile.listdir(tmp_path) == ["c"]
     assert gfile.stat(tmp_path / "c").length == 5
+
+
+def test_make_csv_dataset_warns_when_one_cell_turns_numbers_into_strings(saved):
+    with pytest.warns(UserWarning, match="'price' is read as strings because 'n/a'"):
+        tf.data.experimental.make_csv_dataset(saved("id,price\n1,2.5\n2,n/a\n3,4\n"), 2)
