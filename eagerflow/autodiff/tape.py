@@ -19,7 +19,7 @@ from eagerflow.core.op import Op
 from eagerflow.core.settings import settings
 from eagerflow.core.source import user_line
 from eagerflow.core.storage import Slot
-from eagerflow.core.tensor import Operand, SymbolicTensor, Tensor
+from eagerflow.core.tensor import EagerTensor, Operand, SymbolicTensor, Tensor
 from eagerflow.core.variable import Variable
 
 _new_tuple: Any = tuple.__new__  # Skips a named tuple's constructor, which is written in Python.
@@ -27,6 +27,8 @@ _new_tuple: Any = tuple.__new__  # Skips a named tuple's constructor, which is w
 
 def operands_in(structure: Any, role: str) -> list[Any]:
     """The tensors and variables in a structure."""
+    if type(structure) is list and {Variable, EagerTensor}.issuperset(map(type, structure)):
+        return structure
     leaves = nest.flatten(structure, expand_composites=role == "watch")
     for leaf in leaves:
         if not isinstance(leaf, Operand):
@@ -117,7 +119,7 @@ class GradientTape(Recorder):
     ) -> None:
         tracked = self._tracked
         needed = tuple([tensor.uid in tracked for tensor in inputs])
-        if True not in needed or self._records is None:
+        if True not in needed or self._records is None or not outputs:
             return
         kept = None if op.gradient is None else (op.derivative or derivative_of(op)).kept(needed)
         if kept is None:
@@ -180,7 +182,8 @@ class GradientTape(Recorder):
             if len(found) < len(flat_sources):
                 latest.trail = self._trail
                 latest.missing = {source.uid for source in flat_sources}.difference(found)
-            return nest.pack_sequence_as(sources, in_order_of(flat_sources, found, unconnected))
+            results = in_order_of(flat_sources, found, unconnected)
+            return results if flat_sources is sources else nest.pack_sequence_as(sources, results)
 
     def _paused(self) -> AbstractContextManager[None]:
         """A persistent tape that is still open records its own gradient, as in TensorFlow."""

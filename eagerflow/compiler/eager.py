@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow.compiler.executable import Executable
-from eagerflow.compiler.partition import NATIVE_DTYPES
 from eagerflow.core.context import overridden
 from eagerflow.core.dispatch import Native, spec_of
 from eagerflow.core.op import LARGE, Effect, Op
@@ -76,6 +74,9 @@ def _admitted(key: Hashable, op: Op, arrays: Sequence[Array], attrs: dict[str, A
 
 
 def _segment(op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
+    from eagerflow.compiler.executable import Executable  # Most of the compiler; loaded late.
+    from eagerflow.compiler.partition import NATIVE_DTYPES
+
     graph = FunctionGraph(op.name)
     with overridden(graph=graph, recorders=()):
         inputs = [graph.parameter(spec_of(array)) for array in arrays]

@@ -40,6 +40,8 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
     """
     if isinstance(value, Tensor):
         tensor = value
+    elif type(value) is np.ndarray and (own := _plain_dtype(value, dtype or hint)):
+        return EagerTensor(value.copy(), own)
     elif hasattr(value, "__tf_tensor__"):
         tensor = value.__tf_tensor__(dtype)
     elif _CONVERSIONS and (registered := _by_registered(value, dtype)) is not None:
@@ -55,6 +57,12 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         )
         raise locate(DTypeError(message))
     return tensor
+
+
+def _plain_dtype(array: Array, wanted: DType | None) -> DType | None:
+    """The array's dtype, if it needs no converting."""
+    own = OF_NUMPY.get(array.dtype)
+    return own if own is not dtypes.string and (wanted is None or wanted is own) else None
 
 
 def register_tensor_conversion_function(
@@ -91,8 +99,10 @@ def _first_operand(values: Sequence[Any]) -> Any:
 def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) -> Array:
     """A new array that holds a Python or NumPy value."""
     target = dtype or hint
-    if type(value) is float and -6e4 < value < 6e4 and (target is None or target.is_inexact):
-        return np.array(value, (target or dtypes.float32).numpy)
+    if type(value) in (float, int) and -6e4 < value < 6e4:  # The commonest operands, quickly.
+        target = target or (dtypes.float32 if type(value) is float else dtypes.int32)
+        if target.is_inexact or (type(value) is int and target.kind == "i" and target.size >= 4):
+            return np.array(value, target.numpy)
     if isinstance(value, TensorShape):
         value.assert_is_fully_defined()
         value, hint = value.as_list(), hint or dtypes.int32

@@ -76,8 +76,10 @@ class DType:
         return self is as_dtype(other)
 
     def __eq__(self, other: object) -> builtins.bool:
+        if other is None or type(other) is DType:
+            return self is other
         try:
-            return self is other or self is as_dtype(other)
+            return self is as_dtype(other)
         except TypeError:
             return False
 

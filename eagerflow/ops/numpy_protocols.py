@@ -14,7 +14,6 @@ from eagerflow.core import nest
 from eagerflow.core.context import overridden, state
 from eagerflow.core.source import user_line
 from eagerflow.core.tensor import EagerTensor, Operand, SymbolicTensor
-from eagerflow.ops.numpy_functions import IN_OPS
 
 # What `array <operator> tensor` calls, and the tensor's method for it.
 _REFLECTED = {
@@ -52,6 +51,12 @@ def _is_followed(operand: Operand) -> bool:
     return is_symbolic or any(follower.tracks(operand) for follower in followers)
 
 
+def _in_ops(function: Any) -> Callable[..., Any] | None:
+    from eagerflow.ops.numpy_functions import IN_OPS  # Loads most of the ops.
+
+    return IN_OPS.get(function)
+
+
 def _takes(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
     try:
         _signature(function).bind(*args, **kwargs)
@@ -63,8 +68,8 @@ def _takes(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:
 def _dispatch(function: Any, name: str, args: Any, kwargs: Any) -> Any:
     operands = [leaf for leaf in nest.flatten((args, kwargs)) if isinstance(leaf, Operand)]
     followed = list(filter(_is_followed, operands))
-    if followed and function in IN_OPS and _takes(IN_OPS[function], args, kwargs):
-        return IN_OPS[function](*args, **kwargs)
+    if followed and (in_ops := _in_ops(function)) and _takes(in_ops, args, kwargs):
+        return in_ops(*args, **kwargs)
     for operand in followed:
         operand.exported()  # Raises if it is symbolic.
     with overridden(graph=None, recorders=()):

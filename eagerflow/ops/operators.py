@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.core.variable import Variable
 from eagerflow.ops import arithmetic, bitwise, conversion, exponentials, logic, variable_updates
 from eagerflow.ops.broadcasting import broadcast_to
+from eagerflow.ops.families import binary
 from eagerflow.ops.indexing import get_item
 from eagerflow.ops.joining import stack
 from eagerflow.ops.matmul import matmul
@@ -23,14 +25,14 @@ _Binary = Callable[..., Tensor]
 
 def _bind_binary(method: str, function: _Binary, node_name: str | None = None) -> None:
     name = node_name or method
-    setattr(Operand, f"__{method}__", lambda x, y: function(x, y, name=name))
-    setattr(Operand, f"__r{method}__", lambda y, x: function(x, y, name=name))
+    setattr(Operand, f"__{method}__", lambda x, y: function(x, y, name))
+    setattr(Operand, f"__r{method}__", lambda y, x: function(x, y, name))
 
 
 def _by_dtype(on_booleans: _Binary, on_integers: _Binary) -> _Binary:
-    def function(*operands: Any, name: str | None = None) -> Tensor:
-        dtype = next(x.dtype for x in operands if isinstance(x, Operand))
-        return (on_integers if dtype.is_integer else on_booleans)(*operands, name=name)
+    def function(*arguments: Any) -> Tensor:
+        dtype = next(x.dtype for x in arguments if isinstance(x, Operand))
+        return (on_integers if dtype.is_integer else on_booleans)(*arguments)
 
     return function
 
@@ -55,14 +57,14 @@ _COMPARABLE = (int, float, complex, str, bytes, list, tuple)
 
 
 def bind() -> None:
-    _bind_binary("add", arithmetic.add)
+    _bind_binary("add", functools.partial(binary, arithmetic.ADD))
     _bind_binary("sub", arithmetic.subtract)
-    _bind_binary("mul", arithmetic.multiply)
+    _bind_binary("mul", functools.partial(binary, arithmetic.MULTIPLY))
     _bind_binary("truediv", arithmetic.divide)
     _bind_binary("floordiv", arithmetic.floordiv)
     _bind_binary("mod", arithmetic.floormod)
     _bind_binary("pow", exponentials.pow)
-    _bind_binary("matmul", matmul)
+    _bind_binary("matmul", lambda a, b, name: matmul(a, b, name=name))
     _bind_binary("and", _by_dtype(logic.logical_and, bitwise.bitwise_and))
     _bind_binary("or", _by_dtype(logic.logical_or, bitwise.bitwise_or))
     _bind_binary("xor", _by_dtype(logic.logical_xor, bitwise.bitwise_xor))

@@ -1,38 +1,45 @@
 """`tf.random`."""
 
-from eagerflow.ops.nn.candidates import (
-    all_candidate_sampler,
-    fixed_unigram_candidate_sampler,
-    log_uniform_candidate_sampler,
-    uniform_candidate_sampler,
-)
-from eagerflow.ops.random import (
-    categorical,
-    gamma,
-    normal,
-    poisson,
-    shuffle,
-    truncated_normal,
-    uniform,
-)
-from eagerflow.ops.random_generator import (
-    Generator,
-    create_rng_state,
-    get_global_generator,
-    set_global_generator,
-)
-from eagerflow.ops.random_streams import set_seed
-from eagerflow.ops.stateless_random import (
-    Algorithm,
-    fold_in,
-    split,
-    stateless_binomial,
-    stateless_categorical,
-    stateless_gamma,
-    stateless_normal,
-    stateless_parameterized_truncated_normal,
-    stateless_poisson,
-    stateless_truncated_normal,
-    stateless_uniform,
-)
-from eagerflow.random import experimental
+from typing import TYPE_CHECKING
+
+from eagerflow.core.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow.ops.nn.candidates import (
+        all_candidate_sampler,
+        fixed_unigram_candidate_sampler,
+        log_uniform_candidate_sampler,
+        uniform_candidate_sampler,
+    )
+    from eagerflow.ops.random import (
+        categorical,
+        gamma,
+        normal,
+        poisson,
+        shuffle,
+        truncated_normal,
+        uniform,
+    )
+    from eagerflow.ops.random_generator import (
+        Generator,
+        create_rng_state,
+        get_global_generator,
+        set_global_generator,
+    )
+    from eagerflow.ops.random_streams import set_seed
+    from eagerflow.ops.stateless_random import (
+        Algorithm,
+        fold_in,
+        split,
+        stateless_binomial,
+        stateless_categorical,
+        stateless_gamma,
+        stateless_normal,
+        stateless_parameterized_truncated_normal,
+        stateless_poisson,
+        stateless_truncated_normal,
+        stateless_uniform,
+    )
+    from eagerflow.random import experimental
+
+__getattr__, __dir__ = lazy_names(__name__)

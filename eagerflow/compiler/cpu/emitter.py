@@ -227,7 +227,11 @@ class Emitter:
         if kind == "call":
             return self._call(node, args)
         if kind == "rare_call":
-            return code.unless(code.any_lane(args[0]), args[1], lambda: self._call(node, args[2:]))
+            return code.unless(
+                code.any_lane(args[0]),
+                args[1],
+                lambda: code.splat(self._call(node, args[2:]), args[1].width),
+            )
         if kind == "check":
             failed = self.operate("xor", BOOL, args[0], code.constant("i1", 1))
             with code.when(code.any_lane(failed)):

@@ -160,6 +160,17 @@ def _sine(name: str, quarter_turns: int) -> Callable[[Expr], Expr]:
     return sine
 
 
+def _power(x: Expr, y: Expr) -> Expr:
+    """Squares and cubes, and float32 powers of ordinary positive numbers. libm does the rest."""
+    is_simple = y.eq(1) | y.eq(2) | y.eq(3)
+    value = x * select(y.eq(1), 1, x) * select(y.eq(3), x, 1)
+    if x.dtype == FLOAT32:
+        general = _exp(_log(x.astype(FLOAT64)) * y.astype(FLOAT64)).astype(FLOAT32)
+        value = select(is_simple, value, general)
+        is_simple |= (x > 0) & (x < math.inf) & (abs(y) < math.inf)
+    return Expr("rare_call", x.dtype, (~is_simple, value, x, y), "pow")
+
+
 _EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {
     "exp": _exp,
     "expm1": _expm1,
@@ -167,6 +178,7 @@ _EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {
     "log": _log,
     "log1p": _log1p,
     "erf": _erf,
+    "pow": _power,
     "sin": _sine("sin", 0),
     "cos": _sine("cos", 1),
 }
@@ -174,5 +186,5 @@ _EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {
 
 def expanded(node: Expr) -> Expr:
     """The node, with a transcendental function replaced by arithmetic."""
-    expand = _EXPANSIONS.get(node.kind)
+    expand = _EXPANSIONS.get(node.detail if node.kind == "call" else node.kind)
     return node if expand is None else expand(*node.args)

@@ -1,1 +1,0 @@
-"""The top-level names, by subject."""
