@@ -45,7 +45,10 @@ if TYPE_CHECKING:
     from eagerflow.autodiff.results import UnconnectedGradients
     from eagerflow.autodiff.tape import GradientTape
     from eagerflow.autodiff.vectorizing import vectorized_map
-    from eagerflow.compat.v1.graphs import Graph, group, no_op
+    from eagerflow.compat.v1 import graph_util
+    from eagerflow.compat.v1.graph_util import import_graph_def
+    from eagerflow.compat.v1.graphs import Graph, RegisterGradient, group, no_op
+    from eagerflow.compat.v1.tensor_util import make_ndarray, make_tensor_proto
     from eagerflow.core.context import executing_eagerly
     from eagerflow.core.convert import register_tensor_conversion_function
     from eagerflow.core.devices import device

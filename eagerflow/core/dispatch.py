@@ -19,7 +19,7 @@ from eagerflow.core.errors import (
 from eagerflow.core.gpu_ops import run_placed
 from eagerflow.core.gpus import DeviceArray, on_host
 from eagerflow.core.graph import Graph, Node
-from eagerflow.core.op import Effect, Op, Spec
+from eagerflow.core.op import LARGE, Effect, Op, Spec
 from eagerflow.core.settings import settings
 from eagerflow.core.source import SourceLine, user_line
 from eagerflow.core.tensor import Array, EagerTensor, NoValueError, SymbolicTensor, Tensor, next_uid
@@ -54,7 +54,10 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
         if array is None:
             if not op.checks_itself:
                 op.infer(*inputs, **attrs)
-            array = _quiet().run(op.impl, np, *arrays, **attrs)
+            if op.rearranges:  # It does no arithmetic to warn about.
+                array = op.impl(np, *arrays, **attrs)
+            else:
+                array = _quiet().run(op.impl, np, *arrays, **attrs)
     except NoValueError:
         return add_node(op, inputs, attrs, name).outputs[0]
     except Exception as error:
@@ -68,6 +71,24 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
     for recorder in state.recorders:
         recorder.record(op, inputs, (output,), attrs)
     return output
+
+
+def apply_pair(op: Op, x: EagerTensor, y: EagerTensor, name: str | None) -> Tensor:
+    """`apply` for an elementwise op on two eager tensors, which is most of an eager program."""
+    a, b = x.array, y.array
+    is_plain = state.graph is None and settings.inspector is None and not settings.uses_gpu
+    if is_plain and a.size < LARGE and b.size < LARGE:
+        try:
+            array = _quiet().run(op.impl, np, a, b)
+        except Exception as error:
+            raise_explained(error, op, (x, y), {})
+        if type(array) is not _ndarray:
+            array = as_array(array)
+        output = EagerTensor(array, OF_NUMPY[array.dtype])
+        for recorder in state.recorders:
+            recorder.record(op, (x, y), (output,), {})
+        return output
+    return apply(op, x, y, name=name)
 
 
 def apply_multiple(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> list[Tensor]:

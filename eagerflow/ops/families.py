@@ -8,12 +8,12 @@ from typing import Any
 
 from eagerflow.core import shapes
 from eagerflow.core.convert import convert, convert_pair
-from eagerflow.core.dispatch import apply
+from eagerflow.core.dispatch import apply, apply_pair
 from eagerflow.core.dtypes import ANY, DType
 from eagerflow.core.errors import DTypeError, locate
 from eagerflow.core.op import Op, Rule, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims
-from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.core.tensor import EagerTensor, Tensor, TensorLike
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field
 
@@ -90,6 +90,8 @@ def binary(op: Op, x: TensorLike, y: TensorLike, name: str | None = None) -> Ten
         x, y = convert_pair(x, y)
     if x.dtype is not y.dtype or x.dtype not in op.dtypes:
         refuse_dtypes(op, x, y)
+    if isinstance(x, EagerTensor) and isinstance(y, EagerTensor) and op.checks_itself:
+        return apply_pair(op, x, y, name)
     return apply(op, x, y, name=name)
 
 

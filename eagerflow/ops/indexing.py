@@ -21,7 +21,8 @@ _PLAIN_ITEMS = frozenset({int, type(None), type(...)})
 
 def _is_plain(item: Any) -> bool:
     if type(item) is slice:
-        return {type(item.start), type(item.stop), type(item.step)} <= _PLAIN_ITEMS
+        plain = _PLAIN_ITEMS
+        return type(item.start) in plain and type(item.stop) in plain and type(item.step) in plain
     return type(item) in _PLAIN_ITEMS
 
 
@@ -36,7 +37,7 @@ def get_item(x: Any, index: Any) -> Tensor:
     """`x[index]`."""
     tensor = x if isinstance(x, Tensor) else convert(x)
     key = index if type(index) is tuple else (index,)
-    if all(map(_is_plain, key)):
+    if all(map(_is_plain, key)) if key is index else _is_plain(index):
         return apply(SLICE, tensor, key=key, bounds=None)
     if len(key) == 1 and (mask := _as_mask(key[0])) is not None:
         return masked(tensor, mask)
