@@ -54,7 +54,7 @@ def _definitions(text: str) -> tuple[list[Any], list[CodeType]]:
 
 def _is_at(node: Any, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first = (node.decorator_list or [node])[0].lineno
+        first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
         return (node.name, first) == (code.co_name, code.co_firstlineno)
     # Several lambdas may share a line, so go by the columns of the instructions.
     body = node.body
