@@ -76,9 +76,7 @@ class Node:
         return self.inputs + tuple([self.attrs[name] for name in self.late])
 
     def get_attr(self, name: str) -> Any:
-        if name not in self.attrs:
-            raise ValueError(f"operation {self.name} has no attribute {name!r}")
-        return self.attrs[name]
+        return self.graph.attribute_of(self, name)
 
     def values(self) -> tuple[SymbolicTensor, ...]:
         return tuple(self.outputs)
@@ -268,6 +266,11 @@ class Graph:
     def initial_value(self, variable: Variable, value: Tensor) -> EagerTensor:
         """The value of `value` now, to start a new eager variable with."""
         raise ValueError("an eager variable cannot be made in this graph")
+
+    def attribute_of(self, node: Node, name: str) -> Any:
+        if name not in node.attrs:
+            raise ValueError(f"operation {node.name} has no attribute {name!r}")
+        return node.attrs[name]
 
     def node_def_of(self, node: Node) -> Any:
         raise ValueError(f"{node!r} is part of a traced function; use its graph's as_graph_def()")

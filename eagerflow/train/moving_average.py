@@ -62,8 +62,11 @@ class ExponentialMovingAverage:
             with control_dependencies(updates):
                 return None if state.graph is None else add_node(NO_OP, (), {}, scope)
 
+    def _new_name(self, value: Any) -> str:
+        return self.average_name(value)
+
     def _new_state(self, value: Any) -> list[Variable]:
-        name = self.average_name(value)
+        name = self._new_name(value)
         with init_scope(), name_scope(""):
             if isinstance(value, Variable):
                 _collection(_AVERAGED).append(value)

@@ -13,7 +13,8 @@ BATCH_SIZE = 100
 
 
 def layer(inputs, units):
-    weights = tf.Variable(tf.truncated_normal([inputs.get_shape()[1].value, units], stddev=0.01))
+    width = inputs.get_shape()[1].value
+    weights = tf.Variable(tf.truncated_normal([width, units], stddev=(2 / width) ** 0.5))
     return tf.matmul(inputs, weights) + tf.Variable(tf.constant(0.0, shape=[units]))
 
 

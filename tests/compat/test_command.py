@@ -96,7 +96,7 @@ def test_a_missing_name_comes_with_advice(lookup, advice):
     ("name", "length"),
     [
         ("softmax_regression", "--steps=30"),
-        ("perceptron", "--epochs=150"),
+        ("perceptron", "--epochs=100"),
         ("convolutional", "--steps=15"),
         ("lstm", "--steps=40"),
     ],

@@ -1,4 +1,4 @@
-"""The parts of layers, contrib, optimizers and input queues that the conformance cases leave out."""
+"""What the conformance cases leave out of layers, contrib, optimizers and input queues."""
 
 import importlib
 import pkgutil
@@ -101,3 +101,19 @@ def test_a_reader_feeds_shuffled_batches_through_ops(graph, tmp_path):
 def test_resizing_lines_up_the_first_pixels(method, align_corners, expected):
     resized = tf.image.resize_images([[[0.0], [3.0]]], [1, 4], method, align_corners)
     assert resized.numpy().ravel().tolist() == pytest.approx(expected)
+
+
+def test_ranking_and_relative_metrics(graph):
+    scores, labels = [[0.1, 0.5, 0.4], [0.7, 0.2, 0.1]], [2, 2]
+    made = [
+        tf.metrics.recall_at_k(labels, scores, 2),
+        tf.metrics.precision_at_k(labels, scores, 2, weights=[3, 1]),
+        tf.metrics.mean_relative_error([1.0, 2.0], [2.0, 2.0], [4.0, 2.0]),
+    ]
+    assert evaluate([update for _, update in made]) == [1 / 2, 3 / 8, 1 / 8]
+
+
+def test_an_average_is_named_inside_the_variable_scope(graph):
+    with tf.variable_scope("s"):
+        tf.train.ExponentialMovingAverage(0.5).apply([tf.get_variable("v", [])])
+    assert tf.global_variables()[-1].name == "s/s/v/ExponentialMovingAverage:0"

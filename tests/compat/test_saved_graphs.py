@@ -44,7 +44,7 @@ def test_tensorflows_frozen_graph_gives_its_predictions(sess):
 def test_tensorflows_meta_graph_predicts_and_says_why_it_cannot_train(sess):
     tf.train.import_meta_graph(FOLDER / "model.meta").restore(sess, FOLDER / "model")
     assert_predicts(sess, "saved")
-    with pytest.raises(ValueError, match="unsupported type|cannot import node"):
+    with pytest.raises(ValueError, match=r"unsupported type|cannot import node"):
         sess.run("train", FEEDS)
 
 

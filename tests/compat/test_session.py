@@ -110,3 +110,20 @@ def test_print_shows_data_the_first_times(sess, capsys):
     shown = tf.Print(tf.constant(1), [tf.range(5), "a"], "seen ", first_n=2)
     assert [sess.run(shown) for _ in range(3)] == [1, 1, 1]
     assert capsys.readouterr().err == "seen [0 1 2...][a]\n" * 2
+
+
+def test_a_variables_tensor_and_an_assignment_stand_for_the_variable(sess):
+    v = tf.Variable([1.0], name="v")
+    sess.run(tf.assign_add(tf.assign(sess.graph.get_tensor_by_name("v:0"), [5.0]), [1.0]))
+    assert sess.run(v + 0).tolist() == [6]
+    sess.run(tf.assign(v, [1.0, 2.0, 3.0], validate_shape=False))
+    assert sess.run(v).tolist() == [1, 2, 3]
+
+
+def test_counting_stops_at_the_limit(sess):
+    v = tf.Variable(0)
+    count = v.count_up_to(2)
+    sess.run(v.initializer)
+    assert [sess.run(count), sess.run(count)] == [0, 1]
+    with pytest.raises(tf.errors.OutOfRangeError):
+        sess.run(count)

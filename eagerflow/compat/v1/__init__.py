@@ -8,6 +8,7 @@ from eagerflow.compat.v1.assignments import (
     assign,
     assign_add,
     assign_sub,
+    count_up_to,
     scatter_add,
     scatter_div,
     scatter_max,
@@ -83,6 +84,7 @@ from eagerflow.compat.v1.spellings import (
     argmin,
     batch_gather,
     boolean_mask,
+    clip_by_average_norm,
     confusion_matrix,
     constant,
     convert_to_tensor,
@@ -104,6 +106,7 @@ from eagerflow.compat.v1.spellings import (
     reduce_prod,
     reduce_sum,
     reverse_sequence,
+    setdiff1d,
     shape,
     size,
     squeeze,
@@ -174,7 +177,7 @@ _MOVED = """
     compat.v1.strings.string_split compat.v1.strings.reduce_join
 
     sparse_add=sparse.add sparse_concat=sparse.concat sparse_fill_empty_rows=sparse.fill_empty_rows
-    sparse_reduce_max=sparse.reduce_max sparse_reduce_sum=sparse.reduce_sum
+    sparse_reduce_max=compat.v1.sparse.reduce_max sparse_reduce_sum=compat.v1.sparse.reduce_sum
     sparse_reorder=sparse.reorder sparse_reshape=sparse.reshape sparse_retain=sparse.retain
     sparse_slice=sparse.slice sparse_softmax=sparse.softmax sparse_transpose=sparse.transpose
     sparse_tensor_dense_matmul=sparse.sparse_dense_matmul sparse_tensor_to_dense=sparse.to_dense

@@ -5,7 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from eagerflow.compat.v1.graphs import control_dependencies
+from eagerflow.compat.v1.variables import VARIABLE, GraphVariable
+from eagerflow.core.convert import convert
+from eagerflow.core.errors import OutOfRangeError
+from eagerflow.core.op import Effect
+from eagerflow.core.tensor import SymbolicTensor, Tensor
+from eagerflow.ops.conversion import identity
 from eagerflow.ops.gathering import IndexedSlices
+from eagerflow.tracing.callbacks import numpy_function
+
+
+def _update(ref: Any, method: str, *args: Any, name: str | None) -> Any:
+    """A variable's own tensor, or an assignment's result, stands for the variable."""
+    is_tensor = isinstance(ref, SymbolicTensor)
+    if is_tensor and ref.op.op is VARIABLE:
+        ref = GraphVariable.around(ref)
+    elif is_tensor and ref.op.effect in (Effect.WRITE, Effect.UPDATE):
+        with control_dependencies([ref]):
+            return getattr(GraphVariable.around(ref), method)(*args, name=name)
+    if not hasattr(ref, method):
+        raise TypeError(f"{method} needs a variable, got {ref!r}")
+    return getattr(ref, method)(*args, name=name)
 
 
 def assign(
@@ -15,22 +36,40 @@ def assign(
     use_locking: bool | None = None,
     name: str | None = None,
 ) -> Any:
-    """Replace the value. Only a variable made with `validate_shape=False` can change shape."""
-    return ref.assign(value, name=name)
+    """Replace the value. With `validate_shape=False`, the variable's shape may become unknown."""
+    if validate_shape is False and isinstance(ref, GraphVariable):
+        value = convert(value, ref.dtype)
+        if value.dims != ref.dims:
+            ref.slot.dims = None
+    return _update(ref, "assign", value, name=name)
 
 
 def assign_add(
     ref: Any, value: Any, use_locking: bool | None = None, name: str | None = None
 ) -> Any:
     """`ref.assign_add(value)`."""
-    return ref.assign_add(value, use_locking, name)
+    return _update(ref, "assign_add", value, name=name)
 
 
 def assign_sub(
     ref: Any, value: Any, use_locking: bool | None = None, name: str | None = None
 ) -> Any:
     """`ref.assign_sub(value)`."""
-    return ref.assign_sub(value, use_locking, name)
+    return _update(ref, "assign_sub", value, name=name)
+
+
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    """Add 1 to an integer variable and give its old value, or raise OutOfRangeError at `limit`."""
+
+    def check(value: Any) -> Any:
+        if value >= limit:
+            raise OutOfRangeError(f"variable {ref.name} has reached its limit, {limit}.")
+        return value
+
+    old = numpy_function(check, [ref], ref.dtype)
+    old.set_shape([])
+    with control_dependencies([ref.assign(old + 1)]):
+        return identity(old, name or "CountUpTo")
 
 
 def _scatterer(method: str) -> Callable[..., Any]:
@@ -38,7 +77,7 @@ def _scatterer(method: str) -> Callable[..., Any]:
         ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None
     ) -> Any:
         arguments = (indices, updates) if "_nd_" in method else (IndexedSlices(updates, indices),)
-        return getattr(ref, method)(*arguments, name=name)
+        return _update(ref, method, *arguments, name=name)
 
     scatter.__name__, scatter.__doc__ = method, f"`ref.{method}` with these indices and updates."
     return scatter

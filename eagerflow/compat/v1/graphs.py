@@ -93,6 +93,7 @@ def _registered_gradient(name: str) -> Callable[..., Any]:
 class Graph(core.Graph):
     """A graph that is built once and then run in sessions."""
 
+    building_function = False
     variable_type: type[Variable]  # `variables` sets it.
 
     def __init__(self) -> None:
@@ -160,6 +161,17 @@ class Graph(core.Graph):
         from eagerflow.formats.graph_def import to_graph_def  # Loads protobuf.
 
         return to_graph_def(self, nodes=[node]).node[-1]
+
+    def attribute_of(self, node: Node, name: str) -> Any:
+        """As in the node's `NodeDef`, or else as the op here knows it."""
+        from eagerflow.formats.graph_def import attribute_of  # Loads protobuf.
+
+        attrs = node.node_def.attr
+        if name not in attrs:
+            return super().attribute_of(node, name)
+        kind = attrs[name].WhichOneof("value")
+        is_raw = kind in ("s", "shape", "tensor")
+        return getattr(attrs[name], kind) if is_raw else attribute_of(attrs[name])
 
     def device(self, device_name_or_function: str | None) -> AbstractContextManager[Any]:
         return device(device_name_or_function)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import eagerflow as v2
+from eagerflow.compat.namespaces import forwarding
 from eagerflow.compat.v1.graphs import GraphKeys, add_to_collection, get_collection, name_scope
 from eagerflow.compat.v1.spellings import either
 from eagerflow.core import shapes
@@ -268,3 +269,6 @@ def get_total_loss(
     """The sum of the collected losses."""
     penalties = get_regularization_losses(scope) if add_regularization_losses else []
     return v2.add_n(get_losses(scope) + penalties, name)
+
+
+__getattr__, __dir__ = forwarding(__name__)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import eagerflow as v2
+from eagerflow.compat.namespaces import forwarding
 from eagerflow.compat.v1.graphs import GraphKeys, add_to_collections, name_scope
 from eagerflow.compat.v1.losses import spread_weights, trimmed
 from eagerflow.compat.v1.variables import GraphVariable
@@ -99,6 +100,24 @@ def mean_tensor(
 def percentage_below(values: TensorLike, threshold: Any, *args: Any, **kwargs: Any) -> Metric:
     """The fraction of values below the threshold. Other arguments are as for `mean`."""
     return mean(v2.less(values, threshold), *args, **kwargs)
+
+
+def mean_relative_error(
+    labels: TensorLike, predictions: TensorLike, normalizer: TensorLike, *args: Any, **kwargs: Any
+) -> Metric:
+    """The mean absolute error divided by `normalizer`. Other arguments are as for `mean`."""
+    return mean(
+        divide_no_nan(abs(v2.subtract(*_paired(labels, predictions))), normalizer), *args, **kwargs
+    )
+
+
+def mean_cosine_distance(
+    labels: TensorLike, predictions: TensorLike, dim: int, *args: Any, **kwargs: Any
+) -> Metric:
+    """The mean of 1 minus the dot product along `dim`. Other arguments are as for `mean`."""
+    return mean(
+        1 - v2.reduce_sum(v2.multiply(*_paired(labels, predictions)), dim, True), *args, **kwargs
+    )
 
 
 def _metric(
@@ -205,6 +224,38 @@ recall, recall_at_thresholds = _of_outcomes(
     "recall", "The share of positive labels that are found.", _COUNTS[::2], _share
 )
 
+
+def _at_k(default_name: str, doc: str, is_recall: bool) -> Callable[..., Metric]:
+    def metric(
+        labels: TensorLike,
+        predictions: TensorLike,
+        k: int,
+        class_id: int | None = None,
+        weights: TensorLike = None,
+        metrics_collections: Names = None,
+        updates_collections: Names = None,
+        name: str | None = None,
+    ) -> Metric:
+        chosen, labels = v2.math.top_k(predictions, k).indices, v2.cast(labels, v2.int32)
+        labels = labels if labels.ndim == chosen.ndim else labels[..., None]
+        asked, answers = (labels, chosen) if is_recall else (chosen, labels)
+        is_hit = v2.reduce_any(v2.equal(asked[..., None], answers[..., None, :]), -1)
+        counted = _weights_for(v2.cast(is_hit, v2.float64), weights)
+        counted = counted if class_id is None else v2.where(v2.equal(asked, class_id), counted, 0)
+        amounts = {
+            "hits": v2.reduce_sum(v2.where(is_hit, counted, 0)),
+            "count": v2.reduce_sum(counted),
+        }
+        collections = metrics_collections, updates_collections
+        return _streamed(name or f"{default_name}_at_{k}", amounts, v2.divide, *collections)
+
+    metric.__doc__ = doc
+    return metric
+
+
+precision_at_k = _at_k("precision", "The share of the top `k` classes that are labels.", False)
+recall_at_k = _at_k("recall", "The share of the labels that are in the top `k` classes.", True)
+
 _HEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "trapezoidal": lambda a, b: (a + b) / 2,
     "careful_interpolation": lambda a, b: (a + b) / 2,
@@ -299,3 +350,6 @@ mean_per_class_accuracy = _of_confusions(
     "The mean of the classes' accuracies. The update gives each class's.",
     lambda counts: v2.reduce_mean(_recalls(counts)),
 )
+
+
+__getattr__, __dir__ = forwarding(__name__)

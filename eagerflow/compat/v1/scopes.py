@@ -21,6 +21,7 @@ from eagerflow.compat.v1.graphs import (
 )
 from eagerflow.compat.v1.variables import create_variable
 from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert
 from eagerflow.core.scopes import init_scope, name_scope
 from eagerflow.core.source import user_line
 from eagerflow.core.tensor_shape import TensorShape, as_dims
@@ -251,6 +252,9 @@ def get_variable(
 
     `caching_device` is a performance hint, and is ignored.
     """
+    is_value = initializer is not None and not callable(initializer)
+    if is_value and dtype is not None and (found := convert(initializer).dtype) != dtype:
+        raise ValueError(f"variable {name} has a {found.name} initializer, but dtype={dtype!r}")
     scope = get_variable_scope()
     getter = custom_getter or scope.custom_getter
     return (functools.partial(getter, _shared) if getter else _shared)(

@@ -145,6 +145,8 @@ class Session:
     def _run_structured(self, fetches: Any, feeds: Mapping[Any, Any]) -> Any:
         if self._is_closed:
             raise RuntimeError("this session is closed")
+        if not self.graph.nodes:
+            raise RuntimeError("the session's graph is empty; add ops to it before running")
         leaves = nest.flatten(fetches, expand_composites=True)
         flat_feeds = dict(pair for key, value in feeds.items() for pair in _flat_feed(key, value))
         for leaf in leaves:

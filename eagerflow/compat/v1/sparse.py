@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 import eagerflow as v2
 from eagerflow.compat.namespaces import forwarding
 from eagerflow.compat.v1 import graphs
+from eagerflow.compat.v1.spellings import either
 from eagerflow.core import shapes
 from eagerflow.core.convert import as_shape, convert, integer_tensor
 from eagerflow.core.tensor import Tensor, TensorLike
@@ -27,6 +29,25 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
     else:
         dense_shape = graphs.placeholder(v2.int64, [rank], shape_name)
     return v2.SparseTensor(indices, values, dense_shape)
+
+
+def _reduction(function_name: str) -> Callable[..., Any]:
+    def adapter(
+        sp_input: Any,
+        axis: Any = None,
+        keepdims: bool | None = None,
+        reduction_axes: Any = None,
+        keep_dims: bool | None = None,
+    ) -> Any:
+        """Reduce a `SparseTensor` along axes, to a dense tensor."""
+        axis = either("axis", axis, "reduction_axes", reduction_axes)
+        keepdims = either("keepdims", keepdims, "keep_dims", keep_dims)
+        return getattr(v2.sparse, function_name)(sp_input, axis, keepdims)
+
+    return adapter
+
+
+reduce_max, reduce_sum = _reduction("reduce_max"), _reduction("reduce_sum")
 
 
 def sparse_to_dense(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,6 +129,8 @@ def constant(
     spare = math.prod(dims) - array.size
     if spare < 0 and array.size > 1:
         raise locate(ShapeError(f"{array.size} elements do not fit in {shapes.show(dims)}."))
+    if spare > 0 and not array.size:
+        return v2.zeros(dims, array.dtype, name)
     if spare > 0 and array.size > 1:
         array = np.concatenate([array.ravel(), np.repeat(array.ravel()[-1:], spare)])
     return v2.constant(array, None, dims, name)
@@ -293,6 +295,28 @@ def norm(
 ) -> Tensor:
     """The norm of vectors or of matrices."""
     return v2.norm(tensor, ord, axis, either("keepdims", keepdims, "keep_dims", keep_dims), name)
+
+
+def clip_by_average_norm(t: TensorLike, clip_norm: TensorLike, name: str | None = None) -> Tensor:
+    """`t`, scaled down until its L2 norm divided by its size is at most `clip_norm`."""
+    t = convert(t)
+    return v2.clip_by_norm(t, v2.cast(v2.size(t), t.dtype) * clip_norm, name=name)  # type: ignore[no-any-return]
+
+
+class Difference(NamedTuple):
+    """What `setdiff1d` gives."""
+
+    out: Tensor
+    idx: Tensor
+
+
+def setdiff1d(
+    x: TensorLike, y: TensorLike, index_dtype: Any = dtypes.int32, name: str | None = None
+) -> Difference:
+    """The elements of `x` that are not in `y`, and their places."""
+    x, y = convert_pair(x, y)
+    places = v2.where(v2.reduce_all(v2.not_equal(x[:, None], y), 1))[:, 0]
+    return Difference(v2.gather(x, places, name=name), v2.cast(places, index_dtype))
 
 
 def count_nonzero(

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from eagerflow.compat.namespaces import forwarding
 from eagerflow.compat.v1.graphs import GraphKeys, add_to_collections, get_collection, name_scope
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.context import executing_eagerly
@@ -243,3 +244,6 @@ class FileWriter:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+__getattr__, __dir__ = forwarding(__name__)

@@ -154,6 +154,9 @@ class GraphVariable(Variable):
         """Set the value in `session`, or in the default session, without adding an op."""
         self.initializer.run({self.initial_value: value}, session)
 
+    def count_up_to(self, limit: int) -> Any:
+        return v2.compat.v1.count_up_to(self, limit)
+
     def start_from(self, array: Array) -> None:
         """Make the initializer, and so every op that runs it, assign this value instead."""
         with self.graph.name_scope(f"{self.op.name}/"), self.graph.control_dependencies(None):

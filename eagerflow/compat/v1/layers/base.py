@@ -16,6 +16,8 @@ from eagerflow.core.dtypes import float32
 from eagerflow.core.scopes import name_scope
 from eagerflow.core.tensor import SymbolicTensor, Tensor
 from eagerflow.core.variable import Variable
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.shaping import shape_of
 
 
 class Layer:
@@ -69,6 +71,7 @@ class Layer:
             self.built = True
             if self.activity_regularizer is not None:
                 penalty = self.activity_regularizer(outputs)
+                penalty /= cast(shape_of(outputs)[0], penalty.dtype)
                 _collect(GraphKeys.REGULARIZATION_LOSSES, penalty)
         return outputs
 
@@ -105,6 +108,11 @@ class Layer:
     @property
     def updates(self) -> list[Any]:
         return list(self._updates)
+
+    @property
+    def losses(self) -> list[Any]:
+        """The regularization losses in this layer's scope."""
+        return self._scope.get_collection(GraphKeys.REGULARIZATION_LOSSES) if self._scope else []
 
     @property
     def scope_name(self) -> str:

@@ -173,7 +173,8 @@ class BatchNormalization(Configured):
             tracked = mean, unbiased(variance, inputs) if self._is_unbiased else variance
             for average, old, new in zip(averages, used, tracked, strict=True):
                 change = _chosen(training, (old - new) * (1 - self.momentum), 0)
-                self.add_update(average.assign_sub(change, name="AssignMovingAvg"))
+                if self.trainable:
+                    self.add_update(average.assign_sub(change, name="AssignMovingAvg"))
             used = [_chosen(training, mean, used[0]), _chosen(training, variance, used[1])]
         parts: list[Any] = [*used, self.beta, self.gamma]
         mean, variance, beta, gamma = (

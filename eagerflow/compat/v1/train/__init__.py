@@ -26,6 +26,7 @@ _OWN = {
         polynomial_decay""",
     "saver": """NewCheckpointReader Saver checkpoint_exists export_meta_graph
         import_meta_graph init_from_checkpoint remove_checkpoint""",
+    "averages": "ExponentialMovingAverage",
     "coordinator": "Coordinator",
     "hooks": """CheckpointSaverHook FeedFnHook FinalOpsHook LoggingTensorHook
         NanLossDuringTrainingError NanTensorHook SecondOrStepTimer SessionRunArgs SessionRunContext
@@ -37,6 +38,6 @@ _OWN = {
 }
 _MOVED = """
     compat.v1.graph_util.write_graph compat.v1.summary.summary_iterator
-    formats.protos.SaverDef train.moving_average.ExponentialMovingAverage
+    formats.protos.SaverDef
 """ + " ".join(f"compat.v1.train.{file}.{x}" for file, names in _OWN.items() for x in names.split())
 __getattr__, __dir__ = _forwarding(__name__, "eagerflow.train", _MOVED)
