@@ -19,6 +19,7 @@ _OPS = "array_ops clip_ops control_flow_ops init_ops math_ops random_ops state_o
 _PRIVATE = {
     **{f"python.ops.{name}": _V1 for name in _OPS.split()},
     "contrib.learn.python.learn.datasets.mnist": f"{_V1}.examples.tutorials.mnist.input_data",
+    "contrib.tensorboard.plugins.projector": "eagerflow.summary.projector",
     "python.framework.constant_op": _V1,
     "python.framework.dtypes": "eagerflow.dtypes",
     "python.framework.graph_util": f"{_V1}.graph_util",
@@ -33,6 +34,10 @@ _PRIVATE = {
 }
 
 
+def _leads_to_private(name: str) -> bool:
+    return any(f"{_ROOT}.{private}.".startswith(f"{name}.") for private in _PRIVATE)
+
+
 class _Alias(ModuleType):
     """Stands for one of eagerflow's namespaces, and explains the names that it lacks."""
 
@@ -44,6 +49,8 @@ class _Alias(ModuleType):
         try:
             value = getattr(self.__target__, name)
         except AttributeError:
+            if _leads_to_private(f"{self.__name__}.{name}"):
+                return importlib.import_module(f"{self.__name__}.{name}")
             raise self.lacks(name) from None
         if isinstance(value, ModuleType) and value.__name__.startswith("eagerflow"):
             value = importlib.import_module(f"{self.__name__}.{name}")
@@ -91,7 +98,7 @@ class _Finder:
         found = getattr(parent.__target__, last, None)
         if isinstance(found, ModuleType):
             return found
-        if any(private.startswith(f"{inner}.") for private in _PRIVATE):
+        if _leads_to_private(name):
             return ModuleType(name)
         raise ModuleNotFoundError(str(parent.lacks(last)))
 

@@ -117,3 +117,12 @@ def test_an_average_is_named_inside_the_variable_scope(graph):
     with tf.variable_scope("s"):
         tf.train.ExponentialMovingAverage(0.5).apply([tf.get_variable("v", [])])
     assert tf.global_variables()[-1].name == "s/s/v/ExponentialMovingAverage:0"
+
+
+def test_a_decoder_feeds_its_outputs_back(graph):
+    seq2seq, steps = tf.contrib.legacy_seq2seq, [tf.ones([1, 2])] * 3
+    logits, _ = seq2seq.rnn_decoder(
+        steps, 0, lambda x, state: (x, state), lambda x, time: x * [2, 0]
+    )
+    loss = seq2seq.sequence_loss(logits, [[0]] * 3, [[1.0], [0.0], [1.0]])
+    assert evaluate(loss) == pytest.approx((np.log(2) + np.log1p(np.exp(-4))) / 2)

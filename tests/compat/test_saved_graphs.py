@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import eagerflow
 from eagerflow.compat import v1 as tf
+from eagerflow.compat.v1.graph_util import node_types
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "v1"
 EXPECTED = dict(np.load(FOLDER / "expected.npz"))
@@ -132,3 +134,9 @@ def test_a_failed_restore_changes_nothing(graph, tmp_path):
         with pytest.raises(tf.errors.NotFoundError, match=r"nearest: \['b'\]"):
             tf.train.Saver({"a": a, "b_1": b}).restore(sess, path)
         assert sess.run(a) == 5
+
+
+def test_every_listed_node_type_has_its_function():
+    spaces = eagerflow.math, eagerflow, eagerflow.nn
+    names = node_types.FUNCTIONS.values()
+    assert [name for name in names if not any(hasattr(space, name) for space in spaces)] == []

@@ -275,8 +275,8 @@ def outermost_graph() -> Graph:
 
 def reset_default_graph() -> None:
     """Start a new, empty default graph."""
-    if state.graph not in (None, _Default.graph):
-        raise AssertionError("cannot reset the default graph inside `with graph.as_default()`")
+    if vars(state).get("graph") is not None:
+        raise AssertionError("cannot reset the default graph inside a graph's or a session's block")
     _Default.graph = Graph()
     if ThreadState.graph is not None:
         disable_eager_execution()

@@ -1,12 +1,33 @@
-"""The losses of `contrib.seq2seq` and `contrib.legacy_seq2seq`."""
+"""The plain parts of `contrib.seq2seq` and `contrib.legacy_seq2seq`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import eagerflow as v2
+from eagerflow.compat.v1.scopes import variable_scope
 from eagerflow.core.tensor import Tensor, TensorLike
+
+
+def rnn_decoder(
+    decoder_inputs: Sequence[Tensor],
+    initial_state: Any,
+    cell: Any,
+    loop_function: Callable[[Tensor, int], Tensor] | None = None,
+    scope: Any = None,
+) -> tuple[list[Tensor], Any]:
+    """Unroll a cell. With `loop_function`, each later input is made from the last output."""
+    outputs: list[Tensor] = []
+    state = initial_state
+    with variable_scope(scope or "rnn_decoder") as opened:
+        for time, step in enumerate(decoder_inputs):
+            output, state = cell(
+                loop_function(outputs[-1], time) if loop_function and time else step, state
+            )
+            outputs.append(output)
+            opened.reuse_variables()
+    return outputs, state
 
 
 def sequence_loss(

@@ -21,7 +21,7 @@ Attributes = dict[str, Any]
 Builder = Callable[..., Any]
 
 # Types that are one function of their inputs, in order.
-_FUNCTIONS = ELEMENTWISE | functions_by_type("""
+FUNCTIONS = ELEMENTWISE | functions_by_type("""
         Add=add BroadcastTo=broadcast_to Div=truncatediv Erfc=erfc
         ExpandDims=expand_dims Fill=fill GatherNd=gather_nd Gather=gather Identity=identity
         Inv=reciprocal InvertPermutation=invert_permutation L2Loss=l2_loss Lgamma=lgamma
@@ -35,8 +35,11 @@ _FUNCTIONS = ELEMENTWISE | functions_by_type("""
 
 
 def _function(name: str) -> Builder:
-    home = next(space for space in (tf.math, tf, tf.nn) if name in vars(space))
-    return lambda a, *inputs: getattr(home, name)(*inputs)
+    def build(a: Attributes, *inputs: Tensor) -> Any:
+        home = next(space for space in (tf.math, tf, tf.nn) if hasattr(space, name))
+        return getattr(home, name)(*inputs)
+
+    return build
 
 
 def _reduction(name: str) -> Builder:
@@ -104,7 +107,7 @@ def _resize(method: str) -> Builder:
 
 
 BUILDERS: dict[str, Builder] = {
-    **{type: _function(name) for type, name in _FUNCTIONS.items()},
+    **{type: _function(name) for type, name in FUNCTIONS.items()},
     **{type: _reduction(type) for type in REDUCTIONS},
     **dict.fromkeys(["BatchMatMul", "BatchMatMulV2"], _batch_matmul),
     **dict.fromkeys(["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"], _batch_norm),
