@@ -46,7 +46,7 @@ def public_names(module: ModuleType) -> list[str]:
 
 def missing(namespace: str, name: str, known: Iterable[str], advice: str = "") -> AttributeError:
     """The error for a name that eagerflow lacks, with the nearest alternative."""
-    advice = advice or _ADVICE.get(name, "")
+    advice = advice or next(filter(None, map(_ADVICE.get, [name, *namespace.split(".")])), "")
     if not advice and not name.startswith("_"):
         nearest = difflib.get_close_matches(name, [x for x in known if x != name], 1, 0)
         advice = "".join(f"The nearest is {namespace}.{other}." for other in nearest)
