@@ -24,6 +24,7 @@ import numpy as np
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.dtypes import OF_NUMPY, DType
 from eagerflow.core.errors import DataLossError, NotFoundError, OpError, UnimplementedError, locate
+from eagerflow.core.replicas import on_first_worker
 from eagerflow.core.storage import aligned_empty
 from eagerflow.core.tensor import Array
 from eagerflow.formats import files, protos
@@ -57,6 +58,7 @@ def _data_files(prefix: str) -> list[str]:
     return glob.glob(f"{glob.escape(prefix)}.data-{'[0-9]' * 5}-of-{'[0-9]' * 5}")
 
 
+@on_first_worker
 def remove_bundle(prefix: Any) -> None:
     """Delete a bundle's files, if there are any."""
     prefix = os.fsdecode(prefix)
@@ -65,6 +67,7 @@ def remove_bundle(prefix: Any) -> None:
         files.remove(f"{prefix}.index", _data_path(prefix) + _NEW, *_data_files(prefix))
 
 
+@on_first_worker
 def sync_bundle(prefix: str) -> None:
     """Wait until a bundle is on the disk. Call it before deleting the ones that it replaces."""
     with file_errors(prefix):
@@ -115,6 +118,7 @@ def _write_array(file: BinaryIO, array: Array) -> Any:
     )
 
 
+@on_first_worker
 def write_bundle(prefix: Any, arrays: Mapping[str, Array]) -> None:
     """Save arrays by name, making the folder if needed. Strings are object arrays of bytes.
 

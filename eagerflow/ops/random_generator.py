@@ -21,6 +21,7 @@ from eagerflow.ops.joining import concat, unstack
 from eagerflow.ops.random import scaled_draw, uniform_from
 from eagerflow.ops.random_bits import GAMMA, NORMAL, TRUNCATED_NORMAL
 from eagerflow.ops.random_distributions import counts_from
+from eagerflow.ops.random_streams import for_this_replica
 from eagerflow.ops.stateless_random import Algorithm, algorithm_of, folded
 from eagerflow.ops.variable_updates import ASSIGN_ADD
 
@@ -115,7 +116,7 @@ class Generator(Module):
         return write_slot(ASSIGN_ADD, self.state.slot, stride) - stride
 
     def _next_key(self) -> Tensor:
-        return folded(zero_of(dtypes.uint64), *unstack(self.skip(1)))
+        return for_this_replica(folded(zero_of(dtypes.uint64), *unstack(self.skip(1))))
 
     def normal(
         self,

@@ -10,12 +10,14 @@ import numpy as np
 
 from eagerflow.core import dtypes
 from eagerflow.core.context import state
+from eagerflow.core.dispatch import apply, wrap
 from eagerflow.core.op import Op, Spec
+from eagerflow.core.replicas import Workers, running
 from eagerflow.core.storage import WRITE_LOCK, Slot
 from eagerflow.core.tensor import Array, Tensor
 from eagerflow.core.variable import updating, write_slot
 from eagerflow.loops import fields
-from eagerflow.ops.random_bits import GAMMA
+from eagerflow.ops.random_bits import ABSORB, GAMMA
 
 NEXT_KEY = updating(
     "NextRandomKey",
@@ -76,4 +78,11 @@ def next_key(seed: int | None = None) -> Tensor:
     seed = None if seed is None else int(seed)
     if seed not in _Streams.by_op_seed:
         _Streams.by_op_seed.setdefault(seed, _stream(_Streams.seed, seed))
-    return write_slot(NEXT_KEY, _Streams.by_op_seed[seed])
+    return for_this_replica(write_slot(NEXT_KEY, _Streams.by_op_seed[seed]))
+
+
+def for_this_replica(key: Tensor) -> Tensor:
+    """Inside `Strategy.run` each worker draws differently, though their streams stay in step."""
+    if running.replica is None or not Workers.number:
+        return key
+    return apply(ABSORB, key, wrap(np.uint64(Workers.number)))

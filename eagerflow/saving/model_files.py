@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from eagerflow.core.errors import DataLossError, NotFoundError, OpError, UnimplementedError, locate
+from eagerflow.core.replicas import on_first_worker
 from eagerflow.core.tensor import Array
 from eagerflow.formats import files
 from eagerflow.formats.bundle import BundleReader, write_bundle
@@ -46,6 +47,7 @@ def _goes_with(content: bytes, reader: BundleReader) -> bool:
     return bool(reader.read(_DIGEST_KEY).tolist() == hashlib.sha256(content).digest())
 
 
+@on_first_worker
 def write_model(folder: str, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     path, prefix = os.path.join(folder, GRAPH_FILE), os.path.join(folder, SAVED_MODEL_VARIABLES)
     content = json.dumps({"format": FORMAT, "version": VERSION, **description}).encode()

@@ -21,6 +21,7 @@ from eagerflow.core.errors import (
     UnknownError,
     locate,
 )
+from eagerflow.core.replicas import on_first_worker
 from eagerflow.core.tensor import Array
 from eagerflow.core.variable import Variable
 from eagerflow.formats import files
@@ -61,6 +62,7 @@ def _explained(path: str, kind: type[Exception]) -> Iterator[None]:
         raise locate(kind(f"{path}: {error}.")) from None  # type: ignore[type-var]
 
 
+@on_first_worker
 def save_safetensors(root: Any, path: Any, metadata: Mapping[str, str] | None = None) -> None:
     """Write the variables of a module, checkpoint, list or dictionary."""
     from safetensors.numpy import save_file

@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from eagerflow.core.errors import DataLossError, OpError, locate
+from eagerflow.core.replicas import on_first_worker
 from eagerflow.formats import files, protos
 from eagerflow.formats.bundle import bundle_exists, is_intact
 from eagerflow.formats.streams import file_errors
@@ -54,6 +55,7 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     return state
 
 
+@on_first_worker
 def update_checkpoint_state(
     save_dir: Any,
     model_checkpoint_path: Any,

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from eagerflow.core.replicas import Workers
 from eagerflow.formats import protos
 from eagerflow.formats.records import RecordWriter, read_records
 from eagerflow.formats.streams import file_errors
@@ -18,7 +19,10 @@ _numbers = itertools.count()
 
 
 class EventWriter:
-    """A new event file in `logdir`. Each event reaches the file at once, so a kill loses none."""
+    """A new event file in `logdir`. Each event reaches the file at once, so a kill loses none.
+
+    Of several workers, only the first writes.
+    """
 
     def __init__(self, logdir: Any, filename_suffix: str = "") -> None:
         self.logdir: str = os.fsdecode(logdir)
@@ -26,6 +30,9 @@ class EventWriter:
         self.path = os.path.join(self.logdir, f"events.out.tfevents.{unique}{filename_suffix}")
         self.is_closed = False
         self._lock = threading.Lock()
+        self._records: RecordWriter | None = None
+        if Workers.number:
+            return
         with file_errors(self.logdir):
             os.makedirs(self.logdir or ".", exist_ok=True)
         self._records = RecordWriter(self.path)
@@ -33,6 +40,8 @@ class EventWriter:
 
     def write(self, event: Any) -> None:
         """Append an `Event`. If it has no time, it gets the present one."""
+        if self._records is None or Workers.number:
+            return
         event.wall_time = event.wall_time or time.time()
         with self._lock:
             self._records.write(event.SerializeToString())
@@ -44,7 +53,8 @@ class EventWriter:
     def close(self) -> None:
         with self._lock:
             self.is_closed = True
-            self._records.close()
+            if self._records is not None:
+                self._records.close()
 
 
 def read_events(path: Any) -> Iterator[Any]:

@@ -14,6 +14,7 @@ import numpy as np
 from eagerflow.core import shapes
 from eagerflow.core.convert import convert
 from eagerflow.core.errors import DataLossError, ShapeError, locate
+from eagerflow.core.replicas import Workers, on_first_worker
 from eagerflow.formats import files, protos
 from eagerflow.summary.writers import defaults
 
@@ -26,6 +27,7 @@ def __getattr__(name: str) -> Any:
     return getattr(protos, name)
 
 
+@on_first_worker
 def visualize_embeddings(logdir: Any, config: Any) -> None:
     """Write a `ProjectorConfig` into a folder, or into that of a TensorFlow 1 `FileWriter`."""
     folder = logdir.get_logdir() if hasattr(logdir, "get_logdir") else os.fsdecode(logdir)
@@ -56,7 +58,7 @@ def embedding(
 
     `labels` has an entry for each row, or is a dictionary of such columns.
     """
-    if defaults.writer is None or defaults.writer.events is None:
+    if defaults.writer is None or defaults.writer.events is None or Workers.number:
         return False
     folder, points = defaults.writer.events.logdir, convert(data).array.astype("<f4")
     named = labels if isinstance(labels, Mapping) else {} if labels is None else {"": labels}

@@ -13,6 +13,7 @@ from eagerflow.core.context import overridden, state
 from eagerflow.core.convert import convert
 from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.module import Module
+from eagerflow.core.replicas import Workers
 from eagerflow.core.scopes import init_scope
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import Tensor
@@ -197,6 +198,7 @@ class Optimizer(Module):
 
     def _update(self, grads: Sequence[Any], variables: Sequence[Variable]) -> None:
         self.build(variables)
+        grads = Workers.sum_gradients(grads, variables)
         pairs = [
             (self._prepared(g, v), v)
             for g, v in zip(grads, variables, strict=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from eagerflow.core import shapes
 from eagerflow.core.convert import convert
+from eagerflow.core.replicas import Workers, running
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import add, maximum, square
 from eagerflow.ops.checks import require
@@ -19,12 +19,6 @@ from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.reductions import reduce_sum
 from eagerflow.ops.repeating import length_of
 from eagerflow.ops.shaping import expand_dims, squeeze
-
-
-class Replicas:
-    """How many replicas add their gradients together. A distribution strategy rebinds `count`."""
-
-    count: Any = staticmethod(lambda: 1)
 
 
 def _alike(targets: TensorLike, outputs: TensorLike) -> tuple[Tensor, Tensor]:
@@ -72,7 +66,9 @@ def compute_average_loss(
     """The weighted sum of the losses, divided by the size of all replicas' batches together."""
     losses = convert(per_example_loss)
     if global_batch_size is None:
-        global_batch_size = length_of(losses, 0) * Replicas.count()
+        global_batch_size = length_of(losses, 0)
+        if running.replica is not None:  # The replicas' batches may differ in size.
+            global_batch_size = running.replica.all_reduce("SUM", global_batch_size)
     if sample_weight is not None:
         weights = cast(sample_weight, losses.dtype)
         if weights.ndim and losses.ndim == weights.ndim + 1:
@@ -87,4 +83,4 @@ def compute_average_loss(
 
 def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:
     """The sum of the losses, divided by the number of replicas."""
-    return reduce_sum(regularization_loss) / int(Replicas.count())
+    return reduce_sum(regularization_loss) / (1 if running.replica is None else Workers.count)

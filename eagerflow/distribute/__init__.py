@@ -1,0 +1,17 @@
+"""Training on several processes or machines."""
+
+from eagerflow.distribute import experimental
+from eagerflow.distribute.datasets import InputContext
+from eagerflow.distribute.multi_worker import MultiWorkerMirroredStrategy
+from eagerflow.distribute.strategy import (
+    MirroredStrategy,
+    OneDeviceStrategy,
+    ReduceOp,
+    ReplicaContext,
+    Strategy,
+    experimental_set_strategy,
+    get_replica_context,
+    get_strategy,
+    has_strategy,
+    in_cross_replica_context,
+)
