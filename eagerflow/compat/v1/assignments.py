@@ -8,12 +8,10 @@ from typing import Any
 from eagerflow.compat.v1.graphs import control_dependencies
 from eagerflow.compat.v1.variables import VARIABLE, GraphVariable
 from eagerflow.core.convert import convert
-from eagerflow.core.errors import OutOfRangeError
 from eagerflow.core.op import Effect
 from eagerflow.core.tensor import SymbolicTensor, Tensor
 from eagerflow.ops.conversion import identity
 from eagerflow.ops.gathering import IndexedSlices
-from eagerflow.tracing.callbacks import numpy_function
 
 
 def _update(ref: Any, method: str, *args: Any, name: str | None) -> Any:
@@ -60,16 +58,7 @@ def assign_sub(
 
 def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
     """Add 1 to an integer variable and give its old value, or raise OutOfRangeError at `limit`."""
-
-    def check(value: Any) -> Any:
-        if value >= limit:
-            raise OutOfRangeError(f"variable {ref.name} has reached its limit, {limit}.")
-        return value
-
-    old = numpy_function(check, [ref], ref.dtype)
-    old.set_shape([])
-    with control_dependencies([ref.assign(old + 1)]):
-        return identity(old, name or "CountUpTo")
+    return identity(ref.count_up_to(limit), name or "CountUpTo")
 
 
 def _scatterer(method: str) -> Callable[..., Any]:

@@ -19,6 +19,7 @@ from eagerflow.compat.v1.graphs import (
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.context import overridden, state
 from eagerflow.core.dispatch import add_node, graph_for
+from eagerflow.core.errors import OutOfRangeError
 from eagerflow.core.graph import Node
 from eagerflow.core.op import Effect, Op, Spec
 from eagerflow.core.scopes import init_scope
@@ -154,8 +155,18 @@ class GraphVariable(Variable):
         """Set the value in `session`, or in the default session, without adding an op."""
         self.initializer.run({self.initial_value: value}, session)
 
-    def count_up_to(self, limit: int) -> Any:
-        return v2.compat.v1.count_up_to(self, limit)
+    def count_up_to(self, limit: int) -> Tensor:
+        """Add 1 and give the old value, or raise OutOfRangeError at `limit`."""
+
+        def check(value: Any) -> Any:
+            if value >= limit:
+                raise OutOfRangeError(f"variable {self.name} has reached its limit, {limit}.")
+            return value
+
+        old = v2.numpy_function(check, [self], self.dtype)
+        old.set_shape([])
+        with v2.control_dependencies([self.assign(old + 1)]):
+            return v2.identity(old)
 
     def start_from(self, array: Array) -> None:
         """Make the initializer, and so every op that runs it, assign this value instead."""

@@ -77,7 +77,8 @@ def _batch_matmul(a: Attributes, x: Tensor, y: Tensor) -> Tensor:
 
 def _batch_norm(a: Attributes, *inputs: Any) -> Any:
     options = a.get("epsilon", 1e-4), a.get("data_format", "NHWC"), a.get("is_training", True)
-    return fused_batch_norm(*inputs, *options)
+    x, scale, offset, mean, variance = inputs
+    return fused_batch_norm(x, scale, offset, mean, variance, *options)
 
 
 def _draw(draw: Callable[..., Tensor]) -> Builder:

@@ -176,8 +176,7 @@ class BatchNormalization(Configured):
                 if self.trainable:
                     self.add_update(average.assign_sub(change, name="AssignMovingAvg"))
             used = [_chosen(training, mean, used[0]), _chosen(training, variance, used[1])]
-        parts: list[Any] = [*used, self.beta, self.gamma]
-        mean, variance, beta, gamma = (
-            x if x is None else v2.reshape(x, self._spread) for x in parts
-        )
+        mean, variance = (v2.reshape(x, self._spread) for x in used)
+        learnt = self.beta, self.gamma
+        beta, gamma = (x if x is None else v2.reshape(x, self._spread) for x in learnt)
         return v2.nn.batch_normalization(inputs, mean, variance, beta, gamma, self.epsilon)

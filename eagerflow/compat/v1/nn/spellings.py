@@ -329,7 +329,7 @@ def embedding_lookup(
     name: str | None = None,
     validate_indices: bool = True,
     max_norm: Any = None,
-) -> Tensor:
+) -> Any:
     """The rows of `params` at `ids`, which are always checked."""
     return lookup_in_shards(params, ids, partition_strategy, max_norm, name)
 
