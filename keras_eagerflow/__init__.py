@@ -1,0 +1,39 @@
+"""Keras's back end for eagerflow. Keras itself imports the subpackage `src`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from importlib.util import find_spec
+from types import ModuleType
+
+NAME = "eagerflow"
+
+
+def select() -> None:
+    """Make the first import of Keras choose this back end."""
+    # Keras reads the second one again whenever it makes a preprocessing layer.
+    os.environ.update(KERAS_BACKEND=NAME, KERAS_ALLOW_UNOFFICIAL_BACKEND="1")
+
+
+def load() -> ModuleType:
+    """The `keras` package, running on eagerflow."""
+    if "keras" not in sys.modules:
+        if find_spec("keras") is None:
+            raise ImportError("tf.keras needs Keras. Run: pip install 'eagerflow[keras]'")
+        before = os.environ.pop("KERAS_BACKEND", None)
+        select()
+        try:
+            importlib.import_module("keras")
+        finally:
+            # Other programs that this one starts keep their own choice.
+            del os.environ["KERAS_BACKEND"]
+            os.environ.update({} if before is None else {"KERAS_BACKEND": before})
+    keras = sys.modules["keras"]
+    if (loaded := keras.config.backend()) != NAME:
+        raise ImportError(
+            f"Keras is already loaded on its {loaded} back end. Restart, and put "
+            "`from eagerflow import keras` before every other import of Keras."
+        )
+    return keras

@@ -1,0 +1,151 @@
+"""Conversion, shapes and Keras's promotion of dtypes, which every mapped op starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from keras.src.backend.common.backend_utils import canonicalize_axis
+from keras.src.backend.common.dtypes import result_type, standardize_dtype
+from keras.src.backend.common.keras_tensor import KerasTensor
+from keras.src.backend.common.variables import Variable as KerasVariable
+from keras.src.backend.config import floatx
+
+import eagerflow as tf
+from eagerflow.core.convert import convert
+from eagerflow.core.tensor import Operand
+
+_NUMBERS = (bool, int, float)
+
+
+def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any = None) -> Any:
+    """Unlike eagerflow's own conversion, this casts."""
+    if sparse or ragged:
+        raise ValueError("Keras on eagerflow does not support `sparse=True` or `ragged=True`.")
+    if not isinstance(x, tf.Tensor):
+        x = _converted(x, None if dtype is None else tf.as_dtype(standardize_dtype(dtype)))
+    if dtype is None or dtype is x.dtype:
+        return x
+    return tf.cast(x, standardize_dtype(dtype))
+
+
+def _converted(x: Any, dtype: tf.DType | None) -> tf.Tensor:
+    if isinstance(x, KerasVariable):
+        return convert(x.value)
+    if isinstance(x, tf.SparseTensor):
+        return convert(tf.sparse.to_dense(x))
+    if isinstance(x, tf.RaggedTensor):
+        return convert(x.to_tensor())
+    if isinstance(x, tf.IndexedSlices):
+        return convert(x)
+    if isinstance(x, KerasTensor):
+        raise ValueError(f"{x} has no value. Use it in a Keras layer or with keras.ops.")
+    if isinstance(x, list | tuple) and any(map(_is_operand, tf.nest.flatten(x))):
+        return tf.stack(promoted(*x) if dtype is None else [cast(item, dtype) for item in x])
+    if dtype is None and type(x) is float:
+        dtype = tf.as_dtype(floatx())
+    return convert(x, None, dtype if dtype is not None and dtype.is_inexact else None)
+
+
+def _is_operand(x: Any) -> bool:
+    return isinstance(x, Operand | KerasVariable)
+
+
+def convert_to_numpy(x: Any) -> Any:
+    return np.array(convert_to_tensor(x) if tf.is_tensor(x) else x)
+
+
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, Operand)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    return convert_to_tensor(x, standardize_dtype(dtype))
+
+
+def shape(x: Any) -> tuple[Any, ...]:
+    """Python integers where sizes are known, and scalar tensors elsewhere."""
+    if isinstance(x, KerasTensor | KerasVariable):
+        return tuple(x.shape)
+    x = convert_to_tensor(x)
+    if x.dims is None:
+        raise ValueError(f"Keras needs the rank of {x!r}. Give it with tf.ensure_shape.")
+    return tuple(tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.dims))
+
+
+def as_sizes(sizes: Any) -> Any:
+    """A shape in any of the forms that Keras allows, as eagerflow takes it."""
+    if isinstance(sizes, Operand):
+        return sizes
+    return list(sizes) if np.iterable(sizes) else [sizes]
+
+
+def axes_of(axis: Any, rank: int) -> list[int]:
+    """Non-negative axes; all of them for None."""
+    if axis is None:
+        return list(range(rank))
+    return [canonicalize_axis(a, rank) for a in (axis if np.iterable(axis) else [axis])]
+
+
+def promoted(*values: Any) -> list[Any]:
+    """Tensors of one dtype. A Python number takes that of the tensors where it can."""
+    values = tuple(x if type(x) in _NUMBERS else convert_to_tensor(x) for x in values)
+    kinds = {type(x) if type(x) in _NUMBERS else x.dtype.name for x in values}
+    names = [kind for kind in kinds if isinstance(kind, str)]
+    # Keras's own rule narrows 64 bits to 32, even where there is nothing to promote.
+    if len(names) == 1 and (len(kinds) == 1 or names[0] == "float64"):
+        dtype = names[0]
+    else:
+        dtype = "int64" if kinds == {"int64", int} else result_type(*kinds)
+    return [convert_to_tensor(x, dtype) for x in values]
+
+
+def inexact(x: Any) -> Any:
+    """A tensor of floats, if it is not one of floats or complex numbers already."""
+    x = convert_to_tensor(x)
+    return x if x.dtype.is_inexact else tf.cast(x, floatx())
+
+
+def widened(x: Any) -> Any:
+    """A tensor of floats with at least single precision."""
+    x = inexact(x)
+    return x if x.dtype.size >= 4 else tf.cast(x, tf.float32)
+
+
+def countable(x: Any) -> Any:
+    """A tensor whose sums do not overflow at once: narrow integers get 32 bits."""
+    x = convert_to_tensor(x)
+    if x.dtype.is_inexact or x.dtype.size >= 4:
+        return x
+    return tf.cast(x, tf.uint32 if x.dtype.is_unsigned else tf.int32)
+
+
+def on_tensor(op: Callable[..., Any]) -> Callable[..., Any]:
+    """`op` of one operand, whose dtype is kept."""
+    return lambda x: op(convert_to_tensor(x))
+
+
+def on_floats(op: Callable[..., Any]) -> Callable[..., Any]:
+    """`op` of operands that are promoted to one inexact dtype."""
+    return lambda *operands: op(*map(inexact, promoted(*operands)))
+
+
+def on_promoted(op: Callable[..., Any], on_bools: Any = None) -> Callable[..., Any]:
+    """`op` of two operands that are promoted to one dtype."""
+
+    def mapped(x1: Any, x2: Any) -> Any:
+        x1, x2 = promoted(x1, x2)
+        if x1.dtype.is_bool:
+            return on_bools(x1, x2) if on_bools else op(countable(x1), countable(x2))
+        return op(x1, x2)
+
+    return mapped
+
+
+def require_choice(name: str, value: Any, choices: Any) -> None:
+    if value not in choices:
+        raise ValueError(
+            f"Invalid value for argument `{name}`. Expected one of {tuple(choices)}. "
+            f"Received: {name}={value}"
+        )
