@@ -18,8 +18,15 @@ class Variable(KerasVariable):
 
     def _initialize(self, value: Any) -> None:
         with nullcontext() if tf.is_symbolic_tensor(value) else tf.init_scope():
-            self._value = tf.Variable(value, self._trainable, name=self.path, dtype=self._dtype)
-        self._value.constraint = self._constraint
+            self._value = tf.Variable(
+                value,
+                self._trainable,
+                name=self.path,
+                dtype=self._dtype,
+                constraint=self._constraint,
+                synchronization=tf.VariableSynchronization[self.synchronization.upper()],
+                aggregation=tf.VariableAggregation[self.aggregation.upper()],
+            )
 
     def _initialize_with_initializer(self, initializer: Any) -> None:
         with tf.init_scope():

@@ -3,8 +3,8 @@
 # ruff: noqa: F401
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 from keras.src import tree
@@ -43,9 +43,9 @@ def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | Non
     if reduction != "mul":
         return _SCATTERS[reduction](inputs, indices, updates)
     sizes = shape(inputs)[: indices.dims[-1]]
-    strides = cast([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], "int32")
+    strides = cast([prod(sizes[axis + 1 :]) for axis in range(len(sizes))], "int32")
     rows = tf.reduce_sum(indices * strides, -1)
-    factors = tf.math.unsorted_segment_prod(updates, rows, math.prod(sizes))
+    factors = tf.math.unsorted_segment_prod(updates, rows, prod(sizes))
     return inputs * tf.reshape(factors, shape(inputs))
 
 
