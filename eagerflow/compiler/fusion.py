@@ -91,7 +91,7 @@ class _Fusion:
                 if field.control not in controls:
                     controls.add(field.control)
                     self.add_control(field)
-            elif not self.sink(field, field in kept):
+            elif not (self.repeat(field, field in kept) or self.sink(field, field in kept)):
                 self.start_group(field, field in kept)
         return self.groups[::-1]
 
@@ -153,6 +153,23 @@ class _Fusion:
                 self.read(group, field, Use() if body.kind == "contract" else use)
         for lookup in _lookups(positions):
             self.read(group, lookup.field, Use())
+
+    def repeat(self, field: Field, is_root: bool) -> bool:
+        """Recompute a scaling or shift in each group that reads it, rather than store it."""
+        readers, body = self.readers[field], field.body
+        if is_root or len(readers) < 2 or body is None or body.kind not in ("mul", "add", "sub"):
+            return False
+        if sorted(arg.kind for arg in body.args) != ["const", "read"]:
+            return False
+        uses = [set(group.reads.get(field, [Use()])) for group in readers if field not in group.bases]
+        if len(uses) < len(readers) or any(len(each) > 1 or Use() in each for each in uses):
+            return False
+        for group in readers:
+            at, position, is_inner = group.reads.pop(field)[0]
+            assert at is not None and position is not None
+            value = instantiate(body, field.shape, at)
+            self.add_member(group, Member(field, value, position, is_inner, False))
+        return True
 
     def sink(self, field: Field, is_root: bool) -> bool:
         """Compute `field` inside the first group that reads it, if that repeats no work."""

@@ -61,6 +61,7 @@ class Contraction:
         is_direct = is_direct and not (t.skips_zeros and t.outer_row_axes)
         self.output = store.target if is_direct and not t.finishes_along_rows else None
         self.k_steps = math.prod(t.k_steps)
+        self.line = 64 // self.anchor.dtype.itemsize
         self._scratch_used = 0
         self.packed_b = self.reserve(t.depth * t.column_block)
         self.packed_a = self.reserve(
@@ -126,7 +127,7 @@ class Contraction:
             c = self.destination(first_row, self.at(self.sums, kept))
             for height in sorted(heights):
                 with code.when(rows.eq(height)):
-                    self._tiles(self._a_operand(first_row, height), height, b, *c, step > 0)
+                    self._tiles(first_row, height, b, *c, step, number)
             with code.when(step.eq(self.k_steps - 1)):
                 self.finish_rows(first_row, rows, c[0])
 
@@ -194,7 +195,7 @@ class Contraction:
                 value = emitter.vector(t.b)
                 if is_streamed:
                     ahead = _PREFETCH_ROWS * stride(t.b, t.innermost_k_axis)
-                    for line in range(0, value.width, 64 // self.anchor.dtype.itemsize):
+                    for line in range(0, value.width, self.line):
                         code.prefetch(self.at(emitter.address(t.b), ahead + line))
                 whole = ceil_div(value.width, t.lanes) * t.lanes
                 code.store(code.pad(value, whole, code.constant(self.element, 0)), place(term))
@@ -231,11 +232,9 @@ class Contraction:
         self.each_term(copy)
         return _Operand(self.packed_a, 1, t.last_k_axis.extent * rows, rows)
 
-    def _tiles(
-        self, a: _Operand, rows: int, b: _Operand, c: Value, c_row: int, adds: Value
-    ) -> None:
+    def _tiles(self, first_row: Value, rows: int, b: _Operand, c: Value, c_row: int, step: Value, number: Value) -> None:
         emitter, code, t = self.emitter, self.code, self.tiling
-        outer, inner = self.k_counts()
+        a, adds, (outer, inner) = self._a_operand(first_row, rows), step > 0, self.k_counts()
         if t.last_k_axis is NO_AXIS:
             loops = [outer, 0, 0, inner, a.outer_k, b.outer_k]
         else:
@@ -243,6 +242,8 @@ class Contraction:
 
         def multiply() -> None:
             column = emitter.counters[t.column_axis] - self.columns[0]
+            if rows == t.tile_rows:
+                self._fetch_ahead(first_row, column // t.tile_columns, step, number)
             # Packed panels and the sums have room for whole vectors, which spares a routine.
             is_padded = t.packs_b and self.output is None
             width = ceil_div(emitter.width, t.lanes) * t.lanes if is_padded else emitter.width
@@ -253,6 +254,40 @@ class Contraction:
             )
 
         emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.columns)
+
+    def _fetch_ahead(self, first_row: Value, panel: Value, step: Value, tile: Value) -> None:
+        """Spread over the tiles, ask for what the epilogue, next tile and next step will read."""
+        emitter, code, t = self.emitter, self.code, self.tiling
+        column, k_axis = emitter.counters[t.column_axis], t.innermost_k_axis
+
+        def fetch(node: Expr, at: dict[Axis, Value], across: Axis, runs: int, length: int) -> None:
+            with emitter.at(at):
+                start = emitter.address(node)
+            for run in range(runs):
+                for offset in range(0, length, self.line):
+                    code.prefetch(self.at(start, run * stride(node, across) + offset), locality=2)
+
+        if t.is_large and not t.finishes_along_rows:
+            with code.when(step.eq(self.k_steps - 1)):
+                for node in self._streams(t.column_axis, t.row_axis):
+                    at = {t.row_axis: first_row, t.column_axis: column}
+                    fetch(node, at, t.row_axis, t.tile_rows, t.tile_columns)
+        if t.last_k_axis is not NO_AXIS:
+            return
+        if not t.packs_a and stride(t.a, k_axis) == 1 and t.row_tiles > 8:
+            length = ceil_div(t.depth, t.column_block // t.tile_columns * self.line) * self.line
+            at = {t.row_axis: first_row + t.tile_rows, k_axis: self.first_k + panel * length}
+            fetch(t.a, at, t.row_axis, t.tile_rows, min(length, 4 * self.line))
+        if t.packs_b and self.k_steps > 1 and is_contiguous(emitter, t.b, t.column_axis):
+            terms = min(ceil_div(t.depth * t.tile_rows, t.row_block), 16)
+            at = {k_axis: self.first_k + t.depth + tile * terms, t.column_axis: column}
+            fetch(t.b, at, k_axis, terms, t.tile_columns)
+
+    def _streams(self, axis: Axis, across: Axis) -> list[Expr]:
+        """The arrays that the epilogue reads or writes, in runs along `axis`."""
+        nodes = [node for node in self.emitter.kernel.nodes if node not in self.anchor.args]
+        runs = [n for n in nodes if is_contiguous(self.emitter, n, axis) and stride(n, across)]
+        return list({node.detail: node for node in runs}.values())
 
     def finish_rows(self, first_row: Value, rows: Number, sums: Value) -> None:
         """Run the epilogue on these rows, unless it goes another way."""
@@ -294,21 +329,19 @@ class Contraction:
     def _finish(self, axis: Axis, span: tuple[Value, Value], sums: Value, across: Axis) -> None:
         """The epilogue along one row or column."""
         emitter, code = self.emitter, self.code
-        places = [node for node in emitter.kernel.nodes if node.kind == "load"]
-        streams = {
-            node.detail: node
-            for node in places
-            if is_contiguous(emitter, node, axis)
-            and stride(node, across) > 64
-            and node not in self.anchor.args
-        }
+        t = self.tiling
+        is_fetched = not t.is_large or not (t.finishes_along_rows or t.skips_zeros)
+        streams = [] if is_fetched else self._streams(axis, across)
+        # Two vectors at a time hide the latency of a long formula.
+        is_long = len(self.epilogue) > 40 and axis == t.column_axis and not t.tile_columns // t.lanes % 2
+        width = t.lanes * (2 if is_long else 1)
 
         def finish() -> None:
-            for node in streams.values():
+            for node in streams:
                 code.prefetch(self.at(emitter.address(node), 2 * stride(node, across)))
             place = self.at(sums, emitter.counters[axis] - span[0])
             emitter.values[self.anchor] = code.load(place, vector_of(self.element, emitter.width))
             emitter.store_all(emitter.kernel.stores)
 
         emitter.hoist(self.epilogue)
-        emitter.sweep(axis, self.tiling.lanes, finish, span=span)
+        emitter.sweep(axis, width, finish, span=span)

@@ -55,8 +55,8 @@ class Nest:
         self.axis = min(self._candidates(), key=self._cycles)
         self.cycles = self._cycles(self.axis)
         self.width = 1 if self.axis is None else self.lanes
-        if self.axis is not None and self.kernel.inner_axes:
-            # Several accumulators hide the latency of adding, and use whole cache lines.
+        if self.axis is not None and (self.kernel.inner_axes or len(self.nodes) > 40):
+            # Two vectors at a time hide the latency of adding up, or of a long formula.
             while self.width < 2 * self.lanes and self.axis.extent >= 4 * self.width:
                 self.width *= 2
         while self.axis is not None and self.width >= 2 * self.axis.extent:

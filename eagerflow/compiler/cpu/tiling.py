@@ -56,6 +56,7 @@ class Tiling:
     k_block: int
     skips_zeros: bool  # Of A, one row at a time.
     finishes_along_rows: bool  # The epilogue's vectors do, after a transposition.
+    is_large: bool = False  # The result does not fit in the second-level cache.
     column_blocks: int = 1
     row_runs: int = 1
     packs_a: bool = False
@@ -261,7 +262,7 @@ class _CostModel:
     def _with_units(
         self, tiling: Tiling, blocks: int, wanted: int, threads: int, cycles: float, batches: int
     ) -> Tiling:
-        t = dataclasses.replace(tiling, column_blocks=blocks)
+        t = dataclasses.replace(tiling, column_blocks=blocks, is_large=self.streams > 0)
         runs = ceil_div(wanted, blocks)
         if t.keeps_sums:
             per_row = max(t.column_block, MASK_BITS * t.skips_zeros) * self.itemsize
