@@ -18,6 +18,8 @@ _MOST_BOOKKEEPING_ELEMENTS = 64
 
 def _belongs_on_host(op: Op, arrays: Sequence[Any], attrs: dict[str, Any]) -> bool:
     """Strings, LAPACK and the like do; and so do shapes and counters, which Python will read."""
+    if op.runs_on_gpu:
+        return all(type(array) is not DeviceArray for array in arrays)
     if op.lower is None or op.effect in (Effect.HOST, Effect.CALLBACK):
         return True
     inputs = [Spec(array.shape, OF_NUMPY[array.dtype]) for array in arrays]

@@ -92,6 +92,8 @@ class Op:
     replay: Rule | None = None
     # The default name of its graph nodes, where that is not the type name.
     node_name: str = ""
+    # A HOST op whose `impl` takes CuPy's arrays when its inputs are on a GPU.
+    runs_on_gpu: bool = False
     # Set on first use, by `autodiff.rules`.
     derivative: Any = field(default=None, init=False)
 
