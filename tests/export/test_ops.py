@@ -12,7 +12,7 @@ from tests.modes import assert_agree, eager
 from tests.ops.table import Draw, all_rows
 
 ROWS = all_rows()
-LIMITS = ("complex", "stateless seed")
+LIMITS = ("complex", "stateless seed", "filters' shape must be known", "needs the rank")
 
 
 def assert_exports(function, *arrays, dynamic=1):
@@ -21,18 +21,15 @@ def assert_exports(function, *arrays, dynamic=1):
 
 
 @pytest.mark.parametrize("row", ROWS, ids=[row.name for row in ROWS])
-def test_a_row_agrees_or_names_the_op_that_onnx_lacks(row):
+def test_a_row_agrees_or_names_what_onnx_lacks(row):
     dtype = "float32" if "float32" in row.dtypes else row.dtypes[0]
     inputs = row.inputs(Draw(zlib.crc32(row.name.encode()), dtype))
     try:
         assert_exports(row.function, *inputs, dynamic=0)
-    except tf.errors.UnimplementedError as error:
-        name = error.message.partition(":")[0]
-        is_lacking = "no such op" in error.message and name not in CONVERTERS
-        assert is_lacking or any(limit in error.message for limit in LIMITS)
-    else:
-        if row.name != "gather_nd" and "conv" not in row.name:  # They need some sizes.
-            assert_exports(row.function, *inputs, dynamic=np.inf)
+        assert_exports(row.function, *inputs, dynamic=np.inf)
+    except (tf.errors.UnimplementedError, ValueError) as error:
+        is_lacking = "no such op" in str(error) and str(error).partition(":")[0] not in CONVERTERS
+        assert is_lacking or any(limit in str(error) for limit in LIMITS)
 
 
 def test_slices_agree_with_numpy():

@@ -12,7 +12,7 @@ from eagerflow.formats.onnx.builder import (
     Value,
     constant,
 )
-from eagerflow.ops.exponentials import LOG_OF
+from eagerflow.ops.softmax import LOG_OF
 from eagerflow.ops.window_geometry import Axis, window_axes
 
 
