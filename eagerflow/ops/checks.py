@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,11 @@ def literal(text: Any) -> str:
     return str(text).replace("{", "{{").replace("}", "}}")
 
 
-def _require(xp: Any, condition: Array, *data: Array, describe: str, summarize: int) -> Array:
+def _require(xp: Any, condition: Array, *data: Array, describe: Any, summarize: int) -> Array:
     if condition.all():
         return condition
+    if callable(describe):
+        raise describe()
     shown = iter([summary(array, summarize) for array in data])
     # Not `str.format`, which would let a message in a loaded graph reach attributes.
     message = re.sub(
@@ -65,14 +68,14 @@ REQUIRE = Op(
 
 def require(
     condition: TensorLike,
-    describe: str,
+    describe: str | Callable[[], Exception],
     *data: Tensor,
     summarize: int = SHOWN_ELEMENTS,
     name: str | None = None,
 ) -> Tensor:
     """Raise InvalidArgumentError unless all of the condition holds.
 
-    The message is `describe` with `data` in place of each "{}".
+    The message is `describe` with `data` in place of each "{}". A function gives the error.
 
     Gives the condition. A session runs only what its fetches use, so make results depend on it.
     """

@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
 
 class Chain(NamedTuple):
-    kind: str  # "global" or "local"; or "set global" or "set local", with no steps.
+    kind: str  # "global" or "local"; or "set global" or "set local", with no steps; or "result".
     name: str
     steps: tuple[Step, ...]
 
@@ -60,7 +60,7 @@ def _tokens(code: CodeType) -> Iterator[_Token]:
             is_local = name in ("LOAD_FAST", "LOAD_FAST_CHECK") and step.argval not in cells
             kind = "local" if is_local else _KINDS.get(name, "")
             if kind in ("attribute", "item") and previous and previous.opname == "COPY":
-                kind = f"set {kind}"  # The start of `+=` or the like.
+                kind = f"set changed {kind}"  # The start of `+=` or the like.
             yield _Token(step.offset, line, kind, step.argval)
 
 
@@ -70,7 +70,7 @@ class Chains:
     def __init__(self, code: CodeType) -> None:
         self._tokens = [*_tokens(code), *[_Token(len(code.co_code), -1, "", None)] * 2]
         self._offsets = [token.offset for token in self._tokens]
-        self._uses_getattr = "getattr" in code.co_names
+        self._uses_getattr = not {"getattr", "hasattr"}.isdisjoint(code.co_names)
         self._by_offset: dict[int, tuple[list[Chain], list[Chain]]] = {}
 
     def _steps(self, position: int) -> tuple[Step, ...]:
@@ -104,6 +104,8 @@ class Chains:
                 elif token.kind in ("global", "local"):
                     chain = Chain(token.kind, token.value, self._steps(position))
                     (later if token.value in assigned else now).append(chain)
+                elif token.kind == "attribute" and self._tokens[position - 2].kind in ("", "item"):
+                    now.append(Chain("result", "", self._steps(position - 1)))
             self._by_offset[offset] = now, later
         return self._by_offset[offset]
 

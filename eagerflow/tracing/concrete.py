@@ -30,6 +30,7 @@ from eagerflow.tracing.signature import (
     named_arguments,
     shown,
     tensors_in,
+    trace_key_of,
     value_key,
 )
 
@@ -67,6 +68,11 @@ def _as_output(value: Any) -> Tensor | None:
         ) from None
 
 
+def as_outputs(result: Any) -> Any:
+    """What a Python function returned, with tensors for leaves."""
+    return nest.map_structure(_as_output, result, expand_composites=True)
+
+
 def _specs(value: Any, name: str | None, dims: Iterator[Any]) -> Any:
     """What a trace remembers of an argument: no tensors, and no object that could be freed."""
     if (found := tensors_in(value)) is not None:
@@ -88,7 +94,7 @@ class ArgumentSpec(TypeSpec, nest.Composite):
 
     def __init__(self, example: nest.Composite, specs: Sequence[Any]) -> None:
         self.value_type, self._example, self._specs = type(example), example, tuple(specs)
-        self.trace_key = getattr(example, "trace_key", None)
+        self.trace_key = trace_key_of(example)
 
     def components(self) -> tuple[Any, ...]:
         return self._specs
@@ -166,7 +172,7 @@ class ConcreteFunction:
                 return leaf if tensors_in(leaf) is None else _with_sources(leaf, inputs)
 
             result = run(nest.map_structure(symbolic, arguments, expand_composites=True))
-            self.structured_outputs = nest.map_structure(_as_output, result, expand_composites=True)
+            self.structured_outputs = as_outputs(result)
             self._leaves = nest.flatten(self.structured_outputs, expand_composites=True)
             graph.outputs = [graph.own(t) for leaf in self._leaves for t in tensors_in(leaf) or ()]
         graph.examples.clear()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import functools
+import gc
 import inspect
 import threading
 import traceback
@@ -21,7 +23,7 @@ from eagerflow.core.settings import settings
 from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.tracing.autograph import conversion
-from eagerflow.tracing.concrete import ConcreteFunction
+from eagerflow.tracing.concrete import ConcreteFunction, as_outputs
 from eagerflow.tracing.control_flow import Hooks
 from eagerflow.tracing.explaining import explanation
 from eagerflow.tracing.guards import Guards
@@ -39,6 +41,7 @@ from eagerflow.tracing.signature import (
 from eagerflow.tracing.traces import Runner, Trace, Traces
 
 _MOST_ROUTES = 1024
+_EAGER_CALLS = 32  # After this many, a trace adds little to what a shape has cost.
 
 Hooks.convert = staticmethod(conversion.converted)
 
@@ -68,6 +71,8 @@ class Function:
         }
         self._traces = Traces()
         self._history = History(self.name)
+        self._sightings: collections.Counter[Hashable] = collections.Counter()
+        self._needs_graph = False
         self._bound: dict[int, Function] = {}
         self._lock = threading.RLock()
         # Two shortcuts past binding and describing the arguments. The first is the last trace, if
@@ -111,6 +116,9 @@ class Function:
         call = self._describe(arguments)
         if any(isinstance(tensor, TensorSpec) for tensor in call.tensors):
             raise TypeError(f"{self.name} got a TensorSpec; pass it to get_concrete_function")
+        if self._is_rare(call):
+            args, kwargs = nest.map_structure(_as_tensor, arguments)
+            return as_outputs(self.python_function(*args, **kwargs))
         with self._lock:
             trace, concrete, hidden = self._trace_for(arguments, call)
             # Defaults, and conversion to the input signature, can add or change tensors.
@@ -121,6 +129,19 @@ class Function:
                 if not kwargs and len(args) == len(operands) and all(map(_is_operand, args)):
                     self._recent = (check, later.executable.whole, later.wrap)
         return concrete.call_flat([*call.tensors, *map(convert, hidden)])
+
+    def _is_rare(self, call: Call) -> bool:
+        """Whether to run eagerly: shapes keep changing, and these have not yet earned a trace."""
+        if state.graph is not None or not self._history.do_shapes_vary:
+            return False
+        with self._lock:
+            if self._options.reduce_retracing or any(self._traces.matching(call)):
+                return False
+            if len(self._sightings) >= _MOST_ROUTES * 4:
+                self._sightings.clear()
+            self._sightings[shape := (call.key, call.dims)] += 1
+            is_known = bool(self._traces.shapes_for(call)) and not self._needs_graph
+            return is_known and self._sightings[shape] <= _EAGER_CALLS
 
     @staticmethod
     def _are_same(operands: Sequence[Any], tensors: Sequence[Tensor]) -> bool:
@@ -180,7 +201,9 @@ class Function:
             call = _relaxed(call, self._traces.shapes_for(call))
         first, guards, draw = self._trace(arguments, call)
         later = first
-        if first.graph.new_variables:
+        self._needs_graph |= guards.needs_graph
+        counts = any(guard.was not in ("True", "False") for guard in guards.advanced)
+        if first.graph.new_variables and not counts:
             # Code that makes variables usually takes another path from then on.
             later, guards, draw = self._trace(arguments, call)
             if later.graph.new_variables:
@@ -219,6 +242,8 @@ class Function:
         given = [*nest.flatten(arguments), called, getattr(called, "__self__", None)]
         guards, draw = Guards(reads, concrete.graph, given), reads.draw
         vars(reads).clear()  # What only the trace used dies now, and needs no guard.
+        if guards.advanced:
+            gc.collect()  # Or an object of the trace's own could pass for lasting state.
         return concrete, guards, draw
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
@@ -272,6 +297,10 @@ class Function:
 
 def _is_operand(value: Any) -> bool:
     return type(value) is EagerTensor or type(value) is np.ndarray
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return convert(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
 
 
 def _reported(trace: Trace) -> Trace:

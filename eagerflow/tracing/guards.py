@@ -27,6 +27,7 @@ _VALUES = (int, float, complex, str, bytes, type(None), np.generic, range, DType
 # For each kind of step, the expression that takes it from `{0}` with the key `{1}`.
 _STEPS = {
     "attribute": "getattr({0}, {1})",
+    "optional": "getattr({0}, {1}, MISSING)",
     "method": "getattr({0}, {1}).__func__",
     "item": "{0}[{1}]",
     "entry": "dict.get({0}, {1}, MISSING)",
@@ -34,6 +35,7 @@ _STEPS = {
     "root": "{1}",
     "weak root": "{1}()",
 }
+_ALWAYS = "True"
 _TENSOR_DIFFERS = "type({0}) is not EagerTensor or {0}.dtype is not {1} or {0}.array.shape != {2}"
 _ARRAY_DIFFERS = "type({0}) is not ndarray or {0}.dtype != {1} or {0}.shape != {2}"
 
@@ -105,8 +107,23 @@ def _is_root(value: Any) -> bool:
     return bool(type(value).__weakrefoffset__) and not isinstance(value, CONTAINERS)
 
 
+def _is_advanced(owner: Owner, step: tuple[str, Any], old: Any, new: Any) -> bool:
+    """Whether the trace used a value and left the next one, so that no later call is like it.
+
+    A number that is only counted up, such as a count of traces, has no bearing on the result.
+    """
+    if step not in owner.inherited or old is None or old is MISSING or old is new:
+        return False
+    if isinstance(new, SymbolicTensor):
+        return True
+    is_used = not all(owner.lines[step].values())
+    return is_used and isinstance(old, _VALUES) and value_key(old) != value_key(new)
+
+
 def _brief(value: Any) -> str:
     """Users' own `__repr__` methods are not run."""
+    if value is MISSING:
+        return "missing"
     is_plain = isinstance(value, _VALUES) or hasattr(type(value), "__array__")
     return shown(value) if is_plain else f"a {type(value).__name__}"
 
@@ -155,11 +172,16 @@ class _Builder:
         self.path.add(id(value))
         guards = []
         for (step, key), first in ({("item", k): item for k, item in items} | owner.first).items():
-            is_written = ("attribute" if step == "method" else step, key) in owner.written
+            taken = "attribute" if step in ("method", "optional") else step, key
             if step == "item" and type(value) is not dict and isinstance(value, dict):
                 step = "entry"
-            if not is_written and _take(value, step, key) is first:
-                guard = self.guard(Guard(step, key, _label(value, label, step, key)), first)
+            guard, now = Guard(step, key, _label(value, label, step, key)), _take(value, step, key)
+            if taken in owner.written:
+                if _is_advanced(owner, taken, first, now):
+                    guard.was, guard.differs = _brief(first), _ALWAYS
+                    guards.append(guard)
+            elif now is first:
+                self.guard(guard, first)
                 guards += [guard] if guard.differs or guard.inner else []
         self.path.remove(id(value))
         return guards
@@ -254,10 +276,17 @@ class Guards:
     def __init__(self, reads: Reads, graph: FunctionGraph, arguments: Sequence[Any]) -> None:
         reads.find_cells()
         self._roots = _Builder(reads, graph).roots(arguments)
-        self._graph, self._is_complete = graph, reads.is_complete
+        self._graph, self._is_complete = graph, reads.is_complete and reads.is_repeatable
+        self.needs_graph = reads.needs_graph
 
     def all(self) -> list[Guard]:
         return [guard for root in self._roots for guard in root.walk()]
+
+    @property
+    def advanced(self) -> list[Guard]:
+        """Those that can never hold again, as the trace moved their values on."""
+        roots = [root for root in self._roots if root.step == "root" or root.key() is not None]
+        return [guard for root in roots for guard in root.walk() if guard.differs == _ALWAYS]
 
     @property
     def constants(self) -> list[SymbolicTensor]:
@@ -341,8 +370,13 @@ class Guards:
         """The name of something that has changed, with what it was and what it is."""
         guard, value = self.compile(explains=True)() or (None, None)
         if guard is None:
-            return "the debugger", "not there", "there"
-        now = "missing" if value is MISSING else _brief(value)
+            return "a debugger, or state that a called function advances,", "as traced", "not"
+        if guard.differs == _ALWAYS and isinstance(value, SymbolicTensor):
+            raise ValueError(
+                f"`{guard.label}` carries a tensor from one call of a traced function to the next, "
+                f"which only a Variable can do. Make it one, and use `assign`.\n  {value.op.line}"
+            )
+        now = _brief(value)
         return (
             f"`{guard.label}`",
             guard.was,
@@ -367,6 +401,8 @@ class Guards:
                 visit(inner, value)
 
         reads.inlined.add(self._graph)
+        reads.is_repeatable &= not self.advanced
+        reads.needs_graph |= self.needs_graph
         for root in self._roots:
             visit(root, None)
 

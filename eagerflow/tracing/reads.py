@@ -36,6 +36,11 @@ _FIELDS = (types.MemberDescriptorType, type(Step.kind))  # Of slots and of named
 _ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "clear", "discard"}
 _SHAPE_ATTRIBUTES = {"shape", "dtype", "ndim", "size"}
 _NO_DRAWS = {"seed", "getstate", "setstate", "get_state", "set_state", "bit_generator"}
+# Code that mentions one of these may fail, or act differently, outside a graph.
+_GRAPH_NAMES = {
+    "gradients", "hessians", "graph", "op", "get_default_graph", "executing_eagerly",
+    "inside_function",
+}  # fmt: skip
 _CONTENTS = ("attribute", "cell_contents")
 _CONVERT = convert.__code__
 
@@ -48,6 +53,19 @@ class Owner:
     first: dict[tuple[str, Any], Any] = field(default_factory=dict)  # By step: what was there.
     written: set[tuple[str, Any]] = field(default_factory=set)
     items: list[tuple[Any, Any]] | None = None  # A container's, if it was used as a whole.
+    # By step: for each line that took it, whether it also wrote there.
+    lines: dict[tuple[str, Any], dict[int, bool]] = field(default_factory=dict)
+    inherited: set[tuple[str, Any]] = field(default_factory=set)  # Read before they were written.
+
+    def read(self, step: tuple[str, Any], value: Any, line: int) -> None:
+        self.first.setdefault(step, value)
+        self.lines.setdefault(step, {}).setdefault(line, False)
+        if step not in self.written:
+            self.inherited.add(step)
+
+    def write(self, step: tuple[str, Any], line: int) -> None:
+        self.written.add(step)
+        self.lines.setdefault(step, {})[line] = True
 
 
 @dataclass(eq=False)
@@ -94,6 +112,14 @@ def _look(owner: Any, kind: str, key: Any) -> tuple[str, Any]:
     if shared is MISSING and issubclass(cls, dict):  # Its items may double as attributes.
         return _look(owner, "item", key)
     return kind, MISSING if hasattr(type(shared), "__get__") else shared
+
+
+def _may_gain(owner: Any, name: str) -> bool:
+    """Whether an attribute that `_look` did not find is simply absent."""
+    cls = type(owner)
+    shared = _in_classes(owner if issubclass(cls, type) else cls, name)
+    is_open = cls.__dictoffset__ and shared is MISSING and not issubclass(cls, Operand)
+    return bool(is_open or type(shared) in _FIELDS) and not hasattr(cls, "__getattr__")
 
 
 def _is_library(value: Any) -> bool:
@@ -144,10 +170,15 @@ class Reads:
         self.watches: dict[int, Watch] = {}
         self.inlined: set[Any] = set()  # The graphs of the traced functions that it called.
         self.draw: SourceLine | None = None  # Where it drew a random number outside the graph.
-        self.stores: list[tuple[Any, str, Any, Any]] = []  # Owner, kind, key and old value.
-        self.is_complete = False
-        # Each frame with free variables, and their values when it first read or set them.
-        self._closures: list[tuple[types.FrameType, dict[tuple[str, str], Any]]] = []
+        # Containers that grew in a tensor branch or loop, each with the error for reading it.
+        self.unsure: dict[int, tuple[Any, Exception]] = {}
+        self._refusal: Exception | None = None
+        self.is_complete = self.needs_graph = False
+        self.is_repeatable = True
+        self._codes: set[types.CodeType] = set()
+        self._searched: set[tuple[int, Any]] = set()
+        # Each frame with free variables, and their values when it read or set them.
+        self._closures: list[tuple[types.FrameType, dict[tuple[str, str, int], Any]]] = []
         self._debugger: Any = None
         self._tracer: Any = None
 
@@ -167,6 +198,8 @@ class Reads:
             converted = [watch for use in self.arrays.values() for _, watch in use.conversions]
             for watch in (*self.watches.values(), *converted):
                 watch.close()
+        if self._refusal is not None:
+            raise self._refusal
 
     def _on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
@@ -193,8 +226,10 @@ class Reads:
         chains, free = chains_of(first_frame.f_code), first_frame.f_code.co_freevars
         debugger = self._debugger and self._pass_on(self._debugger, first_frame, "call", None)
         pending: Sequence[Chain] = ()
-        noted: dict[tuple[str, str], Any] = {}
-        if free:
+        noted: dict[tuple[str, str, int], Any] = {}
+        self.needs_graph |= not _GRAPH_NAMES.isdisjoint(first_frame.f_code.co_names)
+        if free or first_frame.f_code not in self._codes:
+            self._codes.add(first_frame.f_code)
             self._closures.append((first_frame, noted))
 
         def on_event(frame: types.FrameType, event: str, argument: Any) -> Any:
@@ -203,45 +238,78 @@ class Reads:
                 return None
             now, later = chains.from_offset(frame.f_lasti) if event == "line" else ((), ())
             local = frame.f_locals if now or pending else {}
+            ends: list[Any] = []
             for kind, name, steps in (*pending, *now):
-                if kind.endswith("global"):
+                if kind == "result":
+                    self.follow_from_any(ends, steps, frame, local)
+                elif kind.endswith("global"):
                     self.namespaces[id(frame.f_globals)] = frame.f_globals
                     step = Step("item" if kind == "global" else "set item", name)
-                    self.follow(frame.f_globals, (step, *steps), frame, local)
+                    ends.append(self.follow(frame.f_globals, (step, *steps), frame, local))
                 elif not name.startswith(PREFIX):
                     value = local.get(name, MISSING) if kind == "local" else MISSING
                     if name in free:
-                        noted.setdefault((kind, name), value)
-                    self.follow(value, steps, frame, local)
+                        noted.setdefault((kind, name, frame.f_lineno), value)
+                    ends.append(self.follow(value, steps, frame, local))
             pending, caller = later, frame.f_back
-            if event == "return" and caller and is_user_file(caller.f_code.co_filename):
-                steps = chains_of(caller.f_code).after(caller.f_lasti)
-                self.follow(argument if steps else MISSING, steps, caller, caller.f_locals)
+            if event == "return" and type(argument) not in _KEYS and caller:
+                self._returned(argument, caller)
             debugger = debugger and self._pass_on(debugger, frame, event, argument)
             return on_event
 
         return on_event
 
+    def _returned(self, value: Any, frame: Any) -> None:
+        """Follow the user's chain from a result, which a library may be about to pass on."""
+        is_direct = is_user_file(frame.f_code.co_filename)
+        while frame and not is_user_file(frame.f_code.co_filename):
+            frame = frame.f_back
+        if frame and (steps := chains_of(frame.f_code).after(frame.f_lasti)):
+            if is_direct:
+                self.follow(value, steps, frame, frame.f_locals)
+            elif steps[0].kind == "attribute":
+                self.follow_from_any([value], steps, frame, frame.f_locals)
+
     def owner(self, value: Any) -> Owner:
         return self.owners.get(id(value)) or self.owners.setdefault(id(value), Owner(value))
 
-    def follow(self, value: Any, steps: Sequence[Step], frame: types.FrameType, local: Any) -> None:
-        """Take the steps of a chain, and use what they lead to."""
+    def follow_from_any(
+        self, values: Sequence[Any], steps: Sequence[Step], frame: types.FrameType, local: Any
+    ) -> None:
+        """A chain starts at a result, as in `table.get(name).rate`: one of `values`, or in them."""
+        for value in values:
+            cls = type(value)
+            if value is MISSING or cls in _KEYS or issubclass(cls, Operand | np.ndarray):
+                continue
+            if (id(value), steps) in self._searched or _is_library(value):
+                continue
+            self.owner(value)  # Keeps its id from being used again.
+            self._searched.add((id(value), steps))
+            if _look(value, "attribute", steps[0].key)[1] is not MISSING:
+                self.follow(value, steps, frame, local)
+            if issubclass(cls, CONTAINERS):
+                self.follow_from_any([item for _, item in items_of(value)], steps, frame, local)
+
+    def follow(self, value: Any, steps: Sequence[Step], frame: types.FrameType, local: Any) -> Any:
+        """Take the steps of a chain; use what they lead to, and give it."""
         for kind, key, is_variable in steps:
             cls, key = type(value), local.get(key, MISSING) if is_variable else key
             if value is MISSING or cls is SymbolicTensor:
-                return
+                self.needs_graph |= cls is SymbolicTensor and type(key) is str and key == "name"
+                return None
             if kind == "optional":
                 self.use(value)
                 kind = "attribute"
             if _is_generator(value) and kind == "attribute" and key not in _NO_DRAWS:
                 self._drew(frame)
-                return
+                return None
             if cls is np.ndarray and kind == "attribute" and key in _SHAPE_ATTRIBUTES:
                 self.use(value, mentions=0)
-                return
+                return None
             if issubclass(cls, CONTAINERS) and kind == "attribute" and key in _ONLY_WRITES:
-                return
+                return None
+            if id(value) in self.unsure:
+                break
             if type(key) not in (_KEYS if kind.endswith("item") else (str,)):
                 break
             if _is_library(value):
@@ -251,10 +319,13 @@ class Reads:
                     np.random if value is np and key == "random" else vars(value).get(key, MISSING)
                 )
             elif kind.startswith("set "):
-                self._wrote(value, kind.removeprefix("set "), key)
-                return
+                step = kind.split()[-1], key
+                if "changed" in kind:
+                    self.step(value, *step, frame.f_lineno)
+                self.owner(value).write(step, frame.f_lineno)
+                return None
             else:
-                found = self.step(value, kind, key)
+                found = self.step(value, kind, key, frame.f_lineno)
                 if found is MISSING:
                     break
                 value = found
@@ -263,23 +334,19 @@ class Reads:
                 self._drew(frame)
             value = value.__self__
         self.use(value)
-
-    def _wrote(self, value: Any, kind: str, key: Any) -> None:
-        owner = self.owner(value)
-        owner.written.add((kind, key))
-        old = _look(value, kind, key)[1]
-        if old is not MISSING and (old is not None or (kind, key) in owner.first):
-            self.stores.append((value, kind, key, old))
+        return value
 
     def _drew(self, frame: types.FrameType) -> None:
         if state.graph is not None:
             self.draw = self.draw or SourceLine(frame.f_code, frame.f_lineno)
 
-    def step(self, owner: Any, kind: str, key: Any) -> Any:
+    def step(self, owner: Any, kind: str, key: Any, line: int = 0) -> Any:
         """Take one step, and note where it led the first time."""
         kind, found = _look(owner, kind, key)
         if found is not MISSING:
-            self.owner(owner).first.setdefault((kind, key), found)
+            self.owner(owner).read((kind, key), found, line)
+        elif kind == "attribute" and _may_gain(owner, key):
+            self.owner(owner).first.setdefault(("optional", key), MISSING)
         if _has_settings(owner):
             self.use(owner)
         return found
@@ -295,6 +362,8 @@ class Reads:
                 self.arrays[id(value)] = ArrayUse(value, value.tobytes())
             self.arrays[id(value)].mentions += mentions
             self.arrays[id(value)].is_inspected |= is_inspected
+        elif id(value) in self.unsure:
+            self._refusal = self.unsure[id(value)][1]
         elif issubclass(cls, CONTAINERS):
             if (owner := self.owner(value)).items is None:
                 owner.items = items_of(value)
@@ -307,6 +376,15 @@ class Reads:
                 if not isinstance(item, list | dict):  # Those hold its state, not its settings.
                     self.use(self.step(value, "attribute", name), is_inspected=True)
 
+    def _find_defaults(self, function: types.FunctionType) -> None:
+        """A container or an array may have been reached as the default of an argument."""
+        for name in ("__defaults__", "__kwdefaults__"):
+            defaults = getattr(function, name)
+            for key, value in items_of(defaults or ()):
+                if id(value) in self.owners or id(value) in self.arrays:
+                    self.owner(function).first["attribute", name] = defaults
+                    self.owner(defaults).first["item", key] = value
+
     def find_cells(self) -> None:
         """Only a frame that has finished tells which function, and so which cells, it ran with."""
         holders: dict[int, tuple[Any, int]] = {}
@@ -317,13 +395,14 @@ class Reads:
                 continue
             # The first function to hold a cell outlives those that it made, such as its blocks.
             original = vars(function).get("original", function)
+            self._find_defaults(original)
             for number, cell in enumerate(original.__closure__ or ()):
                 holders.setdefault(id(cell), (original, number))
-            for (kind, name), value in values.items():
+            for (kind, name, line), value in values.items():
                 cell = function.__closure__[frame.f_code.co_freevars.index(name)]
                 if kind == "set local":
-                    self.owner(cell).written.add(_CONTENTS)
+                    self.owner(cell).write(_CONTENTS, line)
                 elif id(cell) in holders and value is not MISSING:
-                    self.owner(cell).first.setdefault(_CONTENTS, value)
+                    self.owner(cell).read(_CONTENTS, value, line)
                     holder, number = holders[id(cell)]
                     self.owner(holder).first["cell", number] = cell

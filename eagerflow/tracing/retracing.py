@@ -31,6 +31,11 @@ class History:
         self._arguments: dict[str, tuple[Hashable, Any, str]] | None = None
         self._causes: collections.Counter[str] = collections.Counter()
         self._has_warned = False
+        self._shape_changes = 0
+
+    @property
+    def do_shapes_vary(self) -> bool:
+        return self._shape_changes >= _PATIENCE
 
     def note(
         self, arguments: Iterable[tuple[str, Any]], change: tuple[str, str, str] | None
@@ -49,6 +54,7 @@ class History:
                 advice = "Pass it as a tensor."
                 if before[0] == now[0]:
                     advice = "Give an input_signature, or reduce_retracing=True."
+                    self._shape_changes += 1
                 break
         subject, was, value = change or ("its earlier trace", "kept", "gone")
         self.reason = f"It was last traced because {subject} was {was} and is now {value}."

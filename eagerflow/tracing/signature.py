@@ -17,8 +17,11 @@ from eagerflow.core.convert import convert
 from eagerflow.core.errors import DTypeError, InvalidArgumentError, locate
 from eagerflow.core.shapes import Dims
 from eagerflow.core.tensor import EagerTensor, Origin, Tensor
+from eagerflow.core.tensor_shape import as_dims
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.core.variable import Variable
+from eagerflow.ops.conversion import get_static_value
+from eagerflow.tracing.tensor_array import TensorArray
 
 _EXACT = frozenset([int, bool, str, bytes, type(None)])  # Equal values of these are the same.
 _STRINGS = frozenset([str])
@@ -90,7 +93,15 @@ def _layout(value: Any) -> Any:
     """What tells two structures with like children apart. A composite may have a `trace_key`."""
     labels = nest.labels(value)
     named = None if labels is None else describe_call(labels).key
-    return _value_type(value), named, getattr(value, "trace_key", None)
+    return _value_type(value), named, trace_key_of(value)
+
+
+def trace_key_of(value: Any) -> Any:
+    """What a composite knows besides its tensors, which a trace builds in."""
+    if isinstance(value, TensorArray):
+        size = None if value.dynamic_size else get_static_value(value.size())
+        return value.dtype, value.dynamic_size, repr(size), as_dims(value.element_shape)
+    return getattr(value, "trace_key", None)
 
 
 def _value_type(value: Any) -> Any:

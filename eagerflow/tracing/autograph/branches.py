@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import CellType
 from typing import Any
 
 from eagerflow.core import dtypes, nest
@@ -11,8 +12,9 @@ from eagerflow.core.errors import DTypeError
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.ops.conversion import cast
-from eagerflow.tracing.autograph import places as changes
-from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined
+from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, filler
+from eagerflow.tracing.autograph.raising import raise_line, raise_unless
+from eagerflow.tracing.autograph.snapshot import Snapshot
 from eagerflow.tracing.autograph.syntax import RESULT, RETURNED
 from eagerflow.tracing.control_flow_nodes import add_case
 from eagerflow.tracing.signature import shown, value_key
@@ -61,7 +63,7 @@ def _joined(
             and not isinstance(pair[other], Undefined)
         ):
             with graphs[side].tracing():
-                pair[side] = changes.filler(pair[other])
+                pair[side] = filler(pair[other])
             break
     for value in pair:
         if isinstance(value, Undefined):
@@ -80,28 +82,33 @@ def _joined(
     return nest.map_structure(merged, *pair, check_types=False), outputs
 
 
-def branch(
-    test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Place], tries: int = 2
-) -> None:
+def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Place]) -> Any:
     """Add a node that runs the first of `sides` if `test` holds, else the second."""
-    places = changes.state_of(listed)
-    before, graphs, ends = changes.get_all(places), [FunctionGraph(), FunctionGraph()], []
-    for graph, side in zip(graphs, sides, strict=True):
-        with graph.tracing(), changes.refusing_appends(listed):
-            changes.set_all(places, list(map(_writable, before)))
-            mark = changes.stores_so_far()
-            side()
-            ends.append(changes.get_all(places))
-            more = changes.overlooked(mark, places, before) if tries else []
-        if more:
-            changes.set_all(places, before)
-            branch(test, sides, [*listed, *more], tries - 1)
-            return
-    returned = [
-        any(p.label == RETURNED and value is True for p, value in zip(places, end, strict=True))
-        for end in ends
-    ]
-    joined = [_joined(p, pair, graphs, returned) for p, *pair in zip(places, *ends, strict=True)]
+    result, snapshot = Place("the expression", CellType(None)), Snapshot(sides)
+    places, graphs, ends = [*listed, result], [FunctionGraph(), FunctionGraph()], []
+    for number, (graph, side) in enumerate(zip(graphs, sides, strict=True)):
+        raised = None
+        with graph.tracing():
+            for place in listed:
+                place.set(_writable(place.before))
+            try:
+                result.set(side())
+            except Exception as error:
+                if (line := raise_line(error)) is None:
+                    raise
+                raised = error
+            places += snapshot.changes(places, is_loop=False)
+            ends.append({place: place.get() for place in places})
+        for place in places:
+            place.set(place.before)
+        if raised is not None:  # Past the check, the other side is all that is left.
+            is_spared = test if number else ~test
+            if graph.body().nodes:
+                add_case(cast(is_spared, dtypes.int32), [graph, FunctionGraph()])
+            raise_unless(is_spared, raised, line)
+            return sides[1 - number]()
+    returned = [any(p.label == RETURNED and end[p] is True for p in end) for end in ends]
+    joined = [_joined(p, [end.get(p, p.before) for end in ends], graphs, returned) for p in places]
     for side_number, graph in enumerate(graphs):
         graph.outputs = [graph.own(t[side_number]) for _, found in joined for t in found.values()]
     results = iter(add_case(cast(~test, dtypes.int32), graphs))
@@ -111,3 +118,4 @@ def branch(
             flat = [next(results) if number in outputs else leaf for number, leaf in leaves]
             value = nest.pack_sequence_as(value, flat, expand_composites=True)
         place.set(value)
+    return result.get()

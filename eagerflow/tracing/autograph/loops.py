@@ -18,8 +18,9 @@ from eagerflow.ops.checks import literal, require
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import RANGE, RANGE_LENGTH
 from eagerflow.ops.shaping import shape
-from eagerflow.tracing.autograph import places as changes
-from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined
+from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, filler, loosened
+from eagerflow.tracing.autograph.raising import raise_line, raise_unless
+from eagerflow.tracing.autograph.snapshot import Snapshot
 from eagerflow.tracing.control_flow import while_loop
 from eagerflow.tracing.signature import shown
 
@@ -76,27 +77,27 @@ class _RetryError(Exception):
 class Loop:
     """A place that the next round or later code reads is carried, leaf by leaf."""
 
-    def __init__(self, listed: Sequence[Place], options: dict[str, Any]) -> None:
-        self.listed, self.places = listed, list[Place]()
-        self.before = self.ends = list[Any]()
+    def __init__(self, listed: Sequence[Place], options: dict[str, Any], *blocks: Any) -> None:
+        self.places, self.snapshot = list[Place](), Snapshot(blocks)
+        self.ends: list[Any] = []
         self.invariants = options.get("shape_invariants") or ()
         self.limit = options.get("maximum_iterations")
         self.starts: dict[int, Any] = {}  # By the number of the place.
         self.late: set[int] = set()  # Those that get their first value in the loop.
-        self.is_retyped = self.is_widened = False
-        self.add(changes.state_of(listed))
+        self.is_retyped = False
+        self.add(listed)
 
     def add(self, places: Sequence[Place]) -> None:
         for number, place in enumerate(places, len(self.places)):
             self.places.append(place)
-            self.before.append(value := place.get())
+            value = place.before
             is_unset = isinstance(value, Undefined) or (value is None and place.use == "LIVE")
             if place.use != "DEAD" and not is_unset:
                 self.starts[number] = value
                 for target, loose in self.invariants:
                     if target is value:
                         dims = as_dims(getattr(loose, "shape", loose))
-                        self.starts[number] = changes.loosened(convert(value), dims)
+                        self.starts[number] = loosened(convert(value), dims)
 
     def run(self, source: Any, body: Callable[[Any], Any], stop: Callable[[], Any] | None) -> None:
         """`stop` gives a bool tensor from the places' values."""
@@ -109,7 +110,7 @@ class Loop:
             )
 
         def step(element: Any, state: Any) -> Any:
-            return state[0] + 1, self.round(state[1], lambda: body(element))
+            return state[0] + 1, self.round(*state, lambda: body(element))
 
         while True:
             start = [
@@ -123,7 +124,7 @@ class Loop:
                 self.starts |= {number: make() for number, make in retry.starts.items()}
         self.enter(state, is_final=True)
         for number in self.late:
-            if self.before[number] is not NO_RESULT:
+            if self.places[number].before is not NO_RESULT:
                 label = literal(self.places[number].label)
                 require(rounds > 0, f"`{label}` has no value, as the loop that sets it never ran.")
 
@@ -135,40 +136,51 @@ class Loop:
         values = nest.map_structure(
             lambda leaf: next(remaining) if isinstance(leaf, _CARRIABLE) else leaf, self.starts
         )
-        for number, (place, old) in enumerate(zip(self.places, self.before, strict=True)):
+        for number, place in enumerate(self.places):
+            old = place.before
             if is_final and self.ends[number] is not old:
                 old = Undefined(f"`{place.label}` must be a tensor before the loop that sets it.")
             is_carried = number in values and (is_final or number not in self.late)
             place.set(values[number] if is_carried else old)
 
-    def round(self, state: Sequence[Any], body: Callable[[], Any]) -> list[Any]:
+    def round(self, count: Any, state: Sequence[Any], body: Callable[[], Any]) -> list[Any]:
         self.enter(state)
-        mark = changes.stores_so_far()
         numbers = [n for n, value in self.starts.items() if type(value) in (int, float)]
+        settings = len(self.snapshot.settings)
         try:
-            with changes.refusing_appends(self.listed):
-                body()
-            if not self.is_widened and (more := changes.overlooked(mark, self.places, self.before)):
-                self.is_widened = True
+            body()
+            more = self.snapshot.changes(self.places, is_loop=True)
+            if more or len(self.snapshot.settings) > settings:
                 self.add(more)
+                self.is_retyped = False
                 raise _RetryError({})
             return self.leave(state)
-        except DTypeError:
-            if self.is_retyped or not numbers:
+        except Exception as error:
+            if line := raise_line(error):
+                raise_unless(count < 0, error, line)
+                for place in self.snapshot.changes(self.places, is_loop=True):
+                    place.set(place.before)
+                self.ends = [place.before for place in self.places]
+                return list(state)
+            if not isinstance(error, DTypeError) or self.is_retyped or not numbers:
                 raise
+            for place in self.snapshot.changes(self.places, is_loop=True):
+                place.set(place.before)
         # A Python number takes the dtype of the tensors that it meets, so let it meet them.
         self.is_retyped = True
         self.enter(state)
-        changes.set_all([self.places[n] for n in numbers], [self.starts[n] for n in numbers])
+        for number in numbers:
+            self.places[number].set(self.starts[number])
         body()
+        self.add(self.snapshot.changes(self.places, is_loop=True))
         found = {n: convert(self.places[n].get()).dtype for n in numbers}
         raise _RetryError({n: partial(convert, self.starts[n], None, found[n]) for n in numbers})
 
     def leave(self, state: Sequence[Any]) -> list[Any]:
-        self.ends = ends = changes.get_all(self.places)
+        self.ends = ends = [place.get() for place in self.places]
         entered = iter(state)
         late = {
-            number: partial(changes.filler, end)
+            number: partial(filler, end)
             for number, (place, end) in enumerate(zip(self.places, ends, strict=True))
             if number not in self.starts and place.use in ("LIVE", "CARRIED")
             and not isinstance(end, Undefined) and end is not None
@@ -199,10 +211,9 @@ class Loop:
         tensor = convert(new, None, old.dtype)
         if tensor.dtype is not old.dtype:
             raise locate(DTypeError(f"{change}. It must keep its dtype."))
-        if not shapes.covers(old.dims, tensor.dims) and type(self.before[number]) in (int, float):
-            raise _RetryError(
-                {number: partial(changes.loosened, convert(self.starts[number]), None)}
-            )
+        was_number = type(self.places[number].before) in (int, float)
+        if was_number and not shapes.covers(old.dims, tensor.dims):
+            raise _RetryError({number: partial(loosened, convert(self.starts[number]), None)})
         if not shapes.compatible(old.dims, tensor.dims):
             advice = "Allow that with autograph.experimental.set_loop_options(shape_invariants=…)."
             raise locate(ShapeError(f"{change}. {advice}"))

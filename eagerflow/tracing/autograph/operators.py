@@ -5,23 +5,25 @@ from __future__ import annotations
 import builtins
 import functools
 from collections.abc import Callable, Sequence, Sized
+from types import CellType
 from typing import Any
 
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.errors import ShapeError, locate
+from eagerflow.core.source import user_line
 from eagerflow.core.tensor import Operand, SymbolicTensor
 from eagerflow.ops import arithmetic, creation
-from eagerflow.ops.checks import literal, require
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.logic import not_equal
 from eagerflow.ops.shaping import reshape, shape
 from eagerflow.tracing.autograph.branches import branch
 from eagerflow.tracing.autograph.loops import Loop, Rows, rows_of, zipped
-from eagerflow.tracing.autograph.places import NO_RESULT, Name, Place, Receiver, Undefined
+from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, places_of
+from eagerflow.tracing.autograph.raising import handling, raise_unless
 
-__all__ = ["NO_RESULT", "Name", "Place", "Receiver"]
+__all__ = ["NO_RESULT", "handling"]
 
 _Thunk = Callable[[], Any]
 _MOST_UNROLLED = 3000
@@ -49,28 +51,19 @@ def not_(value: Any) -> Any:
     return ~truth(value) if _is_staged(value) else not value
 
 
-def if_(test: Any, then: _Thunk, otherwise: _Thunk, places: _Thunk) -> None:
-    if _is_staged(test):
-        branch(truth(test), [then, otherwise], places())
-    else:
-        (then if test else otherwise)()
-
-
-def choose(test: Any, then: _Thunk, otherwise: _Thunk) -> Any:
+def if_(test: Any, then: _Thunk, otherwise: _Thunk, shown: Any = ({},)) -> Any:
+    """A statement or an expression. `shown` is what `places_of` needs from the text."""
     if not _is_staged(test):
         return then() if test else otherwise()
-    held: list[Any] = [None]
-    place = Place("the expression", held.pop, held.append)
-    branch(truth(test), [lambda: held.append(then()), lambda: held.append(otherwise())], [place])
-    return result(held[-1])
+    return result(branch(truth(test), [then, otherwise], places_of([then, otherwise], *shown)))
 
 
 def and_(first: Any, second: _Thunk) -> Any:
-    return choose(first, second, lambda: first)
+    return if_(first, second, lambda: first)
 
 
 def or_(first: Any, second: _Thunk) -> Any:
-    return choose(first, lambda: first, second)
+    return if_(first, lambda: first, second)
 
 
 def chain(left: Any, *links: tuple[Callable[[Any, Any], Any], _Thunk]) -> Any:
@@ -86,10 +79,10 @@ def result(value: Any) -> Any:
     return None if value is NO_RESULT else value
 
 
-def assertion(test: Any, text: str) -> Any:
+def assertion(test: Any, message: _Thunk) -> Any:
     if not _is_staged(test):
         return test
-    require(truth(test), f"assert {literal(text)} failed.")
+    raise_unless(truth(test), AssertionError(message()), user_line())
     return True
 
 
@@ -107,9 +100,7 @@ def loop_options(
     return {"maximum_iterations": maximum_iterations, "shape_invariants": shape_invariants}
 
 
-def while_(
-    test: _Thunk, body: _Thunk, stop: _Thunk | None, places: _Thunk, options: _Thunk
-) -> None:
+def while_(test: _Thunk, body: _Thunk, stop: _Thunk | None, shown: Any, options: _Thunk) -> None:
     def goes() -> Any:
         return truth(test()) if stop is None else and_(not_(stop()), lambda: truth(test()))
 
@@ -118,29 +109,30 @@ def while_(
             return
         body()
 
-    def step(_: Any) -> None:
-        nonlocal going
-        body()
-        going = goes()
-
     # The test's value is carried, so that its effects happen as often as they do in Python.
-    listed = [*places(), Name("the condition", lambda: going, "CARRIED")]
-    loop = Loop(listed, options())
-    loop.run(Rows(loop.limit, lambda index: None), step, lambda: ~going)
+    condition = Place("the condition", CellType(going), use="CARRIED")
+
+    def step(_: Any) -> None:
+        body()
+        condition.set(goes())
+
+    loop = Loop([*places_of([test, body], *shown), condition], options(), test, body)
+    loop.run(Rows(loop.limit, lambda index: None), step, lambda: ~condition.get())
 
 
 def for_(
-    source: Any, body: Callable[[Any], Any], stop: _Thunk | None, places: _Thunk, options: _Thunk
+    source: Any, body: Callable[[Any], Any], stop: _Thunk | None, shown: Any, options: _Thunk
 ) -> None:
     source = rows_of(source) if _is_staged(source) else source
     if state.graph is not None and hasattr(type(source), "__traced_loop__"):
-        return Loop(places(), options()).run(source, body, stop)
+        return Loop(places_of([body], *shown), options(), body).run(source, body, stop)
     unsure = 0
     for item in source:
         if stop is None or not _is_staged(stop()):
             body(item)
         elif (unsure := unsure + 1) < _MOST_UNROLLED or isinstance(source, Sized):
-            branch(~stop(), [functools.partial(body, item), lambda: None], places())
+            sides = [functools.partial(body, item), lambda: None]
+            branch(~stop(), sides, places_of([body], *shown))
         else:
             raise ValueError("a tensor ends this loop over a Python iterator. Loop over tf.range.")
         if stop is not None and stop() is True:
@@ -211,9 +203,26 @@ def _extreme(pairwise: Any) -> Callable[..., Any]:
     return extreme
 
 
+def _settled_by(decisive: bool) -> Callable[[Any], Any]:
+    """`any` or `all`."""
+
+    def settle(items: Any) -> Any:
+        found: Any = not decisive
+        for item in map(truth, items):
+            if item is decisive:
+                return decisive
+            if _is_staged(item):
+                found = item | found if decisive else item & found
+        return found
+
+    return settle
+
+
 BUILTINS: dict[Any, Callable[..., Any]] = {
     builtins.enumerate: _enumerate,
     builtins.zip: _zip,
+    builtins.any: _settled_by(True),
+    builtins.all: _settled_by(False),
     builtins.len: _on_tensors(
         len, lambda x: shape(x)[0] if _has_open_length(x) else len(convert(x))
     ),

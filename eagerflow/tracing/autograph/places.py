@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from operator import getitem, setitem
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from types import CellType
 from typing import Any, NoReturn
 
 from eagerflow.core import nest
-from eagerflow.core.context import state
 from eagerflow.core.convert import convert
-from eagerflow.core.source import SourceLine, user_line
-from eagerflow.core.tensor import Operand, SymbolicTensor, Tensor
+from eagerflow.core.source import user_line
+from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.ops.conversion import identity
 from eagerflow.ops.creation import zeros
-from eagerflow.tracing.reads import active
 from eagerflow.tracing.tensor_array import TensorArray
 
 
@@ -40,100 +38,54 @@ NO_RESULT = Undefined("the function has not returned a value.")
 
 
 class Place:
-    """An attribute or an item.
+    """An item of a container, an attribute, or a variable's cell; `before` is its old value.
 
     `use` says who reads it next: "CARRIED" the loop's next round, "LIVE" later code, "SHARED"
     perhaps another function, and "DEAD" nothing.
     """
 
-    def __init__(
-        self, label: str, read: Callable[[], Any], write: Callable[[Any], Any], use: str = "SHARED"
-    ) -> None:
-        self.label, self.read, self.set, self.use = label, read, write, use
+    def __init__(self, label: str, owner: Any, key: Any = "cell_contents", use: str = "SHARED"):
+        self.label, self.owner, self.key, self.use = label, owner, key, use
+        self.is_item = isinstance(owner, dict | list | deque)
+        self.before = self.get()
 
     def get(self) -> Any:
         try:
-            return self.read()
-        except (NameError, AttributeError, LookupError):
+            return self.owner[self.key] if self.is_item else getattr(self.owner, self.key)
+        except (ValueError, AttributeError, LookupError):
             return Undefined(f"`{self.label}` must also be set before this branch or loop.")
 
-
-class Name(Place):
-    """A variable, which the function `read` closes over unless it is global."""
-
-    def __init__(self, label: str, read: Any, use: str) -> None:
-        def write(value: Any) -> None:
-            if read.__closure__:
-                read.__closure__[0].cell_contents = value
-            else:
-                read.__globals__[read.__code__.co_names[0]] = value
-
-        super().__init__(label, read, write, use)
+    def set(self, value: Any) -> None:
+        if self.is_item:
+            self.owner[self.key] = value
+        else:  # Past any `__setattr__`, which has had its say.
+            base: Any = type if isinstance(self.owner, type) else object
+            base.__setattr__(self.owner, self.key, value)
 
 
-class Receiver(Place):
-    """An object whose method, such as `append` or `write`, may change it."""
+class _WrittenArray(Place):
+    """A `TensorArray` that is changed by a write whose result is dropped."""
 
-    def __init__(self, label: str, read: Any) -> None:
-        self.target = target = Place(label, read, id).get()
-        self.line = SourceLine(read.__code__, read.__code__.co_firstlineno)
-        super().__init__(
-            label, lambda: copy.copy(target), lambda new: vars(target).update(vars(new))
-        )
+    def get(self) -> Any:
+        return copy.copy(self.owner)
 
-
-def state_of(places: Sequence[Place]) -> list[Place]:
-    """Those that can be set."""
-    return [p for p in places if not isinstance(p, Receiver) or isinstance(p.target, TensorArray)]
+    def set(self, value: Any) -> None:
+        vars(self.owner).update(vars(value))
 
 
-def get_all(places: Sequence[Place]) -> list[Any]:
-    return [place.get() for place in places]
-
-
-def set_all(places: Sequence[Place], values: Sequence[Any]) -> None:
-    for place, value in zip(places, values, strict=True):
-        place.set(value)
-
-
-@contextmanager
-def refusing_appends(places: Sequence[Place]) -> Iterator[None]:
-    """The block is traced once, so a Python list would not get an item for each time it runs."""
-    lists = [p for p in places if isinstance(p, Receiver) and isinstance(p.target, list)]
-    before = [set(map(id, place.target)) for place in lists]
-    yield
-    for place, old in zip(lists, before, strict=True):
-        added = nest.flatten([item for item in place.target if id(item) not in old], True)
-        if any(isinstance(item, SymbolicTensor) for item in added):
-            raise ValueError(
-                f"the Python list `{place.label}` cannot collect tensors in a loop or branch that "
-                f"depends on a tensor. Use a TensorArray.\n  {place.line}"
-            )
-
-
-def stores_so_far() -> int:
-    return len(active.reads.stores) if active.reads else 0
-
-
-def overlooked(mark: int, places: Sequence[Place], before: Sequence[Any]) -> list[Place]:
-    """Further places that have got this graph's tensors since `mark`, with their old values back.
-
-    The block's text does not show them: a called function set them, or their key varies.
-    """
-    ends, found, seen = get_all(places), [], set()
-    set_all(places, before)
-    for owner, kind, key, old in active.reads.stores[mark:] if active.reads else ():
-        get, put = (getattr, setattr) if kind == "attribute" else (getitem, setitem)
-        place = Place(str(key), partial(get, owner, key), partial(put, owner, key))
-        if (id(owner), kind, key) not in seen and any(
-            isinstance(leaf, SymbolicTensor) and leaf.graph is state.graph
-            for leaf in nest.flatten(place.get())
-        ):
-            place.set(old)
-            found.append(place)
-        seen.add((id(owner), kind, key))
-    set_all(places, ends)
-    return found
+def places_of(
+    blocks: Iterable[Any], uses: Mapping[str, str], *receivers: Callable[[], Any]
+) -> list[Place]:
+    """Those that the text of some blocks shows: their variables, and the arrays that they write."""
+    cells: dict[str, CellType] = {}
+    for block in blocks:
+        cells.update(zip(block.__code__.co_freevars, block.__closure__ or (), strict=True))
+    places = [Place(name, cells[name], use=use) for name, use in uses.items() if name in cells]
+    for receiver in receivers:
+        with contextlib.suppress(NameError, AttributeError, LookupError):
+            if isinstance(array := receiver(), TensorArray):
+                places.append(_WrittenArray("the TensorArray", array))
+    return places
 
 
 def loosened(tensor: Tensor, dims: Any) -> Tensor:

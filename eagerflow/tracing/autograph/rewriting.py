@@ -14,8 +14,7 @@ from eagerflow.tracing.autograph.jumps import jumps_in, without_jumps
 from eagerflow.tracing.autograph.syntax import PREFIX, bound_names, in_scope, parsed, read_names
 
 _FRAME_READERS = {"locals", "vars", "dir", "eval", "exec"}
-_CHANGING_METHODS = {"append", "extend", "insert", "write", "scatter", "unstack", "split"}
-_CHAINS = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.UnaryOp, ast.BinOp, ast.Tuple)
+_WRITES = {"write", "scatter", "unstack", "split"}
 
 
 def can_rewrite(node: Any) -> bool:
@@ -36,10 +35,8 @@ def _expression(template: str, at: Any, **parts: Any) -> Any:
     return parsed(template, at, **parts)[0].value
 
 
-def _is_fixed(node: ast.AST, changing: set[str]) -> bool:
-    """Whether an expression has no effects, and means the same throughout a block."""
-    parts = [part for part in ast.walk(node) if isinstance(part, ast.expr)]
-    return all(isinstance(part, _CHAINS) for part in parts) and not read_names([node]) & changing
+def _constant(value: Any, at: Any) -> Any:
+    return ast.copy_location(ast.Constant(value), at)
 
 
 class Rewriter(ast.NodeTransformer):
@@ -90,12 +87,21 @@ class Rewriter(ast.NodeTransformer):
         blocks = {(owner, field): getattr(owner, field) for owner, field in syntax.blocks_of(node)}
         if isinstance(node, ast.Try | ast.TryStar):
             always = always | read_names([*node.handlers, *node.orelse, *node.finalbody])
+        caught = [
+            ast.unparse(handler.type) if handler.type else "Exception"
+            for handler in getattr(node, "handlers", ())
+            if ast.unparse(handler.body[-1]) != "raise"
+        ]
         for owner, field in blocks:
             setattr(owner, field, [])
         node = self.visit(node)
         for (owner, field), block in blocks.items():
             setattr(owner, field, self.block(block, live, always))
-        return [node]
+        if not caught:
+            return [node]
+        (outer,) = parsed(f"with {PREFIX}.handling(lambda: ({', '.join(caught)},)): pass", node)
+        outer.body = [node]
+        return [outer]
 
     def loop(self, node: Any, live: set[str], always: set[str]) -> list[Any]:
         carried, first = syntax.read_in_round(node), node.first
@@ -134,33 +140,22 @@ class Rewriter(ast.NodeTransformer):
         return made
 
     def places(self, at: Any, block: list[Any], live: set[str], carried: set[str]) -> Any:
-        """A function that lists what the block may change."""
-        names, found = bound_names(block), {}
+        """The use of each variable that the block sets, then what it writes as a TensorArray."""
+        names, uses = bound_names(block), {}
         for name in sorted(names):
-            use = (
+            uses[name] = (
                 "CARRIED" if name in carried else "LIVE" if name in live
                 else "SHARED" if name in self.shared else "DEAD"
             )  # fmt: skip
-            found[name] = _expression(f"{PREFIX}.Name({name!r}, lambda: {name}, {use!r})", at)
-        for node in in_scope(block):
-            if isinstance(node, ast.Attribute | ast.Subscript) and _is_fixed(node, names):
-                label, access = ast.unparse(node), copy.deepcopy(node)
-                access.ctx = ast.Load()
-                if not isinstance(node.ctx, ast.Load):
-                    # A comprehension is the one expression that can assign to a member.
-                    template = f"{PREFIX}.Place(LABEL, lambda: VALUE, lambda {PREFIX}item: STORE)"
-                    store = _expression(f"[0 for T in [{PREFIX}item]]", node, T=copy.deepcopy(node))
-                    text = ast.copy_location(ast.Constant(label), node)
-                    found[label] = _expression(
-                        template, node, LABEL=text, VALUE=access, STORE=store
-                    )
-                elif getattr(node, "attr", "") in _CHANGING_METHODS:
-                    template = f"{PREFIX}.Receiver(LABEL, lambda: VALUE)"
-                    text = ast.copy_location(ast.Constant(ast.unparse(node.value)), node)
-                    made = _expression(template, node, LABEL=text, VALUE=access.value)
-                    found.setdefault(f"{text.value!r}.", made)
-        listed = ast.copy_location(ast.List(list(found.values()), ast.Load()), at)
-        return _expression("lambda: LISTED", at, LISTED=listed)
+        calls = [node.func for node in in_scope(block) if isinstance(node, ast.Call)]
+        written = {
+            ast.unparse(call.value)
+            for call in calls
+            if getattr(call, "attr", "") in _WRITES
+            and not syntax.contains([call], ast.Call, ast.NamedExpr)
+            and not read_names([call]) & names
+        }
+        return _expression(f"[{uses}, {', '.join(f'lambda: {x}' for x in sorted(written))}]", at)
 
     def visit_FunctionDef(self, node: Any) -> Any:
         return Rewriter(node).function() if can_rewrite(node) else node
@@ -184,9 +179,9 @@ class Rewriter(ast.NodeTransformer):
         return self.visit(ast.copy_location(plain, node))
 
     def visit_Assert(self, node: Any) -> Any:
-        text = ast.copy_location(ast.Constant(ast.unparse(node.test)), node)
-        test = self.condition(node.test)
-        node.test = _expression(f"{PREFIX}.assertion(TEST, TEXT)", node, TEST=test, TEXT=text)
+        text = node.msg or _constant(f"assert {ast.unparse(node.test)} failed.", node)
+        parts = {"TEST": self.condition(node.test), "TEXT": copy.deepcopy(text)}
+        node.test = _expression(f"{PREFIX}.assertion(TEST, lambda: TEXT)", node, **parts)
         return node
 
     def visit_Call(self, node: Any) -> Any:
@@ -229,7 +224,7 @@ class Rewriter(ast.NodeTransformer):
             "B": self.visit(node.body),
             "C": self.visit(node.orelse),
         }
-        return _expression(f"{PREFIX}.choose(A, lambda: B, lambda: C)", node, **parts)
+        return _expression(f"{PREFIX}.if_(A, lambda: B, lambda: C)", node, **parts)
 
     def visit_Compare(self, node: Any) -> Any:
         """`a < b < c` hides an `and`."""
