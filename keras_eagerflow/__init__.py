@@ -11,19 +11,25 @@ from types import ModuleType
 NAME = "eagerflow"
 
 
-def select() -> None:
+def _select() -> None:
     """Make the first import of Keras choose this back end."""
     # Keras reads the second one again whenever it makes a preprocessing layer.
     os.environ.update(KERAS_BACKEND=NAME, KERAS_ALLOW_UNOFFICIAL_BACKEND="1")
 
 
+def replace_tensorflow() -> None:
+    """Choose this back end for Keras, unless the user chose one other than TensorFlow's."""
+    if os.environ.get("KERAS_BACKEND", "") in ("", "tensorflow"):
+        _select()
+
+
 def load() -> ModuleType:
     """The `keras` package, running on eagerflow."""
-    if "keras" not in sys.modules:
+    if sys.modules.get("keras") is None:
         if find_spec("keras") is None:
             raise ImportError("tf.keras needs Keras. Run: pip install 'eagerflow[keras]'")
         before = os.environ.pop("KERAS_BACKEND", None)
-        select()
+        _select()
         try:
             importlib.import_module("keras")
         finally:

@@ -20,7 +20,7 @@ from eagerflow.core.settings import settings
 from eagerflow.core.source import user_line
 from eagerflow.core.storage import Slot
 from eagerflow.core.tensor import EagerTensor, Operand, SymbolicTensor, Tensor
-from eagerflow.core.variable import Variable
+from eagerflow.core.variable import Variable, unwrapped
 
 _new_tuple: Any = tuple.__new__  # Skips a named tuple's constructor, which is written in Python.
 
@@ -29,7 +29,7 @@ def operands_in(structure: Any, role: str) -> list[Any]:
     """The tensors and variables in a structure."""
     if type(structure) is list and {Variable, EagerTensor}.issuperset(map(type, structure)):
         return structure
-    leaves = nest.flatten(structure, expand_composites=role == "watch")
+    leaves = list(map(unwrapped, nest.flatten(structure, expand_composites=role == "watch")))
     for leaf in leaves:
         if not isinstance(leaf, Operand):
             kind = ValueError if role == "watch" else TypeError

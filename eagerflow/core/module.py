@@ -17,6 +17,10 @@ def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
     if id(value) in seen:
         return
     seen.add(id(value))
+    if hasattr(type(value), "_module_members"):  # One of Keras's layers or variables.
+        for member in value._module_members():
+            yield from _leaves(member, seen)
+        return
     if isinstance(value, Mapping):
         value = [value[key] for key in sorted(value, key=str)]
     if isinstance(value, list | tuple):

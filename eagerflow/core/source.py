@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from eagerflow.core.context import state
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "keras_eagerflow", ""))
+_KERAS = os.path.join(os.sep + "keras", "src", "")
 
 
 class SourceLine(NamedTuple):
@@ -30,10 +32,12 @@ class SourceLine(NamedTuple):
 
 
 def user_line() -> SourceLine | None:
-    """The innermost frame outside this package, unless ops are being applied on behalf of one."""
+    """The innermost frame outside eagerflow and Keras, unless ops are applied on behalf of one."""
     if state.line is not None:
         return state.line
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and (
+        (path := frame.f_code.co_filename).startswith(OWN_FOLDERS) or _KERAS in path
+    ):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)

@@ -260,6 +260,11 @@ class Variable(Operand):
         return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}{value}>"
 
 
+def unwrapped(value: Any) -> Any:
+    """The variable that `value` stands for, or else `value`."""
+    return value._checkpoint_variable() if hasattr(type(value), "_checkpoint_variable") else value
+
+
 def _rebuilt(cls: type[Variable], value: Array, name: str, dims: Dims, trainable: bool) -> Variable:
     variable = object.__new__(cls)
     slot = Slot(name, dims, dtypes.OF_NUMPY[value.dtype])

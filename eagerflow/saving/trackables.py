@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from eagerflow.core import nest
 from eagerflow.core.module import Module
 from eagerflow.core.tensor import Array
-from eagerflow.core.variable import Variable
+from eagerflow.core.variable import Variable, unwrapped
 from eagerflow.saving.optimizer_state import optimizer_children
 from eagerflow.train.optimizer import Optimizer
 
@@ -34,11 +34,6 @@ def is_trackable(value: Any) -> bool:
 
 def is_container(value: Any) -> bool:
     return nest.is_nested(value) and not is_trackable(value)
-
-
-def unwrapped(value: Any) -> Any:
-    """The variable that `value` stands for, or else `value`."""
-    return value._checkpoint_variable() if hasattr(type(value), "_checkpoint_variable") else value
 
 
 def has_values(value: Any) -> bool:

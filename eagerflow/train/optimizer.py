@@ -17,7 +17,7 @@ from eagerflow.core.replicas import Workers
 from eagerflow.core.scopes import init_scope
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import Tensor
-from eagerflow.core.variable import Variable
+from eagerflow.core.variable import Variable, unwrapped
 from eagerflow.ops.arithmetic import add_n, maximum, minimum, sqrt, square
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import zeros
@@ -127,7 +127,7 @@ class Optimizer(Module):
         """Make the state for these variables, if it does not exist yet."""
         names = self.slot_names() + ["average"] * self.use_ema
         names += ["accumulator"] * bool(self.gradient_accumulation_steps)
-        for variable in variables:
+        for variable in map(unwrapped, variables):
             if not isinstance(variable, Variable):
                 raise TypeError(f"an optimizer updates variables, got {type(variable).__name__}")
             if variable.uid not in self._slots:
@@ -177,6 +177,7 @@ class Optimizer(Module):
         return None
 
     def _run_traced(self, grads: list[Any], variables: Sequence[Variable], uids: Hashable) -> None:
+        variables = list(map(unwrapped, variables))
         grads = [
             g if g is None or isinstance(g, IndexedSlices) else convert(g, None, v.dtype)
             for g, v in zip(grads, variables, strict=True)
@@ -197,6 +198,7 @@ class Optimizer(Module):
             self._updates[key].call_flat(call.tensors)
 
     def _update(self, grads: Sequence[Any], variables: Sequence[Variable]) -> None:
+        variables = list(map(unwrapped, variables))
         self.build(variables)
         grads = Workers.sum_gradients(grads, variables)
         pairs = [
