@@ -20,6 +20,7 @@ from benchmarks.timing import seconds_per_call
 ROUNDS = 1_000_000
 STEPS, BATCH, WIDTH = 50, 32, 128
 LENGTHS, EPOCHS = 200, 3
+LENGTH_FORMS = "eager", "eager tf.range", "function", "input_signature"
 
 
 def scalar_loop(package: str) -> float:
@@ -99,7 +100,7 @@ def many_lengths(package: str, form: str) -> float:
     step = lstm_step(tf, lambda x: tf.range(tf.shape(x)[0]), 16, 32)
     if form == "eager":
         step = lstm_step(tf, lambda x: range(len(x)), 16, 32)
-    else:
+    elif form != "eager tf.range":
         signature = [tf.TensorSpec([None, 16, 32])] if form == "input_signature" else None
         step = tf.function(step, input_signature=signature)
     lengths = np.random.default_rng(0).permutation(LENGTHS) + 5
@@ -131,7 +132,7 @@ CASES: list[tuple[Callable[..., float], list[list[str]]]] = [
     (scalar_loop, [["eagerflow"], ["jax"]]),
     (lstm, [["eagerflow", "tensor loop"], ["eagerflow", "unrolled"]]),
     (first_gradient, [["eagerflow", "1000"], ["eagerflow", "10000"], ["tensorflow", "1000"]]),
-    (many_lengths, [["eagerflow", form] for form in ("eager", "function", "input_signature")]),
+    (many_lengths, [["eagerflow", form] for form in LENGTH_FORMS]),
     (
         call,
         [

@@ -202,7 +202,7 @@ class Function:
         first, guards, draw = self._trace(arguments, call)
         later = first
         self._needs_graph |= guards.needs_graph
-        counts = any(guard.was not in ("True", "False") for guard in guards.advanced)
+        counts = any(guard.is_count for guard in guards.advanced)
         if first.graph.new_variables and not counts:
             # Code that makes variables usually takes another path from then on.
             later, guards, draw = self._trace(arguments, call)

@@ -18,7 +18,15 @@ from eagerflow.core.dtypes import DType
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import EagerTensor, SymbolicTensor
 from eagerflow.core.tensor_shape import TensorShape
-from eagerflow.tracing.reads import CONTAINERS, MISSING, ArrayUse, Owner, Reads, items_of
+from eagerflow.tracing.reads import (
+    CONTAINERS,
+    MISSING,
+    ArrayUse,
+    Owner,
+    Reads,
+    is_python_iterator,
+    items_of,
+)
 from eagerflow.tracing.signature import shown, value_key
 from eagerflow.tracing.watching import Watch, feedable_constants
 
@@ -54,6 +62,7 @@ class Guard:
     is_whole: bool = False
     constants: Sequence[SymbolicTensor] = ()  # The graph's, if the value can be fed to them.
     is_fed: bool = False
+    is_count: bool = False  # The trace moved a number on, so it must not be made twice.
 
     def walk(self) -> Iterator[Guard]:
         yield self
@@ -179,6 +188,7 @@ class _Builder:
             if taken in owner.written:
                 if _is_advanced(owner, taken, first, now):
                     guard.was, guard.differs = _brief(first), _ALWAYS
+                    guard.is_count = type(first) is not bool
                     guards.append(guard)
             elif now is first:
                 self.guard(guard, first)
@@ -195,6 +205,8 @@ class _Builder:
             self.array(guard, self.reads.arrays.get(id(value)) or ArrayUse(value, value.tobytes()))
         elif isinstance(value, CONTAINERS):
             self.container(guard, value)
+        elif is_python_iterator(value):
+            guard.differs, guard.is_count = _ALWAYS, True
         elif isinstance(value, types.CellType):
             guard.inner = self.inside(value, guard.label)
         else:
@@ -240,6 +252,9 @@ class _Builder:
 
     def container(self, guard: Guard, value: Any) -> None:
         owner, now = self.reads.owners.get(id(value)) or Owner(value), items_of(value)
+        if owner.items is not None and {owner.size, len(owner.items)} - {None} != {len(now)}:
+            guard.differs = _ALWAYS  # The trace both used it and changed its length.
+            return
         guard.is_whole = (
             owner.items is not None
             and not owner.written

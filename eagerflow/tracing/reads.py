@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import gc
+import io
 import random
 import sys
 import threading
@@ -53,6 +54,7 @@ class Owner:
     first: dict[tuple[str, Any], Any] = field(default_factory=dict)  # By step: what was there.
     written: set[tuple[str, Any]] = field(default_factory=set)
     items: list[tuple[Any, Any]] | None = None  # A container's, if it was used as a whole.
+    size: int | None = None  # A container's, before the trace called a method of it.
     # By step: for each line that took it, whether it also wrote there.
     lines: dict[tuple[str, Any], dict[int, bool]] = field(default_factory=dict)
     inherited: set[tuple[str, Any]] = field(default_factory=set)  # Read before they were written.
@@ -85,6 +87,12 @@ def items_of(container: Any) -> list[tuple[Any, Any]]:
         return list(dict.items(container))
     base: Any = next(kind for kind in CONTAINERS if isinstance(container, kind))
     return list(enumerate(base.__iter__(container)))
+
+
+def is_python_iterator(value: Any) -> bool:
+    """Whether it is one whose position no code shows, such as a generator."""
+    is_built_in = type(getattr(type(value), "__next__", None)) is types.WrapperDescriptorType
+    return is_built_in and not issubclass(type(value), io.IOBase)
 
 
 def _in_classes(kind: type, name: str) -> Any:
@@ -307,8 +315,10 @@ class Reads:
                 self.use(value, mentions=0)
                 return None
             if issubclass(cls, CONTAINERS) and kind == "attribute" and key in _ONLY_WRITES:
+                if self.owner(value).size is None:
+                    self.owner(value).size = len(value)
                 return None
-            if id(value) in self.unsure:
+            if id(value) in self.unsure and not issubclass(cls, dict):
                 break
             if type(key) not in (_KEYS if kind.endswith("item") else (str,)):
                 break
@@ -335,6 +345,12 @@ class Reads:
             value = value.__self__
         self.use(value)
         return value
+
+    def has_tested(self, value: Any, key: Any) -> bool:
+        """Whether the code may have looked at this attribute, item or cell so far."""
+        owner = self.owners.get(id(value)) or Owner(value)
+        is_read = any(key == read for _, read in owner.first) or owner.items is not None
+        return is_read or isinstance(value, types.CellType)
 
     def _drew(self, frame: types.FrameType) -> None:
         if state.graph is not None:

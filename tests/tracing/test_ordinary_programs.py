@@ -564,10 +564,31 @@ def cached_property_and_log():
     yield from [run] * 3
 
 
+@program
+def queue_history_and_iterator():
+    queue, history, numbers = [1, 2, 3], [], iter(range(9))
+
+    def grow(n):
+        history.append(0)
+        return n * len(history)
+
+    yield from [lambda n: n * queue.pop()] * 2
+    yield from [grow] * 2
+    yield from [lambda n: n * next(numbers)] * 2
+
+
+@plain
+def identity_and_membership(n):
+    is_large = False
+    if n > 2:
+        is_large = True
+    return 1 if is_large is True else 2, n in (1, 3), n not in [4]
+
+
 def results_of(make, wrap):
     wrapped, steps, found = functools.cache(wrap), make(), []
     function = next(steps) or steps.send(wrap)
-    for n in (1, 4, 3, 6, 2):
+    for n in (1, 4, 3, 6, 2, 5):
         if function is not None:
             found.append(to_numpy(wrapped(function)(tf.constant(n))))
             function = next(steps, None)
@@ -617,6 +638,48 @@ def caught_inside(n):
     return n
 
 
+def suppressed(n):
+    with contextlib.suppress(KeyError):
+        if n > 3:
+            raise KeyError
+    return n
+
+
+def perhaps_none(n):
+    found = None
+    if n > 3:
+        found = n
+    return found is None
+
+
+def perhaps_a_key(n):
+    table = {}
+    if n > 3:
+        table["large"] = 1
+    return len(table)
+
+
+def perhaps_an_attribute(n):
+    box = types.SimpleNamespace()
+    if n > 3:
+        box.gain = 2
+    return getattr(box, "gain", 1)
+
+
+def set_by_no_round(n):
+    box = types.SimpleNamespace(gain=None)
+    for _ in range(n - 2):
+        box.gain = 2
+    return box.gain or 1
+
+
+def iterator_in_a_loop(n):
+    numbers = iter(range(9))
+    for _ in tf.range(n):
+        n += next(numbers)
+    return n
+
+
 def list_that_is_read(n):
     seen = []
     for _ in tf.range(n):
@@ -649,6 +712,12 @@ def array_changed_in_place(n):
     ("function", "message"),
     [
         (caught_inside, r"cannot catch this ValueError.*raise ValueError"),
+        (suppressed, r"cannot catch this KeyError.*raise KeyError"),
+        (perhaps_none, r"`found` is .* None in the other.*if n > 3"),
+        (perhaps_a_key, r"`table\['large'\]` must also be set.*if n > 3"),
+        (perhaps_an_attribute, r"`box.gain` must also be set.*if n > 3"),
+        (set_by_no_round, r"`box.gain` has no value.*for _ in"),
+        (iterator_in_a_loop, r"`numbers` cannot be changed.*next\(numbers"),
         (list_that_is_read, r"list `seen` cannot be changed.*seen\.append"),
         (popped_by_a_called_function, r"list `stack` cannot be changed.*stack\.pop"),
         (counted_from_nothing, r"`counts\['rounds'\]` must be set before.*for _ in"),
@@ -656,7 +725,7 @@ def array_changed_in_place(n):
     ],
 )
 def test_what_a_graph_cannot_do_is_refused_with_its_line(function, message):
-    with pytest.raises((TypeError, ValueError), match=f"(?s){message}"):
+    with pytest.raises((TypeError, ValueError, tf.errors.OpError), match=f"(?s){message}"):
         tf.function(function)(tf.constant(2))
 
 

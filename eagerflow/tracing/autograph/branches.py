@@ -14,7 +14,7 @@ from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.ops.conversion import cast
 from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, filler
 from eagerflow.tracing.autograph.raising import raise_line, raise_unless
-from eagerflow.tracing.autograph.snapshot import Snapshot
+from eagerflow.tracing.autograph.snapshot import Snapshot, refuse_reading
 from eagerflow.tracing.autograph.syntax import RESULT, RETURNED
 from eagerflow.tracing.control_flow_nodes import add_case
 from eagerflow.tracing.signature import shown, value_key
@@ -117,5 +117,7 @@ def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Pl
             leaves = enumerate(nest.flatten(value, expand_composites=True))
             flat = [next(results) if number in outputs else leaf for number, leaf in leaves]
             value = nest.pack_sequence_as(value, flat, expand_composites=True)
+        if place.is_item and isinstance(value, Undefined):
+            refuse_reading(place.owner, value.error)
         place.set(value)
     return result.get()

@@ -14,10 +14,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from eagerflow.core.context import state
-from eagerflow.core.source import user_line
 from eagerflow.tracing.autograph import operators
 from eagerflow.tracing.autograph.rewriting import Rewriter, can_rewrite
-from eagerflow.tracing.autograph.snapshot import METHOD_LINES
+from eagerflow.tracing.autograph.snapshot import note_call
 from eagerflow.tracing.autograph.source import definition_of, nested_code
 from eagerflow.tracing.autograph.syntax import PREFIX, parsed
 from eagerflow.tracing.reads import CONTAINERS
@@ -106,7 +105,7 @@ def converted(called: Any) -> Any:
     if kind is types.MethodType:
         return types.MethodType(converted(called.__func__), called.__self__)
     if kind is types.BuiltinMethodType and isinstance(called.__self__, CONTAINERS):
-        METHOD_LINES[id(called.__self__)] = user_line()
+        note_call(called.__self__)
     if kind is functools.partial:
         return functools.partial(converted(called.func), *called.args, **called.keywords)
     method = next((vars(c)["__call__"] for c in kind.__mro__ if "__call__" in vars(c)), None)

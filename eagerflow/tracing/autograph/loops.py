@@ -123,10 +123,9 @@ class Loop:
             except _RetryError as retry:
                 self.starts |= {number: make() for number, make in retry.starts.items()}
         self.enter(state, is_final=True)
-        for number in self.late:
-            if self.places[number].before is not NO_RESULT:
-                label = literal(self.places[number].label)
-                require(rounds > 0, f"`{label}` has no value, as the loop that sets it never ran.")
+        late = [self.places[n].label for n in self.late if self.places[n].before is not NO_RESULT]
+        for label in map(literal, late + self.snapshot.assumed):
+            require(rounds > 0, f"`{label}` has no value, as the loop that sets it never ran.")
 
     def carried(self, values: dict[int, Any]) -> list[Any]:
         return [leaf for leaf in nest.flatten(values) if isinstance(leaf, _CARRIABLE)]
@@ -202,7 +201,8 @@ class Loop:
                 if isinstance(old, _CARRIABLE):
                     results.append(self.kept(next(entered), new, number, change))
                 elif old is not new:
-                    raise locate(DTypeError(f"{change}. It must be a tensor from the start."))
+                    advice = "A loop can replace only tensors, and lists or dictionaries of them."
+                    raise locate(DTypeError(f"{change}. {advice}"))
         return results
 
     def kept(self, old: Any, new: Any, number: int, change: str) -> Any:

@@ -22,6 +22,7 @@ from eagerflow.tracing.autograph.branches import branch
 from eagerflow.tracing.autograph.loops import Loop, Rows, rows_of, zipped
 from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, places_of
 from eagerflow.tracing.autograph.raising import handling, raise_unless
+from eagerflow.tracing.autograph.snapshot import note_call
 
 __all__ = ["NO_RESULT", "handling"]
 
@@ -71,6 +72,21 @@ def chain(left: Any, *links: tuple[Callable[[Any, Any], Any], _Thunk]) -> Any:
     compare, operand = links[0]
     holds = compare(left, right := operand())
     return and_(holds, lambda: chain(right, *links[1:])) if links[1:] else holds
+
+
+def is_(left: Any, right: Any) -> Any:
+    """A flag that a branch or loop has set is a tensor by now."""
+    for value in (left, right):
+        result(value)
+    is_flag = isinstance(left, SymbolicTensor) and left.dtype is dtypes.bool_
+    return left == right if is_flag and type(right) is bool else left is right
+
+
+def in_(item: Any, container: Any) -> Any:
+    if _is_staged(item) and type(container) in (list, tuple):
+        # Variables are looked up in lists by identity, which Python tries first.
+        return any(x is item for x in container) or BUILTINS[any](item == x for x in container)
+    return item in container
 
 
 def result(value: Any) -> Any:
@@ -184,6 +200,11 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     return zipped(list(map(_rows, iterables)))
 
 
+def _next(iterator: Any, *default: Any) -> Any:
+    note_call(iterator)
+    return next(iterator, *default)
+
+
 def _on_tensors(builtin: Any, staged: Callable[..., Any]) -> Callable[..., Any]:
     """`staged` in place of a builtin, where an argument has no value yet."""
 
@@ -221,6 +242,7 @@ def _settled_by(decisive: bool) -> Callable[[Any], Any]:
 BUILTINS: dict[Any, Callable[..., Any]] = {
     builtins.enumerate: _enumerate,
     builtins.zip: _zip,
+    builtins.next: _next,
     builtins.any: _settled_by(True),
     builtins.all: _settled_by(False),
     builtins.len: _on_tensors(

@@ -22,10 +22,10 @@ class Undefined:
     """Stands where control flow left no one value. That is only an error if it is used."""
 
     def __init__(self, reason: str, kind: type[Exception] = ValueError) -> None:
-        self._message, self._kind = f"{reason}\n  {user_line()}", kind
+        self.error = kind(f"{reason}\n  {user_line()}")
 
     def fail(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise self._kind(self._message)
+        raise copy.copy(self.error)
 
     __getattr__ = __tf_tensor__ = fail
 

@@ -14,6 +14,12 @@ from eagerflow.tracing.autograph.jumps import jumps_in, without_jumps
 from eagerflow.tracing.autograph.syntax import PREFIX, bound_names, in_scope, parsed, read_names
 
 _FRAME_READERS = {"locals", "vars", "dir", "eval", "exec"}
+_TESTS = {
+    ast.Is: "@.is_(A, B)",
+    ast.IsNot: "@.not_(@.is_(A, B))",
+    ast.In: "@.in_(A, B)",
+    ast.NotIn: "@.not_(@.in_(A, B))",
+}
 _WRITES = {"write", "scatter", "unstack", "split"}
 
 
@@ -92,6 +98,9 @@ class Rewriter(ast.NodeTransformer):
             for handler in getattr(node, "handlers", ())
             if ast.unparse(handler.body[-1]) != "raise"
         ]
+        for call in (item.context_expr for item in getattr(node, "items", ())):
+            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("suppress"):
+                caught += map(ast.unparse, call.args)
         for owner, field in blocks:
             setattr(owner, field, [])
         node = self.visit(node)
@@ -227,7 +236,10 @@ class Rewriter(ast.NodeTransformer):
         return _expression(f"{PREFIX}.if_(A, lambda: B, lambda: C)", node, **parts)
 
     def visit_Compare(self, node: Any) -> Any:
-        """`a < b < c` hides an `and`."""
+        """`a < b < c` hides an `and`, and `in` an `or`."""
+        if len(node.ops) == 1 and (template := _TESTS.get(type(node.ops[0]))):
+            parts = {"A": self.visit(node.left), "B": self.visit(node.comparators[0])}
+            return _expression(template.replace("@", PREFIX), node, **parts)
         if len(node.ops) == 1 or syntax.contains(node.comparators, ast.NamedExpr):
             return self.generic_visit(node)
         chain = _expression(f"{PREFIX}.chain(A)", node, A=self.visit(node.left))

@@ -22,7 +22,7 @@ from eagerflow.core.variable import Variable
 from eagerflow.tracing.autograph.places import Place
 from eagerflow.tracing.autograph.source import nested_code
 from eagerflow.tracing.autograph.syntax import PREFIX
-from eagerflow.tracing.reads import MISSING, active
+from eagerflow.tracing.reads import MISSING, active, is_python_iterator
 from eagerflow.tracing.signature import value_key
 from eagerflow.tracing.user_code import is_user_file
 
@@ -34,7 +34,14 @@ _WRAPPERS = (
     tuple, types.MethodType, types.BuiltinMethodType, types.GeneratorType, functools.partial,
     property, staticmethod, classmethod,
 )  # fmt: skip
-METHOD_LINES: dict[int, SourceLine | None] = {}  # By container: where its method was last called.
+_CALLS: dict[int, SourceLine | None] = {}
+
+
+def note_call(owner: Any) -> None:
+    """A container's method is being called here, or an iterator is being advanced."""
+    if len(_CALLS) > 100 * _MOST_ITEMS:
+        _CALLS.clear()
+    _CALLS[id(owner)] = user_line()
 
 
 def _is_users(value: Any) -> bool:
@@ -56,6 +63,8 @@ def _contents(value: Any) -> dict[Any, Any]:
         return dict(enumerate(value))
     if isinstance(value, set):
         return {item: item for item in value}
+    if is_python_iterator(value):
+        return {0: _CALLS.get(id(value))}
     if isinstance(value, np.ndarray):
         return {0: value.tobytes()} if value.nbytes <= _MOST_BYTES else {}
     slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
@@ -81,7 +90,7 @@ class Snapshot:
         self.owners: dict[int, tuple[Any, str, dict[Any, Any]]] = {}
         self.names: set[str] = set()  # All that the user's code mentions.
         self.settings: set[tuple[int, Any]] = set()  # Python values that were set up on first use.
-        METHOD_LINES.clear()
+        self.assumed: list[str] = []  # Those of them that the block sets without looking.
         pending, seen = deque((function, "") for function in functions), {}
         while pending:
             value, label = pending.popleft()
@@ -94,6 +103,8 @@ class Snapshot:
 
     def inside(self, value: Any, label: str) -> Iterator[tuple[Any, str]]:
         kind = type(value)
+        if is_python_iterator(value):
+            self.note(value, label)
         if kind is types.FunctionType:
             code = value.__code__
             is_users = is_user_file(code.co_filename)
@@ -125,7 +136,7 @@ class Snapshot:
         for owner, label, old in list(self.owners.values()):
             new = _contents(owner)
             keys = [key for key in old | new if old.get(key, MISSING) is not new.get(key, MISSING)]
-            if keys and isinstance(owner, set | np.ndarray):
+            if keys and (isinstance(owner, set | np.ndarray) or is_python_iterator(owner)):
                 _check_growth(owner, label, old, new)
             elif len(old) > len(new) or (len(old) < len(new) and isinstance(owner, list | deque)):
                 if not isinstance(owner, types.CellType):
@@ -137,8 +148,8 @@ class Snapshot:
         )
         found = []
         for owner, label, key, old, new in changed:
-            if old is MISSING and isinstance(key, str) and not isinstance(owner, dict):
-                old = getattr(type(owner), key, old) if key != "cell_contents" else old
+            if old is MISSING and not isinstance(owner, dict | types.CellType):
+                old = getattr(type(owner), key, old)
             if (id(owner), key) in skipped or not _differs(old, new):
                 continue
             place = Place(_label(owner, label, key), owner, key)
@@ -154,14 +165,18 @@ class Snapshot:
     def is_set_up(self, place: Place, old: Any, builds: bool, is_loop: bool) -> bool:
         """Whether a new Python value is there to stay, as when a layer is built on first use."""
         new, is_attribute = place.before, not place.is_item and place.key != "cell_contents"
-        if is_attribute and place.key not in self.names and str(place.key).startswith("_"):
+        is_private = is_attribute and place.key not in self.names and place.key.startswith("_")
+        if is_private or isinstance(old, functools.cached_property):
             return True  # A library's own business.
-        if old is MISSING or old is None:
-            if is_loop and isinstance(new, _PLAIN):
-                self.settings.add((id(place.owner), place.key))
-            is_new_attribute = is_attribute and old is MISSING
-            return is_loop or builds or is_new_attribute or not isinstance(new, _PLAIN)
-        return builds and type(old) not in (int, float)
+        if old is not MISSING and old is not None:
+            return builds and type(old) not in (int, float)
+        if builds or not isinstance(new, _PLAIN):
+            return True
+        was_tested = active.reads is None or active.reads.has_tested(place.owner, place.key)
+        if is_loop:
+            self.settings.add((id(place.owner), place.key))
+            self.assumed += [] if was_tested else [place.label]
+        return is_loop or (was_tested and is_attribute)
 
 
 def _label(owner: Any, label: str, key: Any) -> str:
@@ -173,7 +188,7 @@ def _label(owner: Any, label: str, key: Any) -> str:
 
 
 def _refusal(reason: str, owner: Any = None) -> ValueError:
-    return ValueError(f"{reason}\n  {METHOD_LINES.get(id(owner)) or user_line()}")
+    return ValueError(f"{reason}\n  {_CALLS.get(id(owner)) or user_line()}")
 
 
 def _check_growth(owner: Any, label: str, old: dict[Any, Any], new: dict[Any, Any]) -> None:
@@ -189,5 +204,11 @@ def _check_growth(owner: Any, label: str, old: dict[Any, Any], new: dict[Any, An
     if any(new.get(key, MISSING) is not old[key] for key in old) or _holds(added, SymbolicTensor):
         raise refusal
     old.update(new)
-    if active.reads and all(isinstance(leaf, _PLAIN) for leaf in nest.flatten(added)):
-        active.reads.unsure[id(owner)] = owner, refusal  # Harmless as a log, unless it is read.
+    if all(isinstance(leaf, _PLAIN) for leaf in nest.flatten(added)):
+        refuse_reading(owner, refusal)  # It is harmless as a log.
+
+
+def refuse_reading(owner: Any, refusal: Exception) -> None:
+    """A tensor decides what the container holds, so the rest of the trace must not ask."""
+    if active.reads:
+        active.reads.unsure[id(owner)] = owner, refusal
