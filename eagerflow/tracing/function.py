@@ -19,6 +19,7 @@ from eagerflow.core import nest, shapes
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.errors import OperatorNotAllowedInGraphError
+from eagerflow.core.replicas import Workers, running
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
@@ -239,6 +240,8 @@ class Function:
         except OperatorNotAllowedInGraphError as error:
             _advise(error)
             raise
+        if Workers.count > 1:  # A trace from outside `Strategy.run` does not serve inside it.
+            reads.owner(running).first["attribute", "replica"] = running.replica
         given = [*nest.flatten(arguments), called, getattr(called, "__self__", None)]
         guards, draw = Guards(reads, concrete.graph, given), reads.draw
         vars(reads).clear()  # What only the trace used dies now, and needs no guard.

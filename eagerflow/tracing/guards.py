@@ -18,15 +18,8 @@ from eagerflow.core.dtypes import DType
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import EagerTensor, SymbolicTensor
 from eagerflow.core.tensor_shape import TensorShape
-from eagerflow.tracing.reads import (
-    CONTAINERS,
-    MISSING,
-    ArrayUse,
-    Owner,
-    Reads,
-    is_python_iterator,
-    items_of,
-)
+from eagerflow.tracing.lookups import CONTAINERS, MISSING, is_python_iterator, items_of
+from eagerflow.tracing.reads import ArrayUse, Owner, Reads
 from eagerflow.tracing.signature import shown, value_key
 from eagerflow.tracing.watching import Watch, feedable_constants
 

@@ -6,10 +6,7 @@ running any code. So a branch that is not taken adds nothing, and no source text
 
 from __future__ import annotations
 
-import collections
 import gc
-import io
-import random
 import sys
 import threading
 import types
@@ -22,18 +19,25 @@ import numpy as np
 
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
-from eagerflow.core.module import Module
 from eagerflow.core.source import SourceLine
 from eagerflow.core.tensor import Operand, SymbolicTensor
 from eagerflow.tracing.autograph.syntax import PREFIX
 from eagerflow.tracing.chains import Chain, Step, chains_of
+from eagerflow.tracing.lookups import (
+    CONTAINERS,
+    MISSING,
+    has_settings,
+    is_generated,
+    is_generator,
+    is_library,
+    items_of,
+    look,
+    may_gain,
+)
 from eagerflow.tracing.user_code import is_user_file
 from eagerflow.tracing.watching import Watch, is_plain_tensor
 
-MISSING: Any = object()
-CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque)
 _KEYS = (str, int, bool, bytes, float, type(None))
-_FIELDS = (types.MemberDescriptorType, type(Step.kind))  # Of slots and of named tuples.
 _ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "clear", "discard"}
 _SHAPE_ATTRIBUTES = {"shape", "dtype", "ndim", "size"}
 _NO_DRAWS = {"seed", "getstate", "setstate", "get_state", "set_state", "bit_generator"}
@@ -79,86 +83,6 @@ class ArrayUse:
     mentions: int = 0
     conversions: list[tuple[int, Watch]] = field(default_factory=list)  # With the mentions so far.
     is_inspected: bool = False
-
-
-def items_of(container: Any) -> list[tuple[Any, Any]]:
-    """Keys and values, past any methods that a subclass has."""
-    if isinstance(container, dict):
-        return list(dict.items(container))
-    base: Any = next(kind for kind in CONTAINERS if isinstance(container, kind))
-    return list(enumerate(base.__iter__(container)))
-
-
-def is_python_iterator(value: Any) -> bool:
-    """Whether it is one whose position no code shows, such as a generator."""
-    is_built_in = type(getattr(type(value), "__next__", None)) is types.WrapperDescriptorType
-    return is_built_in and not issubclass(type(value), io.IOBase)
-
-
-def _in_classes(kind: type, name: str) -> Any:
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
-
-
-def _look(owner: Any, kind: str, key: Any) -> tuple[str, Any]:
-    """The kind of a step and where it leads; `MISSING` if only running code would tell."""
-    cls = type(owner)
-    if kind == "item":
-        if issubclass(cls, dict):
-            return kind, dict.get(owner, key, MISSING)
-        is_listed = cls in (list, collections.deque) or issubclass(cls, tuple)
-        is_inside = is_listed and type(key) is int and -len(owner) <= key < len(owner)
-        return kind, owner[key] if is_inside else MISSING
-    is_class = issubclass(cls, type)
-    shared = _in_classes(owner if is_class else cls, key)
-    if type(shared) in _FIELDS or (is_class and type(shared) in (staticmethod, types.FunctionType)):
-        return kind, getattr(owner, key, MISSING)
-    has_own = not is_class and cls.__dictoffset__ and not hasattr(type(shared), "__set__")
-    if has_own and key in (own := object.__getattribute__(owner, "__dict__")):
-        return kind, own[key]
-    if type(shared) is types.FunctionType and is_user_file(shared.__code__.co_filename):
-        return "method", shared
-    if shared is MISSING and issubclass(cls, dict):  # Its items may double as attributes.
-        return _look(owner, "item", key)
-    return kind, MISSING if hasattr(type(shared), "__get__") else shared
-
-
-def _may_gain(owner: Any, name: str) -> bool:
-    """Whether an attribute that `_look` did not find is simply absent."""
-    cls = type(owner)
-    shared = _in_classes(owner if issubclass(cls, type) else cls, name)
-    is_open = cls.__dictoffset__ and shared is MISSING and not issubclass(cls, Operand)
-    return bool(is_open or type(shared) in _FIELDS) and not hasattr(cls, "__getattr__")
-
-
-def _is_library(value: Any) -> bool:
-    """Whether this is a library's module, or an object whose inside is eagerflow's business."""
-    if issubclass(type(value), types.ModuleType):
-        path = vars(value).get("__file__")
-        return not is_user_file(path) if path else value.__name__ in sys.builtin_module_names
-    return type(value).__module__.startswith("eagerflow.") and not _has_settings(value, Module)
-
-
-def _has_settings(value: Any, *also: type) -> bool:
-    """Whether eagerflow's own code reads this object's attributes, as with an optimizer."""
-    return any(
-        base in also or base.__module__.startswith(("eagerflow.train", "eagerflow.compat.v1.opt"))
-        for base in type(value).__mro__
-    )
-
-
-def _is_generator(value: Any) -> bool:
-    module = sys.modules.get("numpy.random")
-    kinds = (random.Random, module.RandomState, module.Generator) if module else random.Random
-    return issubclass(type(value), kinds)
-
-
-def _is_generated(frame: types.FrameType) -> bool:
-    """Whether this is a method that `namedtuple` wrote, or `dataclass` for a library's class."""
-    if frame.f_code.co_filename != "<string>":
-        return False
-    names = frame.f_globals
-    is_tuple = str(names.get("__name__")).startswith("namedtuple_")
-    return is_tuple or not is_user_file(names.get("__file__") or "")
 
 
 class _Active(threading.local):
@@ -212,7 +136,7 @@ class Reads:
     def _on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
         if is_user_file(code.co_filename):
-            return None if _is_generated(frame) else self._follower(frame)
+            return None if is_generated(frame) else self._follower(frame)
         if code is _CONVERT and self.arrays and id(frame.f_locals["value"]) in self.arrays:
             return self._on_conversion
         return None
@@ -289,11 +213,11 @@ class Reads:
             cls = type(value)
             if value is MISSING or cls in _KEYS or issubclass(cls, Operand | np.ndarray):
                 continue
-            if (id(value), steps) in self._searched or _is_library(value):
+            if (id(value), steps) in self._searched or is_library(value):
                 continue
             self.owner(value)  # Keeps its id from being used again.
             self._searched.add((id(value), steps))
-            if _look(value, "attribute", steps[0].key)[1] is not MISSING:
+            if look(value, "attribute", steps[0].key)[1] is not MISSING:
                 self.follow(value, steps, frame, local)
             if issubclass(cls, CONTAINERS):
                 self.follow_from_any([item for _, item in items_of(value)], steps, frame, local)
@@ -308,7 +232,7 @@ class Reads:
             if kind == "optional":
                 self.use(value)
                 kind = "attribute"
-            if _is_generator(value) and kind == "attribute" and key not in _NO_DRAWS:
+            if is_generator(value) and kind == "attribute" and key not in _NO_DRAWS:
                 self._drew(frame)
                 return None
             if cls is np.ndarray and kind == "attribute" and key in _SHAPE_ATTRIBUTES:
@@ -322,7 +246,7 @@ class Reads:
                 break
             if type(key) not in (_KEYS if kind.endswith("item") else (str,)):
                 break
-            if _is_library(value):
+            if is_library(value):
                 if not issubclass(cls, types.ModuleType) or kind != "attribute":
                     break
                 value = (
@@ -340,7 +264,7 @@ class Reads:
                     break
                 value = found
         if type(value) in (types.MethodType, types.BuiltinMethodType):
-            if _is_generator(value.__self__) and value.__name__ not in _NO_DRAWS:
+            if is_generator(value.__self__) and value.__name__ not in _NO_DRAWS:
                 self._drew(frame)
             value = value.__self__
         self.use(value)
@@ -358,12 +282,12 @@ class Reads:
 
     def step(self, owner: Any, kind: str, key: Any, line: int = 0) -> Any:
         """Take one step, and note where it led the first time."""
-        kind, found = _look(owner, kind, key)
+        kind, found = look(owner, kind, key)
         if found is not MISSING:
             self.owner(owner).read((kind, key), found, line)
-        elif kind == "attribute" and _may_gain(owner, key):
+        elif kind == "attribute" and may_gain(owner, key):
             self.owner(owner).first.setdefault(("optional", key), MISSING)
-        if _has_settings(owner):
+        if has_settings(owner):
             self.use(owner)
         return found
 
@@ -386,7 +310,7 @@ class Reads:
                 for _, item in owner.items:
                     if type(item) not in _KEYS:
                         self.use(item, is_inspected=True)
-        elif cls not in _KEYS and _has_settings(value) and self.owner(value).items is None:
+        elif cls not in _KEYS and has_settings(value) and self.owner(value).items is None:
             self.owner(value).items = []
             for name, item in list(getattr(value, "__dict__", {}).items()):
                 if not isinstance(item, list | dict):  # Those hold its state, not its settings.

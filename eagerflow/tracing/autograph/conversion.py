@@ -19,7 +19,7 @@ from eagerflow.tracing.autograph.rewriting import Rewriter, can_rewrite
 from eagerflow.tracing.autograph.snapshot import note_call
 from eagerflow.tracing.autograph.source import definition_of, nested_code
 from eagerflow.tracing.autograph.syntax import PREFIX, parsed
-from eagerflow.tracing.reads import CONTAINERS
+from eagerflow.tracing.lookups import CONTAINERS
 from eagerflow.tracing.user_code import is_user_file
 
 _MOST_CODES = 4096

@@ -44,6 +44,8 @@ class Rows(NamedTuple):
 
 def rows_of(value: Any) -> Rows:
     """A tensor's rows. Those of a `range` are computed from the counter."""
+    if isinstance(value, Rows):
+        return value
     tensor = convert(value)
     if tensor.dims == ():
         raise TypeError("cannot iterate over a scalar tensor")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 from collections.abc import Callable, Sequence, Sized
 from types import CellType
@@ -163,10 +162,6 @@ def _has_open_length(value: Any) -> bool:
     return hasattr(type(value), "__traced_loop__")
 
 
-def _rows(value: Any) -> Rows:
-    return value if isinstance(value, Rows) else rows_of(value)
-
-
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if not _has_open_length(iterable):
         return enumerate(iterable, start)
@@ -174,7 +169,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
         return iterable.enumerate(start)
     if not isinstance(iterable, Operand | Rows):
         return _Numbered(iterable, start)
-    rows = _rows(iterable)
+    rows = rows_of(iterable)
     return Rows(rows.length, lambda index: (index + start, rows.at(index)))
 
 
@@ -197,7 +192,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         return zip(*iterables, strict=strict)
     if hasattr(iterables[0], "zip"):
         return type(iterables[0]).zip(iterables)
-    return zipped(list(map(_rows, iterables)))
+    return zipped(list(map(rows_of, iterables)))
 
 
 def _next(iterator: Any, *default: Any) -> Any:
@@ -240,20 +235,16 @@ def _settled_by(decisive: bool) -> Callable[[Any], Any]:
 
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
-    builtins.enumerate: _enumerate,
-    builtins.zip: _zip,
-    builtins.next: _next,
-    builtins.any: _settled_by(True),
-    builtins.all: _settled_by(False),
-    builtins.len: _on_tensors(
-        len, lambda x: shape(x)[0] if _has_open_length(x) else len(convert(x))
-    ),
-    builtins.range: _on_tensors(range, creation.range),
-    builtins.bool: _on_tensors(bool, truth),
-    builtins.int: _on_tensors(int, lambda x: x if x.dtype.is_integer else cast(x, dtypes.int32)),
-    builtins.float: _on_tensors(
-        float, lambda x: x if x.dtype.is_floating else cast(x, dtypes.float32)
-    ),
-    builtins.min: _on_tensors(min, _extreme(arithmetic.minimum)),
-    builtins.max: _on_tensors(max, _extreme(arithmetic.maximum)),
+    enumerate: _enumerate,
+    zip: _zip,
+    next: _next,
+    any: _settled_by(True),
+    all: _settled_by(False),
+    len: _on_tensors(len, lambda x: shape(x)[0] if _has_open_length(x) else len(convert(x))),
+    range: _on_tensors(range, creation.range),
+    bool: _on_tensors(bool, truth),
+    int: _on_tensors(int, lambda x: x if x.dtype.is_integer else cast(x, dtypes.int32)),
+    float: _on_tensors(float, lambda x: x if x.dtype.is_floating else cast(x, dtypes.float32)),
+    min: _on_tensors(min, _extreme(arithmetic.minimum)),
+    max: _on_tensors(max, _extreme(arithmetic.maximum)),
 }

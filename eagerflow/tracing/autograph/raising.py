@@ -36,10 +36,10 @@ def raise_line(error: Exception) -> SourceLine | None:
 def raise_unless(holds: Any, error: Exception, line: Any) -> None:
     """The graph's error is of the user's class, and an `InvalidArgumentError` like any check's."""
     kind: Any = type(error)
-    if not issubclass(kind, OpError) and kind is not Exception:
-        kind = type(kind.__name__, (kind, InvalidArgumentError), {"__module__": kind.__module__})
-    elif kind is Exception:
+    if issubclass(InvalidArgumentError, kind):
         kind = InvalidArgumentError
+    elif not issubclass(kind, OpError):
+        kind = type(kind.__name__, (kind, InvalidArgumentError), {"__module__": kind.__module__})
     args, fields = error.args, vars(error) | {"located": True, "__notes__": [f"  {line}"]}
 
     def fresh() -> Exception:

@@ -41,10 +41,6 @@ def _expression(template: str, at: Any, **parts: Any) -> Any:
     return parsed(template, at, **parts)[0].value
 
 
-def _constant(value: Any, at: Any) -> Any:
-    return ast.copy_location(ast.Constant(value), at)
-
-
 class Rewriter(ast.NodeTransformer):
     """Rewrites one function. `visit` is for expressions and plain statements."""
 
@@ -188,7 +184,7 @@ class Rewriter(ast.NodeTransformer):
         return self.visit(ast.copy_location(plain, node))
 
     def visit_Assert(self, node: Any) -> Any:
-        text = node.msg or _constant(f"assert {ast.unparse(node.test)} failed.", node)
+        text = node.msg or _expression(repr(f"assert {ast.unparse(node.test)} failed."), node)
         parts = {"TEST": self.condition(node.test), "TEXT": copy.deepcopy(text)}
         node.test = _expression(f"{PREFIX}.assertion(TEST, lambda: TEXT)", node, **parts)
         return node

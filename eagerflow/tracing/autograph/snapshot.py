@@ -22,7 +22,8 @@ from eagerflow.core.variable import Variable
 from eagerflow.tracing.autograph.places import Place
 from eagerflow.tracing.autograph.source import nested_code
 from eagerflow.tracing.autograph.syntax import PREFIX
-from eagerflow.tracing.reads import MISSING, active, is_python_iterator
+from eagerflow.tracing.lookups import MISSING, is_python_iterator
+from eagerflow.tracing.reads import active
 from eagerflow.tracing.signature import value_key
 from eagerflow.tracing.user_code import is_user_file
 
