@@ -43,7 +43,9 @@ def _converted(x: Any, dtype: tf.DType | None) -> tf.Tensor:
         raise ValueError(f"{x} has no value. Use it in a Keras layer or with keras.ops.")
     if isinstance(x, list | tuple) and any(map(_is_operand, tf.nest.flatten(x))):
         return tf.stack(promoted(*x) if dtype is None else [cast(item, dtype) for item in x])
-    if dtype is None and type(x) is float:
+    if hasattr(x, "__array__") and not isinstance(x, Operand):
+        x = np.asarray(x)  # TensorFlow's own tensors would otherwise convert to themselves.
+    elif dtype is None and type(x) is float:
         dtype = tf.as_dtype(floatx())
     return convert(x, None, dtype if dtype is not None and dtype.is_inexact else None)
 
@@ -66,7 +68,7 @@ def cast(x: Any, dtype: Any) -> Any:
 
 def shape(x: Any) -> tuple[Any, ...]:
     """Python integers where sizes are known, and scalar tensors elsewhere."""
-    if isinstance(x, KerasTensor | KerasVariable):
+    if hasattr(x, "shape") and not isinstance(x, Operand | tf.IndexedSlices):
         return tuple(x.shape)
     x = convert_to_tensor(x)
     if x.dims is None:

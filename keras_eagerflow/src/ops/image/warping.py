@@ -114,14 +114,7 @@ def affine_transform(
     return on_batch(projected, images, data_format)
 
 
-def perspective_transform(
-    images: Any,
-    start_points: Any,
-    end_points: Any,
-    interpolation: str = "bilinear",
-    fill_value: Any = 0,
-    data_format: str | None = None,
-) -> Any:
+def compute_homography_matrix(start_points: Any, end_points: Any) -> Any:
     start, end = cast(start_points, "float64"), cast(end_points, "float64")
     for name, points in (("start_points", start), ("end_points", end)):
         if points.ndim not in (2, 3) or points.dims[-2:] != (4, 2):
@@ -134,7 +127,18 @@ def perspective_transform(
     for_x = tf.concat([lifted, zeros, -start[..., :1] * end], -1)
     for_y = tf.concat([zeros, lifted, -start[..., 1:] * end], -1)
     targets = tf.concat([start[..., :1], start[..., 1:]], -2)
-    transform = tf.linalg.solve(tf.concat([for_x, for_y], -2), targets)[..., 0]
+    return tf.linalg.solve(tf.concat([for_x, for_y], -2), targets)[..., 0]
+
+
+def perspective_transform(
+    images: Any,
+    start_points: Any,
+    end_points: Any,
+    interpolation: str = "bilinear",
+    fill_value: Any = 0,
+    data_format: str | None = None,
+) -> Any:
+    transform = compute_homography_matrix(start_points, end_points)
     return affine_transform(images, transform, interpolation, "constant", fill_value, data_format)
 
 
