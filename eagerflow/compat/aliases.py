@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+import keras_eagerflow
 from eagerflow.compat.namespaces import missing, public_names
 
 _ROOT = "tensorflow"
@@ -85,6 +86,8 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == "keras":  # Its TensorFlow back end needs the real one's internals.
+            keras_eagerflow.replace_tensorflow()
         if name.partition(".")[0] != _ROOT:
             return None
         return ModuleSpec(name, self, loader_state=self._target_of(name), is_package=True)  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ from typing import Any
 from keras.src import optimizers
 from keras.src.backend.common import standardization
 from keras.src.callbacks import tensorboard
+from keras.src.layers import AugMix
 from keras.src.metrics.metric import Metric
 from keras.src.optimizers.optimizer import BackendOptimizer
 from keras.src.saving import serialization_lib
@@ -60,3 +61,5 @@ def _keep_preprocessing_here() -> None:
         return not is_alias and bool(in_tf_graph())
 
     backend_utils.in_tf_graph = in_real_graph
+    is_tracing = AugMix._is_tracing  # It knows only TensorFlow's traces and JAX's.
+    AugMix._is_tracing = lambda self, index: not tf.executing_eagerly() or is_tracing(self, index)

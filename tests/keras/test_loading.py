@@ -49,7 +49,7 @@ def test_another_back_end_says_what_to_do(monkeypatch):
     import keras_eagerflow
 
     monkeypatch.setattr(keras_eagerflow.load().config, "backend", lambda: "jax")
-    with pytest.raises(ImportError, match="already loaded on its jax back end. Restart"):
+    with pytest.raises(ImportError, match=r"already loaded on its jax back end\. Restart"):
         keras_eagerflow.load()
 
 

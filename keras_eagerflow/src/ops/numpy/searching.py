@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import eagerflow as tf
@@ -130,7 +131,7 @@ def unique(
     x, place = along(x, axis)
     x = moveaxis(x, place, 0)
     count = tensors.shape(x)[0]
-    rows, order = reshape(x, [count, -1]), tf.range(count)
+    rows, order = reshape(x, [count, math.prod(x.dims[1:])]), tf.range(count)
     for column in reversed(tf.unstack(rows, axis=1)):
         order = tf.gather(order, argsort(tf.gather(column, order)))
     rows = tf.gather(rows, order)
