@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 CORPUS := ../shared/conformance/run.py
 
-.PHONY: example test lint conformance benchmark
+.PHONY: example test lint conformance benchmark docs
 
 example: $(READY)
 	$(BIN)/python examples/mnist.py $(ARGS)
@@ -25,6 +25,10 @@ conformance: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(READY)
+	$(BIN)/python tools/coverage_page.py
+	$(BIN)/python tools/reference_page.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -27,7 +27,7 @@ INTRODUCTION = """\
 Which public names of TensorFlow {version} exist in eagerflow, by namespace. A name that exists may
 refuse some arguments; its docstring and signature say what it takes. Submodules are not counted.
 
-`python tools/coverage_page.py` writes this page from the package and `tools/{names}`.
+`make docs` writes this page from the package and `tools/{names}`.
 """
 
 

@@ -38,14 +38,14 @@ def first_key(*seeds: Any) -> Array:
     return np.array(int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]), np.uint64)
 
 
-def _stream(*seeds: Any) -> Slot:
+def new_stream(*seeds: Any) -> Slot:
     slot = Slot("random stream", (), dtypes.uint64)
     slot.restart = lambda: first_key(*seeds)
     slot.cell.array = first_key(*seeds)
     return slot
 
 
-class _Streams:
+class GlobalStreams:
     """One stream per op seed. Traces refer to their slots, so a new seed takes effect at once."""
 
     seed: int | None = None
@@ -58,8 +58,8 @@ def set_seed(seed: int | None) -> None:
         state.graph.seed = seed
         return
     with WRITE_LOCK:
-        _Streams.seed = seed
-        for op_seed, slot in _Streams.by_op_seed.items():
+        GlobalStreams.seed = seed
+        for op_seed, slot in GlobalStreams.by_op_seed.items():
             slot.cell.get()
             slot.cell.array = first_key(seed, op_seed)
 
@@ -73,12 +73,12 @@ def next_key(seed: int | None = None) -> Tensor:
         is_numbered = seed is None and graph.seed is not None
         graph.random_ops += 1
         return write_slot(
-            NEXT_KEY, _stream(graph.seed, seed, graph.random_ops if is_numbered else None)
+            NEXT_KEY, new_stream(graph.seed, seed, graph.random_ops if is_numbered else None)
         )
     seed = None if seed is None else int(seed)
-    if seed not in _Streams.by_op_seed:
-        _Streams.by_op_seed.setdefault(seed, _stream(_Streams.seed, seed))
-    return for_this_replica(write_slot(NEXT_KEY, _Streams.by_op_seed[seed]))
+    if seed not in GlobalStreams.by_op_seed:
+        GlobalStreams.by_op_seed.setdefault(seed, new_stream(GlobalStreams.seed, seed))
+    return for_this_replica(write_slot(NEXT_KEY, GlobalStreams.by_op_seed[seed]))
 
 
 def for_this_replica(key: Tensor) -> Tensor:
