@@ -110,8 +110,8 @@ def _run_engine(engine: str, names: list[str]) -> dict[str, float]:
         tensors = map(module.tensor if engine == "torch" else module.constant, arrays)
         function = partial(function, module)
         call = partial(module.function(function) if engine == "traced" else function, *tensors)
-        for _ in range(3 if arrays[0].size < 1e6 else 0):  # Keeps compilation out of the estimate.
-            call()
+        if arrays[0].size < 1e6:  # Keeps compilation out of the estimate.
+            seconds_per_call(call, duration=0.15, blocks=3)
         seconds[label] = seconds_per_call(call, duration=0.08, blocks=3)
     return seconds
 

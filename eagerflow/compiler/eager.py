@@ -36,6 +36,8 @@ def run_if_hot(op: Op, arrays: list[Array], attrs: dict[str, Any]) -> Array | No
         return None
     results = segment.native(*arrays)
     if results is None:
+        if op.compiled_from == LARGE:  # Copying strided operands costs as much as the arithmetic.
+            return None
         results = segment.native(*[np.asarray(array, order="C") for array in arrays])
     if type(results) is not tuple:
         results = segment.run_natively(arrays)

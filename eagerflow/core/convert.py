@@ -227,11 +227,20 @@ def as_attribute(value: Any) -> Any:
     """Integers (a shape, axes, a count) as Python values, or as a late symbolic tensor."""
     if value is None or type(value) is int:
         return value
-    if type(value) in (tuple, list) and {int}.issuperset(map(type, value)):
-        return tuple(value)
+    items: Any = value._dims if type(value) is TensorShape else value
+    if type(items) in (tuple, list):
+        kinds = set(map(type, items))
+        if kinds <= {int}:
+            return tuple(items)
+        if kinds <= {tuple, list} and _are_int_pairs(items):
+            return tuple(map(tuple, items))
     tensor = integer_tensor(value)
     known = static_value(tensor)
     return tensor if known is None else python_value(known)
+
+
+def _are_int_pairs(items: Sequence[Sequence[Any]]) -> bool:
+    return all(len(pair) == 2 and type(pair[0]) is type(pair[1]) is int for pair in items)
 
 
 def integer_tensor(value: Any) -> Tensor:

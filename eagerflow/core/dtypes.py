@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from functools import cached_property
 from typing import Any
 
@@ -61,6 +62,7 @@ class DType:
         """The range of image intensities."""
         return (0, self.max) if self.is_integer else (0, 1)
 
+    @functools.cache  # noqa: B019 (dtypes live for ever)
     def _limits(self) -> Any:
         if self.is_integer:
             return np.iinfo(self.numpy)

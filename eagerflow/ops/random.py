@@ -37,6 +37,8 @@ def scaled_draw(
 ) -> Tensor:
     """`offset + scale * draw`."""
     dtype = as_dtype(dtype)
+    if type(offset) is type(scale) is float and (offset, scale) == (0, 1):
+        return apply(op, key, shape=as_shape(shape), dtype=dtype, name=name)
     draw = apply(op, key, shape=as_shape(shape), dtype=dtype)
     return add(draw * convert(scale, dtype), convert(offset, dtype), name)
 

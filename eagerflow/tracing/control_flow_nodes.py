@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from eagerflow.autodiff.sweep import add_gradients, backpropagate, dense
+from eagerflow.compiler.partition import slots_of
 from eagerflow.core import shapes
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
@@ -18,7 +19,7 @@ from eagerflow.core.dispatch import add_node, apply
 from eagerflow.core.dtypes import int32
 from eagerflow.core.errors import InternalError
 from eagerflow.core.graph import CONST, PLACEHOLDER, Body, Node
-from eagerflow.core.op import Op, Spec, Typed
+from eagerflow.core.op import Effect, Op, Spec, Typed
 from eagerflow.core.subgraph import FunctionGraph, replay_body
 from eagerflow.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from eagerflow.ops.conversion import IDENTITY
@@ -164,6 +165,20 @@ def _replay_while(*inputs: Tensor, bodies: Any, carried: int, limit: Any) -> lis
     )
 
 
+def _unchanged_reads(
+    node: Node, body: Body, links: Sequence[SymbolicTensor]
+) -> dict[SymbolicTensor, SymbolicTensor]:
+    """Reads of variables that `node` cannot change, each with its link. No round need keep them."""
+    whole = Body([node], [], [])
+    if any(inner.effect is Effect.CALLBACK for inner in whole.all_nodes()):
+        return {}
+    is_written, by_uid = slots_of(whole), {link.uid: link for link in links}
+    reads = [
+        n for n in body.nodes if n.op.effect is Effect.READ and not is_written[n.attrs["slot"]]
+    ]
+    return {t: by_uid[t.uid] for read in reads for t in read.outputs if t.uid in by_uid}
+
+
 class _GradientGraph(FunctionGraph):
     """The graph of a body's gradient, which may use that body's values."""
 
@@ -174,6 +189,7 @@ class _GradientGraph(FunctionGraph):
         self.sees = next((t.graph for t in (*body.inputs, *body.outputs)), None)
         outer = node.inputs[first_input + parameters :]
         self._outer = dict(zip(body.inputs[parameters:], outer, strict=False))
+        self._outer |= _unchanged_reads(node, body, node.inputs[first_input + len(body.inputs) :])
         self._originals = {new: old for old, new in (self.sees.captures if self.sees else ())}
         self._borrowed: dict[SymbolicTensor, SymbolicTensor] = {}
 

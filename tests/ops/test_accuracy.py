@@ -104,3 +104,13 @@ def test_complex_gradients_match_differences(function):
     z, step = np.random.default_rng(0).normal(size=(2, 3, 3, 2)) @ [1, 1j]
     change = (eager(loss, z + 1e-6 * step) - eager(loss, z - 1e-6 * step)) / 2e-6
     assert np.vdot(eager(gradient_of(loss), z)[0], step).real == pytest.approx(change, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_long_rows_sort_stably_whatever_they_hold(dtype):
+    odd = [0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1e-40] if dtype is np.float32 else [-(2**31)]
+    x = np.random.default_rng(0).choice(np.array([*odd, -2, 3, 2**31 - 1], dtype), (3, 400))
+    ranks = np.searchsorted(np.unique(x), x)
+    np.testing.assert_array_equal(tf.argsort(x), np.argsort(ranks, kind="stable"))
+    descending = tf.argsort(x, direction="DESCENDING")
+    np.testing.assert_array_equal(descending, np.argsort(-ranks, kind="stable"))

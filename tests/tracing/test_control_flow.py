@@ -151,3 +151,40 @@ def test_a_write_that_cannot_take_effect_is_reported():
 
     with pytest.warns(UserWarning, match="write to a TensorArray was lost"):
         lose(tf.constant(True))
+
+
+def _cubed_by_a_loop(w, also=lambda: None):
+    def step(i, x):
+        also()
+        return i + 1, x * w
+
+    return tf.while_loop(lambda i, x: i < 3, step, [0, tf.constant(1.0)])[1]
+
+
+def test_a_loops_gradient_uses_the_weights_that_it_read(tier):
+    w = tf.Variable(1.0)
+
+    @tf.function
+    def gradients():
+        with tf.GradientTape(persistent=True) as tape:
+            w.assign(2.0)
+            steady = _cubed_by_a_loop(w)
+            changing = _cubed_by_a_loop(w, lambda: w.assign_add(1.0))
+        w.assign(100.0)
+        return tape.gradient(steady, w), tape.gradient(changing, w)
+
+    assert [float(g) for g in gradients()] == [3 * 2**2, 4 * 5 + 3 * 5 + 3 * 4]
+    graph = gradients.get_concrete_function().graph
+    steady, changing = [node for node in graph.nodes if node.type == "While"][:2]
+    assert len(steady.outputs) == len(changing.outputs) - 1  # No copy of w for each round.
+
+
+def test_a_loops_gradient_follows_control_dependencies_in_a_session(tier):
+    v1 = tf.compat.v1
+    v1.disable_v2_behavior()
+    w = v1.Variable(1.0)
+    with tf.control_dependencies([w.assign(2.0)]):
+        cube = _cubed_by_a_loop(w)
+    with v1.Session() as session:
+        session.run(w.initializer)
+        assert session.run([cube, *tf.gradients(cube, w)]) == [8, 12]

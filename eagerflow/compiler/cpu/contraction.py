@@ -65,7 +65,9 @@ class Contraction:
         self._scratch_used = 0
         self.packed_b = self.reserve(t.depth * t.column_block)
         self.packed_a = self.reserve(
-            (t.row_block + t.lanes) * MASK_BITS if t.skips_zeros else t.depth * t.tile_rows
+            (t.row_block + t.lanes) * MASK_BITS
+            if t.skips_zeros
+            else t.depth * t.tile_rows * t.packed_tiles
         )
         self.sums = self.reserve((t.row_block if t.keeps_sums else t.tile_rows) * t.column_block)
         self.turned_stride = ceil_div(t.row_block, t.lanes) * t.lanes
@@ -218,23 +220,51 @@ class Contraction:
         else:
             self.each_term(copy_row)
 
-    def _a_operand(self, first_row: Value, rows: int) -> _Operand:
-        emitter, t = self.emitter, self.tiling
+    def _a_operand(self, first_row: Value, rows: int, number: Value) -> _Operand:
+        emitter, code, t = self.emitter, self.code, self.tiling
         if not t.packs_a:
             return self.in_place(t.a, t.row_axis, first_row)
 
-        def copy(term: Value) -> None:
+        def copy(place: Value) -> None:
+            if is_contiguous(emitter, t.a, t.row_axis):
+                code.prefetch(self.at(emitter.address(t.a), 24), locality=2)
+            code.store(emitter.vector(t.a), place)
+
+        def copy_one_tile(term: Value) -> None:
             with emitter.at({t.row_axis: first_row}, rows):
-                if is_contiguous(emitter, t.a, t.row_axis):
-                    self.code.prefetch(self.at(emitter.address(t.a), 24), locality=2)
-                self.code.store(emitter.vector(t.a), self.at(self.packed_a, term * rows))
+                copy(self.at(self.packed_a, term * rows))
 
-        self.each_term(copy)
-        return _Operand(self.packed_a, 1, t.last_k_axis.extent * rows, rows)
+        def copy_tiles(term: Value) -> None:
+            def copy_tile() -> None:
+                panel = (emitter.counters[t.row_axis] - first_row) * t.depth
+                copy(self.at(self.packed_a, panel + term * emitter.width))
 
-    def _tiles(self, first_row: Value, rows: int, b: _Operand, c: Value, c_row: int, step: Value, number: Value) -> None:
+            last = code.smaller(self.tiles[0] + number + t.packed_tiles, self.tiles[1])
+            span = first_row, code.smaller(last * t.tile_rows, t.row_axis.extent)
+            emitter.sweep(t.row_axis, t.tile_rows, copy_tile, span=span)
+
+        place = number % t.packed_tiles
+        with code.when(place.eq(0)):
+            self.each_term(copy_tiles if t.packed_tiles > 1 else copy_one_tile)
+        start = self.at(self.packed_a, place * (t.depth * t.tile_rows))
+        return _Operand(start, 1, t.last_k_axis.extent * rows, rows)
+
+    def _tiles(
+        self,
+        first_row: Value,
+        rows: int,
+        b: _Operand,
+        c: Value,
+        c_row: int,
+        step: Value,
+        number: Value,
+    ) -> None:
         emitter, code, t = self.emitter, self.code, self.tiling
-        a, adds, (outer, inner) = self._a_operand(first_row, rows), step > 0, self.k_counts()
+        a, adds, (outer, inner) = (
+            self._a_operand(first_row, rows, number),
+            step > 0,
+            self.k_counts(),
+        )
         if t.last_k_axis is NO_AXIS:
             loops = [outer, 0, 0, inner, a.outer_k, b.outer_k]
         else:
@@ -333,7 +363,9 @@ class Contraction:
         is_fetched = not t.is_large or not (t.finishes_along_rows or t.skips_zeros)
         streams = [] if is_fetched else self._streams(axis, across)
         # Two vectors at a time hide the latency of a long formula.
-        is_long = len(self.epilogue) > 40 and axis == t.column_axis and not t.tile_columns // t.lanes % 2
+        is_long = (
+            len(self.epilogue) > 40 and axis == t.column_axis and not t.tile_columns // t.lanes % 2
+        )
         width = t.lanes * (2 if is_long else 1)
 
         def finish() -> None:

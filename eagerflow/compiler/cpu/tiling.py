@@ -60,6 +60,7 @@ class Tiling:
     column_blocks: int = 1
     row_runs: int = 1
     packs_a: bool = False
+    packed_tiles: int = 1  # Of A at a time, so that its cache lines are used whole.
     packs_b: bool = False
     cycles: float = 0.0
 
@@ -308,6 +309,8 @@ class _CostModel:
         elif abs(stride(t.a, innermost)) * self.itemsize >= 256:
             # Each term is on a line of its own, which costs about as much copied as not.
             t.packs_a, a_cycles = t.column_block >= 3 * t.tile_columns, 3 / t.tile_rows
+            is_grouped = stride(t.a, t.row_axis) == 1 and not t.outer_row_axes
+            t.packed_tiles = min(8, t.row_tiles) if is_grouped else 1
         b_cycles = per_element(t.b, t.column_axis, innermost) * t.packs_b
         rows = t.all_row_tiles * t.tile_rows
         return self.terms * (

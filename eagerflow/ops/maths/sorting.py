@@ -56,7 +56,23 @@ def _infer_order(x: Typed, *, count: Any, descending: bool) -> Spec:
     return Spec((*x.dims[:-1], None if count is UNKNOWN else count), dtypes.int32)
 
 
+def _order_by_packed_keys(xp: Any, x: Array, descending: bool) -> Array:
+    """Sorts each value's bits joined to its place, as a vectorised sort need not be stable."""
+    if x.dtype.kind == "f":
+        bits = (x + 0).view(np.int32)  # Makes the two zeros one.
+        bits ^= (bits >> 31) & 0x7FFFFFFF
+        bits[x != x] = 0x7FFFFFFF
+        x = bits
+    keys = (~x if descending else x).astype(np.int64)
+    keys <<= 32
+    keys |= xp.arange(x.shape[-1])
+    keys.sort(-1)
+    return keys.astype(np.int32)
+
+
 def _stable_order(xp: Any, x: Array, descending: bool) -> Array:
+    if x.dtype in (np.float32, np.int32) and x.shape[-1] > 16 and x.size > 512:
+        return _order_by_packed_keys(xp, x, descending)
     if descending:
         return x.shape[-1] - 1 - xp.argsort(x[..., ::-1], -1, kind="stable")[..., ::-1]
     return xp.argsort(x, -1, kind="stable")

@@ -12,7 +12,8 @@ from eagerflow.core.convert import as_attribute, convert, integer_tensor
 from eagerflow.core.dispatch import apply, spec_of
 from eagerflow.core.dtypes import COMPLEXES, FLOATS, HALVES
 from eagerflow.core.errors import ShapeError, locate
-from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow.core.op import LARGE, UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow.core.settings import settings
 from eagerflow.core.shapes import Dims, positive_axis
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import fields
@@ -74,7 +75,8 @@ def _transformed(xp: Any, function: str, x: Array, out: Spec, **options: Any) ->
 
     if not x.size or not shapes.element_count(out.dims):
         return xp.zeros(out.dims, out.dtype.numpy)
-    return getattr(fft, function)(x, **options)
+    workers = settings.threads or -1 if x.size >= LARGE else 1
+    return getattr(fft, function)(x, workers=workers, **options)
 
 
 def _infer_fft(x: Typed, *, axes: tuple[int, ...], **attrs: Any) -> Spec:
