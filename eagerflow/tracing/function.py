@@ -25,7 +25,6 @@ from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.tracing.autograph import conversion
 from eagerflow.tracing.concrete import ConcreteFunction, as_outputs
-from eagerflow.tracing.control_flow import Hooks
 from eagerflow.tracing.explaining import explanation
 from eagerflow.tracing.guards import Guards
 from eagerflow.tracing.reads import Reads, active
@@ -43,8 +42,6 @@ from eagerflow.tracing.traces import Runner, Trace, Traces
 
 _MOST_ROUTES = 1024
 _EAGER_CALLS = 32  # After this many, a trace adds little to what a shape has cost.
-
-Hooks.convert = staticmethod(conversion.converted)
 
 
 class Options(NamedTuple):

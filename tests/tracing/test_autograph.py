@@ -3,6 +3,7 @@
 import functools
 import linecache
 import runpy
+import subprocess
 import sys
 import traceback
 import types
@@ -338,3 +339,12 @@ def test_a_file_that_was_edited_after_loading_is_not_trusted(tmp_path):
 def test_lambdas_that_share_a_line():
     up, down, nested = lambda x: x + 1, lambda x: x - 1, lambda x: (lambda y: y * 3)(x) + 3
     assert [int(tf.function(f)(np.int32(5))) for f in (up, down, nested)] == [6, 4, 18]
+
+
+def test_a_dataset_converts_control_flow_in_a_program_that_never_uses_function(tmp_path):
+    script = tmp_path / "filtered.py"
+    script.write_text(
+        "import eagerflow as tf\n"
+        "assert list(tf.data.Dataset.range(4).filter(lambda n: n > 1 and n < 3)) == [2]"
+    )
+    subprocess.run([sys.executable, script], check=True)
