@@ -76,8 +76,9 @@ class Order(Draws):
     def __init__(self, seed: int | None, changes: bool = True) -> None:
         self.is_seeded, self.changes = seed is not None, changes
         if seed is None:
-            with FunctionGraph().tracing():
-                stream = next_key().op.attrs["slot"]  # type: ignore[attr-defined]
+            with (graph := FunctionGraph()).tracing():
+                next_key()
+            stream = graph.nodes[0].attrs["slot"]
         else:
             stream = Slot("shuffle stream", (), dtypes.uint64)
             stream.restart = lambda: first_key(seed)

@@ -1,7 +1,7 @@
 """Training on several processes or machines."""
 
 from eagerflow.distribute import experimental
-from eagerflow.distribute.datasets import InputContext
+from eagerflow.distribute.datasets import DistributedDataset, InputContext
 from eagerflow.distribute.multi_worker import MultiWorkerMirroredStrategy
 from eagerflow.distribute.strategy import (
     MirroredStrategy,

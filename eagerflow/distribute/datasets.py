@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from eagerflow.core import dtypes, nest
 from eagerflow.core.context import state
 from eagerflow.core.replicas import Workers
+from eagerflow.core.tensor import Tensor
 from eagerflow.data.dataset import Dataset
 from eagerflow.data.iterator import Iterator
 from eagerflow.distribute.collectives import all_sum
@@ -47,13 +48,15 @@ def _rows(batch: Any, start: Any, stop: Any) -> Any:
 
 
 def own_rows(batch: Any) -> Any:
-    """This worker's rows of a tensor. The last workers get fewer, or none."""
+    """This worker's rows of a tensor or an array. The last workers get fewer, or none."""
     if batch is None:
         return None
     if isinstance(batch, SparseTensor):
         length = batch.dense_shape[0]
+    elif isinstance(batch, Tensor):
+        length = length_of(batch, 0)
     else:
-        length = batch.nrows() if hasattr(batch, "nrows") else length_of(batch, 0)
+        length = batch.nrows() if hasattr(batch, "nrows") else len(batch)
     share = (length + Workers.count - 1) // Workers.count
     least: Any = min if isinstance(length, int) else minimum
     return _rows(batch, *[least(share * (Workers.number + n), length) for n in (0, 1)])
@@ -73,7 +76,17 @@ def _mapped(dataset: Dataset, function: Any) -> Dataset:
     return dataset.map(lambda *parts: function(parts if is_tuple else parts[0]))
 
 
-class _SharedDataset(Dataset):
+class DistributedDataset(Dataset):
+    """One worker's batches. All workers have equally many."""
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        own = object.__new__(cls)
+        own._become(dataset)
+        return own
+
+
+class _SharedDataset(DistributedDataset):
     """Every worker reads it in the first worker's order."""
 
     def follow_first_worker(self) -> None:
@@ -95,8 +108,7 @@ class _SharedDataset(Dataset):
 def split_batches(dataset: Dataset) -> Dataset:
     """This worker's rows of each batch of a dataset that every worker has."""
     _require_batches(dataset)
-    shared = object.__new__(_SharedDataset)
-    shared._become(_mapped(dataset, lambda element: nest.map_structure(own_rows, element)))
+    shared = _SharedDataset.of(_mapped(dataset, lambda batch: nest.map_structure(own_rows, batch)))
     shared.follow_first_worker()
     return shared
 
@@ -118,4 +130,4 @@ def padded_to_longest(dataset: Dataset) -> Dataset:
     batches = real.concatenate(padding).take_while(
         lambda is_real, _: all_sum([is_real], "counts of batches")[0] > 0
     )
-    return batches.map(lambda _, element: element)
+    return DistributedDataset.of(batches.map(lambda _, element: element))

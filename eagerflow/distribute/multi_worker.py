@@ -89,6 +89,9 @@ class MultiWorkerMirroredStrategy(Strategy):
             raise locate(UnimplementedError("a session's graph cannot train on several workers."))
         return super()._entered(context)
 
+    def shares(self, variable: Any) -> bool:
+        return self._mirrors is None or variable in self._mirrors
+
     def _sum(self, values: Sequence[Any]) -> Sequence[Any]:
         return summed(values) if self._mirrors else values
 

@@ -73,6 +73,10 @@ class Strategy:
         """Whether this is the first worker, which writes checkpoints and summaries."""
         return self.worker_number == 0
 
+    def shares(self, variable: Any) -> bool:
+        """Whether every replica has this variable, as they do those made in the scope."""
+        return True
+
     def _sum(self, values: Sequence[Any]) -> Sequence[Any]:
         return values
 

@@ -9,6 +9,7 @@ from typing import Any
 from eagerflow.core import shapes
 from eagerflow.core.context import overridden
 from eagerflow.core.convert import convert
+from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.gpus import on_host
 from eagerflow.core.replicas import Workers, running
 from eagerflow.core.scopes import init_scope
@@ -29,6 +30,9 @@ class Mirrors:
         # Held for good: garbage is collected at different times on different workers.
         self._aggregated: list[Variable] = []
         self._starts: dict[int, Tensor] = {}
+
+    def __contains__(self, variable: Variable) -> bool:
+        return variable.uid in self._variables
 
     def add(self, variable: Variable) -> None:
         """Give a new variable the first worker's value."""
@@ -64,12 +68,12 @@ class Mirrors:
         """Refuses the updates that would let the workers' weights drift apart."""
         is_replica = running.replica is not None
         for variable in variables:
-            if is_replica and variable.uid not in self._variables:
+            if is_replica and variable not in self:
                 raise ValueError(
                     f"variable {variable.name} differs between the workers. "
                     "Make it inside strategy.scope()."
                 )
-            if not is_replica and variable.uid in self._variables:
+            if not is_replica and variable in self:
                 raise RuntimeError(
                     f"variable {variable.name} is shared between the workers. "
                     "Apply its gradients inside strategy.run()."
@@ -87,4 +91,4 @@ def _share(variable: Variable, start: Tensor) -> Any:
 
 def _as_gradient(gradient: Any, variable: Variable) -> Any:
     is_ready = gradient is None or isinstance(gradient, IndexedSlices)
-    return gradient if is_ready else convert(gradient, variable.dtype)
+    return gradient if is_ready else convert(gradient, None, as_dtype(variable.dtype))

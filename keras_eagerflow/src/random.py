@@ -5,19 +5,26 @@ from __future__ import annotations
 from typing import Any
 
 from keras.src.backend.config import floatx
+from keras.src.random import seed_generator
 from keras.src.random.seed_generator import (  # noqa: F401
     SeedGenerator,
-    draw_seed,
     make_default_seed,
 )
 
 import eagerflow as tf
+from eagerflow.core.replicas import Workers, running
 from keras_eagerflow.src import tensors
 from keras_eagerflow.src.tensors import as_sizes, cast, convert_to_tensor, widened
 
 
 def seed_dtype() -> str:
     return "int64"
+
+
+def draw_seed(seed: Any) -> Any:
+    """Inside `Strategy.run`, each worker gets a seed of its own."""
+    drawn = seed_generator.draw_seed(seed)
+    return drawn if running.replica is None else drawn + (Workers.number << 32)
 
 
 def _drawn(sampler: Any, shape: Any, first: Any, second: Any, dtype: Any, seed: Any) -> Any:

@@ -18,7 +18,9 @@ from keras.src.utils.python_utils import is_default, pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 import eagerflow as tf
+from eagerflow.core.replicas import Workers
 from eagerflow.tracing.autograph.conversion import converted
+from keras_eagerflow.src import distributed
 from keras_eagerflow.src.adaptations import adapt_keras
 from keras_eagerflow.src.batches import as_arrays, epoch_iterator, weighted_by_class
 from keras_eagerflow.src.tensors import convert_to_numpy, convert_to_tensor, shape
@@ -71,6 +73,16 @@ class Trainer(BaseTrainer):
         self.train_function: Any = None
         self.test_function: Any = None
         self.predict_function: Any = None
+        strategy = tf.distribute.get_strategy()
+        self._strategy = strategy if strategy.num_replicas_in_sync > 1 else None
+        if self._strategy is not None:
+            distributed.adapt_keras_to_workers()
+
+    def _aggregate_additional_loss(self, loss: Any) -> Any:
+        return distributed.scaled(super()._aggregate_additional_loss(loss))
+
+    def _shared(self, step: Step, trains: bool) -> Step:
+        return step if self._strategy is None else distributed.on_all_workers(self, step, trains)
 
     def _forward(self, x: Any, training: bool) -> Any:
         return self(x, training=training) if self._call_has_training_arg else self(x)
@@ -78,7 +90,7 @@ class Trainer(BaseTrainer):
     def _tracked_loss(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Any:
         loss = self._compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weight, training=training)
         count = shape(next(part for part in tree.flatten(x) if part is not None))[0]
-        self._loss_tracker.update_state(loss, sample_weight=count)
+        self._loss_tracker.update_state(distributed.unscaled(loss), sample_weight=count)
         return loss
 
     def train_step(self, data: Any) -> Any:
@@ -116,12 +128,12 @@ class Trainer(BaseTrainer):
 
     def make_train_function(self, force: bool = False) -> Any:
         if force or self.train_function is None:
-            self.train_function = self._make_function(self.train_step)
+            self.train_function = self._make_function(self._shared(self.train_step, True))
         return self.train_function
 
     def make_test_function(self, force: bool = False) -> Any:
         if force or self.test_function is None:
-            self.test_function = self._make_function(self.test_step)
+            self.test_function = self._make_function(self._shared(self.test_step, False))
         return self.test_function
 
     def make_predict_function(self, force: bool = False) -> Any:
@@ -129,12 +141,16 @@ class Trainer(BaseTrainer):
             self.predict_function = self._make_function(self.predict_step, _joined)
         return self.predict_function
 
-    def _epoch_iterator(self, *data: Any, **options: Any) -> Any:
-        return epoch_iterator(*data, steps_per_execution=self.steps_per_execution, **options)
+    def _epoch_iterator(self, *data: Any, is_split: bool = True, **options: Any) -> Any:
+        options["steps_per_execution"] = self.steps_per_execution
+        if is_split and self._strategy is not None:
+            return distributed.own_epochs(self._strategy, *data, **options)
+        return epoch_iterator(*data, **options)
 
     def _callback_list(self, callbacks: Any, verbose: Any, epoch: Any, **options: Any) -> Any:
         if isinstance(callbacks, CallbackList):
             return callbacks
+        verbose = 0 if Workers.number else verbose
         options |= {"add_progbar": verbose != 0, "verbose": verbose, "steps": epoch.num_batches}
         return CallbackList(callbacks, model=self, **options)
 
@@ -273,7 +289,9 @@ class Trainer(BaseTrainer):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        epoch = self._epoch_iterator(x, batch_size=batch_size, steps_per_epoch=steps)
+        epoch = self._epoch_iterator(
+            x, batch_size=batch_size, steps_per_epoch=steps, is_split=False
+        )
         callbacks = self._callback_list(callbacks, verbose, epoch, epochs=1)
         self.stop_predicting = False
         self.make_predict_function()

@@ -12,6 +12,7 @@ from eagerflow.compat.v1.scopes import get_variable_scope
 from eagerflow.core import nest
 from eagerflow.core.convert import convert, integer_tensor
 from eagerflow.core.dtypes import int32
+from eagerflow.core.replicas import Workers
 from eagerflow.core.scopes import control_dependencies, init_scope, name_scope
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.variable import Variable
@@ -102,7 +103,8 @@ class Optimizer:
     ) -> Any:
         """An operation that updates the variables, and adds 1 to `global_step`."""
         given = list(grads_and_vars)
-        pairs = [(g, variable) for g, variable in given if g is not None]
+        totals = Workers.sum_gradients([g for g, _ in given], [variable for _, variable in given])
+        pairs = [(g, v) for g, (_, v) in zip(totals, given, strict=True) if g is not None]
         if not pairs:
             names = [variable.name for _, variable in given]
             raise ValueError(f"no gradients were provided for any variable: {names}")

@@ -15,6 +15,7 @@ from eagerflow.compat.v1.train.steps import global_step as step_value
 from eagerflow.compat.v1.variables import GraphVariable, global_variables
 from eagerflow.core import shapes
 from eagerflow.core.errors import InvalidArgumentError, NotFoundError, locate
+from eagerflow.core.replicas import on_first_worker
 from eagerflow.core.storage import WRITE_LOCK, Cell, aligned_copy
 from eagerflow.core.tensor import Array, Operand
 from eagerflow.core.variable import Variable
@@ -67,6 +68,7 @@ def _read_all(prefix: str, named: Sequence[tuple[str, Variable]]) -> list[Array]
         return [bundle.read(key) for key, _ in named]
 
 
+@on_first_worker
 def remove_checkpoint(
     checkpoint_prefix: str, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
 ) -> None:
@@ -153,7 +155,8 @@ class Saver:
             raise ValueError(f"a checkpoint cannot be called {prefix}: the list of checkpoints is")
         write_bundle(prefix, {key: v.slot.value_in(_cell(sess, v)) for key, v in self._named})
         if write_meta_graph and sess is not None:
-            files.write_whole(f"{prefix}.{meta_graph_suffix}", self._meta_graph_bytes(sess.graph))
+            content = self._meta_graph_bytes(sess.graph)
+            on_first_worker(files.write_whole)(f"{prefix}.{meta_graph_suffix}", content)
         if write_state:
             self._record(prefix, latest_filename, meta_graph_suffix)
         return prefix

@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from keras.src.random.seed_generator import draw_seed
-
 import eagerflow as tf
 from keras_eagerflow.src.ops import numpy as knp
 from keras_eagerflow.src.ops.image.filters import gaussian_blur
 from keras_eagerflow.src.ops.image.layout import on_batch
+from keras_eagerflow.src.random import draw_seed
 from keras_eagerflow.src.tensors import cast, convert_to_tensor, require_choice, shape, widened
 
 _ORDERS = {"nearest": 0, "bilinear": 1}
