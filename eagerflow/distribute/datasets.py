@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from eagerflow.core import dtypes, nest
 from eagerflow.core.context import state
+from eagerflow.core.errors import UnimplementedError, locate
 from eagerflow.core.replicas import Workers
 from eagerflow.core.tensor import Tensor
 from eagerflow.data.dataset import Dataset
@@ -113,6 +114,20 @@ def split_batches(dataset: Dataset) -> Dataset:
     return shared
 
 
+class _OwnIterator(Iterator):
+    def _checkpoint_values(self) -> NoReturn:
+        reason = "a checkpoint holds only the first worker's place in its dataset"
+        raise locate(UnimplementedError(f"{reason}. Save the epoch instead of this iterator."))
+
+
+class _OwnDataset(DistributedDataset):
+    """Each worker reads other elements."""
+
+    def __iter__(self) -> Iterator:
+        (handle,) = super().__iter__().components()
+        return _OwnIterator.around(handle, self._structure)  # type: ignore[no-any-return]
+
+
 def _empty_batch(dataset: Dataset) -> Dataset:
     def blank(spec: Any) -> Any:
         return spec and zeros([0, *[size or 0 for size in (spec.dims or ())[1:]]], spec.dtype)
@@ -130,4 +145,4 @@ def padded_to_longest(dataset: Dataset) -> Dataset:
     batches = real.concatenate(padding).take_while(
         lambda is_real, _: all_sum([is_real], "counts of batches")[0] > 0
     )
-    return DistributedDataset.of(batches.map(lambda _, element: element))
+    return _OwnDataset.of(batches.map(lambda _, element: element))

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from eagerflow.core import shapes
-from eagerflow.core.context import overridden
+from eagerflow.core.context import overridden, state
 from eagerflow.core.convert import convert
 from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.gpus import on_host
+from eagerflow.core.graph import Graph
 from eagerflow.core.replicas import Workers, running
 from eagerflow.core.scopes import init_scope
 from eagerflow.core.storage import aligned_copy
@@ -29,7 +30,9 @@ class Mirrors:
         self._variables = weakref.WeakValueDictionary[int, Variable]()
         # Held for good: garbage is collected at different times on different workers.
         self._aggregated: list[Variable] = []
+        # Their values when the present `run` began, in the graph that it was called from.
         self._starts: dict[int, Tensor] = {}
+        self._graph: Graph | None = None
 
     def __contains__(self, variable: Variable) -> bool:
         return variable.uid in self._variables
@@ -42,19 +45,22 @@ class Mirrors:
         with init_scope(), overridden(recorders=()):
             if Workers.number:
                 variable.assign(aligned_copy(first))
-            self._variables[variable.uid] = variable
-            if variable.aggregation is not VariableAggregation.NONE and not variable.trainable:
-                self._aggregated.append(variable)
-                self._starts[variable.uid] = variable.read()
+        self._variables[variable.uid] = variable
+        if variable.aggregation is not VariableAggregation.NONE and not variable.trainable:
+            self._aggregated.append(variable)
+            if running.replica is not None:
+                with overridden(graph=self._graph, recorders=()):
+                    self._starts[variable.uid] = variable.read()
 
     def note_values(self) -> None:
         """A replica is about to change its own copies."""
+        self._graph = state.graph
         with overridden(recorders=()):
             self._starts = {variable.uid: variable.read() for variable in self._aggregated}
 
     def combine_changes(self) -> None:
         """Give the variables that have an `aggregation` one value again."""
-        starts, self._starts = self._starts, {}
+        starts, self._starts, self._graph = self._starts, {}, None
         with overridden(recorders=()):
             shares = [_share(variable, starts[variable.uid]) for variable in self._aggregated]
             for variable, total in zip(self._aggregated, all_sum(shares, "variables"), strict=True):

@@ -153,7 +153,7 @@ def aggregated(strategy):
     return variables
 
 
-def refusals(strategy):
+def refusals(strategy, folder):
     outside = tf.Variable(1.0)
     with strategy.scope():
         inside = tf.Variable(1.0)
@@ -167,7 +167,9 @@ def refusals(strategy):
     def update(variable):
         tf.optimizers.SGD().apply([tf.ones([])], [variable])
 
+    own = iter(strategy.distribute_datasets_from_function(lambda context: batches()))
     return [
+        message(lambda: tf.train.Checkpoint(own=own).write(folder / "refused")),
         message(lambda: strategy.run(update, [outside])),
         message(lambda: update(inside)),
         message(lambda: strategy.reduce("SUM", tf.ones([strategy.worker_number + 1]), None)),
@@ -190,8 +192,8 @@ def files(strategy, folder):
 
 
 def everything(strategy, folder):
-    results = {"files": files(strategy, folder)}
-    for part in (trained, native_parts, collectives, draws, inputs, refusals, aggregated):
+    results = {"files": files(strategy, folder), "refusals": refusals(strategy, folder)}
+    for part in (trained, native_parts, collectives, draws, inputs, aggregated):
         results[part.__name__] = part(strategy)
     return results
 

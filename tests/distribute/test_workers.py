@@ -83,7 +83,8 @@ def test_aggregation_combines_the_changes_of_a_run(job):
 
 
 def test_mistakes_that_would_hang_or_drift_are_errors(job):
-    outside, inside, unequal, unbatched = part(job, "refusals")[0]
+    iterator, outside, inside, unequal, unbatched = part(job, "refusals")[0]
+    assert "Save the epoch" in iterator
     assert "Make it inside strategy.scope()" in outside
     assert "inside strategy.run()" in inside
     assert "float32[1]), but worker 1 is summing values (float32[2])" in unequal

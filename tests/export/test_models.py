@@ -152,7 +152,7 @@ COUNT = tf.Variable(0)
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: tf.linalg.cholesky(x), "Cholesky: .*no such op"),
+        (lambda x: tf.linalg.cholesky(x), "Cholesky: .*no converter"),
         (lambda x: tf.cond(x[0, 0] > 0, lambda: tf.math.lgamma(x), lambda: x), "Lgamma"),
         (lambda x: (COUNT.assign_add(1), x)[1], "AssignAdd: .*changes a variable"),
         (lambda x: (tf.print(x), x)[1], "Print.*outside the graph"),

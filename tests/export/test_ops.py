@@ -28,7 +28,7 @@ def test_a_row_agrees_or_names_what_onnx_lacks(row):
         assert_exports(row.function, *inputs, dynamic=0)
         assert_exports(row.function, *inputs, dynamic=np.inf)
     except (tf.errors.UnimplementedError, ValueError) as error:
-        is_lacking = "no such op" in str(error) and str(error).partition(":")[0] not in CONVERTERS
+        is_lacking = "no converter" in str(error) and str(error).partition(":")[0] not in CONVERTERS
         assert is_lacking or any(limit in str(error) for limit in LIMITS)
 
 

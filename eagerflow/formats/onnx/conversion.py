@@ -104,7 +104,7 @@ class _Conversion:
 def _reason(node: Node) -> str:
     if node.effect in (Effect.WRITE, Effect.UPDATE):
         return "it changes a variable, and a model's weights are fixed"
-    return "it acts outside the graph" if node.effect in _ACTING else "ONNX has no such op"
+    return "it acts outside the graph" if node.effect in _ACTING else "it has no converter"
 
 
 def _typed(value: Value, tensor: SymbolicTensor) -> Value:
