@@ -16,7 +16,6 @@ from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_o
 from eagerflow.core import shapes
 from eagerflow.core.context import overridden
 from eagerflow.core.dtypes import OF_NUMPY
-from eagerflow.core.errors import ResourceExhaustedError, locate
 from eagerflow.core.gpus import Gpu, placement
 from eagerflow.core.graph import Body, Node
 from eagerflow.core.op import Effect
@@ -80,6 +79,18 @@ class Segment:
 
     def forget_native(self) -> None:
         self.native = _decline
+
+    def finish_writing(self) -> None:
+        """Wait for the native calls that write variables. Later ones need `WRITE_LOCK` to start."""
+        if self.written:
+            self.forget_native()
+            for cell in self.written:
+                cell.get()
+
+    def is_paused_writing(self, cell: Cell) -> bool:
+        """Whether a native call that writes `cell` is waiting for this thread's signal handler."""
+        variants: list[Any] = list(self.variants.values()) if cell in self.written else []
+        return any(v.program.is_running_here(call) for v in variants for call in v.instances)
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         if not self.fixed and type(results := self.native(*arrays)) is tuple:
@@ -204,8 +215,8 @@ class Segment:
                         return results
                 try:
                     instances.append(program.instantiate(self.cell_of))
-                except MemoryError as error:
-                    raise locate(ResourceExhaustedError(f"out of memory: {error}")) from None
+                except MemoryError:  # The interpreter names the op that needs too much.
+                    break
         return None
 
 

@@ -15,6 +15,7 @@ from eagerflow.core import shapes
 from eagerflow.core.context import overridden, state
 from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.errors import InvalidArgumentError, OpError, locate
+from eagerflow.core.forking import lock_freed_by_fork
 from eagerflow.core.op import Effect, Op, Spec
 from eagerflow.core.partial_values import known_attribute, propagate_known
 from eagerflow.core.source import user_line
@@ -140,7 +141,7 @@ class Graph:
         self.variables_used: dict[int, Variable] = {}
         self._name_uses: dict[str, int] = {}
         self._scopes = _Scopes()
-        self._lock = threading.RLock()
+        self._lock = lock_freed_by_fork()
         self._stand_ins: dict[int, tuple[Tensor, SymbolicTensor]] = {}
 
     def add(

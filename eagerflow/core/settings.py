@@ -28,7 +28,7 @@ class Settings:
 
 
 settings = Settings()
-# Holders of native code, each with a `forget_native()` that sends its next call the slow way.
+# The compiler's segments. `forget_native()` sends one's next call the slow way.
 native_holders: weakref.WeakSet[Any] = weakref.WeakSet()
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 import sys
 import threading
 import time
@@ -19,7 +18,14 @@ import numpy as np
 
 from eagerflow.core import shapes
 from eagerflow.core.dtypes import DType
-from eagerflow.core.errors import FailedPreconditionError, ShapeError
+from eagerflow.core.errors import (
+    FailedPreconditionError,
+    ResourceExhaustedError,
+    ShapeError,
+    locate,
+)
+from eagerflow.core.forking import hold_across_forks
+from eagerflow.core.settings import native_holders
 from eagerflow.core.shapes import Dims
 from eagerflow.core.tensor import Array, next_uid
 
@@ -31,12 +37,16 @@ _staggers = itertools.cycle(range(0, 7 * 9 * ALIGNMENT, 9 * ALIGNMENT))
 # Held by Python code from reading a cell to writing it back. Native code needs no lock: it only
 # takes an array that nothing else refers to, and leaves None in the cell while it writes.
 WRITE_LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=WRITE_LOCK.acquire,
-        after_in_parent=WRITE_LOCK.release,
-        after_in_child=WRITE_LOCK._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+_POLLS_BEFORE_SUSPICION = 1000
+
+
+def _stop_native_writers() -> None:
+    """With `WRITE_LOCK` held, none can start again."""
+    for holder in list(native_holders):
+        holder.finish_writing()
+
+
+hold_across_forks(WRITE_LOCK, then=_stop_native_writers)
 
 
 class Block(np.ndarray[Any, Any]):
@@ -60,7 +70,11 @@ def aligned_empty(dims: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def aligned_copy(array: Array) -> Array:
-    copy = aligned_empty(array.shape, array.dtype)
+    try:
+        copy = aligned_empty(array.shape, array.dtype)
+    except MemoryError:
+        message = f"out of memory for {array.dtype} values of shape {shapes.show(array.shape)}."
+        raise locate(ResourceExhaustedError(message)) from None
     copy[...] = array
     return copy
 
@@ -82,8 +96,22 @@ class Cell:
 
     def get(self) -> Array:
         """The array or `UNSET`, once no native call on another thread is writing it."""
+        array = self.array
+        return self._awaited() if array is None else array
+
+    def _awaited(self) -> Array:
+        polls = 0
         while (array := self.array) is None:
             time.sleep(2e-5)
+            polls += 1
+            if polls == _POLLS_BEFORE_SUSPICION and any(
+                holder.is_paused_writing(self) for holder in list(native_holders)
+            ):
+                message = (
+                    "a signal handler cannot use a variable that the loop it interrupted is "
+                    "writing. Raise an exception in the handler, and use the variable after that."
+                )
+                raise locate(FailedPreconditionError(message))
         return array
 
     def exclusive(self) -> Array:

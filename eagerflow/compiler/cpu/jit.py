@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from eagerflow.compiler.cpu.builder import Module
+from eagerflow.core.forking import hold_across_forks
 from eagerflow.core.settings import settings
 
 COMPILE_LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=COMPILE_LOCK._at_fork_reinit)  # type: ignore[attr-defined]
+hold_across_forks(COMPILE_LOCK)
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Target:
 def _llvm() -> Any:
     from llvmlite import binding
 
+    hold_across_forks(binding.ffi.lib._lock._lock)  # llvmlite takes it around every call.
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     return binding

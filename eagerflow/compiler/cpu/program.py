@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -175,6 +176,11 @@ class Program:
         if self.cycles > _CYCLES_PER_CHUNK:
             runtime().pool.resize()
         return runtime().bind(table)
+
+    @staticmethod
+    def is_running_here(instance: Any) -> bool:
+        """Whether this thread is inside `instance`, as a signal handler can be."""
+        return bool(instance.__self__[Header.BUSY] == threading.get_ident())
 
     def _resolved(self, arena: Any) -> tuple[Any, Any]:
         """The instructions with addresses filled in, and where those of operands will go."""

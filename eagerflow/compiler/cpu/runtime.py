@@ -36,7 +36,7 @@ class Opcode(enum.IntEnum):
 class Header(enum.IntEnum):
     """The words that a step's table starts with."""
 
-    BUSY = 0
+    BUSY = 0  # Not 0 during a call; the caller's thread, once it has released the GIL.
     ARGUMENTS = 1  # Operands come in this order: arguments, variables, results.
     VARIABLES = 2
     RESULTS = 3
@@ -59,7 +59,7 @@ class Operand(enum.IntEnum):
     ARRAY = 5  # Set for the length of a call.
 
 
-_INTERRUPTED = -1
+_INTERRUPTED, _FAILED = -1, 1
 _CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
 _HEAD = object.__basicsize__
 # The start of NumPy's PyArrayObject, which its C API has kept fixed since version 1.7.
@@ -142,7 +142,7 @@ class _Entry:
     """Emits `enter(table, arguments, count)`.
 
     It gives a tuple of arrays; None if the operands do not fit or the step is busy; or the status
-    of a check that failed, in which case no variable has changed.
+    of a check or allocation that failed, in which case no variable has changed.
     """
 
     def __init__(self, module: Module, run: Function) -> None:
@@ -183,7 +183,7 @@ class _Entry:
         code.store(1, busy)
         self.hold_variables()
         results = self.allocate_results()
-        status = code.unless(results.ne(0), code.coerce(_INTERRUPTED), self.execute)
+        status = code.unless(results.ne(0), code.coerce(_FAILED), self.execute)
         self.release_variables()
         code.store(0, busy)
         with code.when(status.eq(0)):
@@ -232,7 +232,7 @@ class _Entry:
             _python(code, "Py_DecRef", code.select(is_written, id(None), array), result="void")
 
     def allocate_results(self) -> Value:
-        """A tuple of new arrays, or null with an exception set."""
+        """A tuple of new arrays, or null if memory ran out."""
         code, count = self.code, self.header[Header.RESULTS]
         results = code.local(_python(code, "PyTuple_New", count))
         with code.loop(0, count) as number, code.when(code.load(results).ne(0)):
@@ -244,6 +244,8 @@ class _Entry:
             with code.when(array.eq(0)):
                 _python(code, "Py_DecRef", code.load(results), result="void")
                 code.store(0, results)
+        with code.when(code.load(results).eq(0)):
+            _python(code, "PyErr_Clear", result="void")
         return code.load(results)
 
     def execute(self) -> Value:
@@ -255,6 +257,7 @@ class _Entry:
             code.store(_field(code, code.load(self.word(operand, Operand.ARRAY)), _DATA), place)
         thread_state, releases = code.local(0), header[Header.RELEASES_GIL].ne(0)
         with code.when(releases):
+            code.store(_python(code, "PyThread_get_thread_ident"), code.at(self.table, Header.BUSY))
             code.store(_python(code, "PyEval_SaveThread"), thread_state)
         mode = set_float_mode(code)
         scratch = code.pointer(header[Header.SCRATCH])
