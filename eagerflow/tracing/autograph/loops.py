@@ -112,7 +112,7 @@ class Loop:
             )
 
         def step(element: Any, state: Any) -> Any:
-            return state[0] + 1, self.round(*state, lambda: body(element))
+            return state[0] + 1, self.round(state[0], state[1], lambda: body(element))
 
         while True:
             start = [

@@ -146,7 +146,7 @@ def for_(
         if stop is None or not _is_staged(stop()):
             body(item)
         elif (unsure := unsure + 1) < _MOST_UNROLLED or isinstance(source, Sized):
-            sides = [functools.partial(body, item), lambda: None]
+            sides: list[_Thunk] = [functools.partial(body, item), lambda: None]
             branch(~stop(), sides, places_of([body], *shown))
         else:
             raise ValueError("a tensor ends this loop over a Python iterator. Loop over tf.range.")

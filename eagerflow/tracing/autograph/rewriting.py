@@ -152,7 +152,7 @@ class Rewriter(ast.NodeTransformer):
                 "CARRIED" if name in carried else "LIVE" if name in live
                 else "SHARED" if name in self.shared else "DEAD"
             )  # fmt: skip
-        calls = [node.func for node in in_scope(block) if isinstance(node, ast.Call)]
+        calls: list[Any] = [node.func for node in in_scope(block) if isinstance(node, ast.Call)]
         written = {
             ast.unparse(call.value)
             for call in calls

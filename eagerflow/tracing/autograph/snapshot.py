@@ -133,7 +133,9 @@ class Snapshot:
 
     def changes(self, known: Sequence[Place], is_loop: bool) -> list[Place]:
         """The further places that the block, whose graph is the current one, has to carry."""
-        skipped, changed = {(id(place.owner), place.key) for place in known}, []
+        skipped, changed = {(id(place.owner), place.key) for place in known}, list[Any]()
+        old: Any
+        new: Any
         for owner, label, old in list(self.owners.values()):
             new = _contents(owner)
             keys = [key for key in old | new if old.get(key, MISSING) is not new.get(key, MISSING)]

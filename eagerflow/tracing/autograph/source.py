@@ -45,11 +45,12 @@ def _definitions(text: str) -> tuple[list[Any], list[CodeType]]:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            code = compile(tree, "<source>", "exec", flags, dont_inherit=True, optimize=1)
+            # With assertions, for the lambdas in them; and without, for `_same`.
+            modules = [compile(tree, "<source>", "exec", flags, True, level) for level in (0, 1)]
     except (SyntaxError, ValueError):
         return [], []
     nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
-    return nodes, list(nested_code(code))
+    return nodes, [code for module in modules for code in nested_code(module)]
 
 
 def _is_at(node: Any, code: CodeType) -> bool:
