@@ -152,10 +152,11 @@ def elastic_transform(
     data_format: str | None = None,
 ) -> Any:
     def displaced(x: Any) -> Any:
-        noise = tf.random.stateless_normal([*shape(x)[:3], 2], draw_seed(seed), 0, sigma, x.dtype)
+        noise = tf.random.stateless_normal([*shape(x)[:3], 2], draw_seed(seed), dtype=x.dtype)
         size = int(6 * sigma) | 1
         shifts = gaussian_blur(noise, (size, size), (sigma, sigma), "channels_last")
-        (row, column), shifts = _grid(x), shifts * cast(alpha, x.dtype)
+        row, column = _grid(x)
+        shifts = shifts * cast(alpha, x.dtype) * cast(sigma, x.dtype)
         places = row + shifts[..., 0], column + shifts[..., 1]
         return _warped(x, places, interpolation, fill_mode, fill_value)
 
