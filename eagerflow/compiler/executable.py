@@ -13,6 +13,7 @@ import numpy as np
 from eagerflow.compiler.interpreter import Interpreter, OverBudgetError, last_uses
 from eagerflow.compiler.lowering import FIRST_OVERFLOW, Lowered, RefusedError, lower_call
 from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_of
+from eagerflow.compiler.schedule import Launch, flattened
 from eagerflow.core import shapes
 from eagerflow.core.context import overridden
 from eagerflow.core.dtypes import OF_NUMPY
@@ -35,7 +36,7 @@ _MOST_SHAPES = 1024
 # The first few shapes of a part are compiled on their second call. After that a shape must first
 # have cost the interpreter as much as compiling it would, in small ops per node.
 _EARLY_SHAPES = 4
-_COMPILE_COST = 300
+_LOWERING_COST, _GENERATION_COST = 20, 280
 _LARGE_GRAPH = 2000
 
 
@@ -74,6 +75,9 @@ class Segment:
         self.node_count = sum(1 for _ in self.body.all_nodes())
         self.variants: dict[Hashable, Variant] = {}  # Least recently used first.
         self.compiled = 0
+        # The share of kernel code that the latest shapes changed; for a loop's length, little.
+        self.novelty = 1.0
+        self._latest_kernels: dict[Hashable, int] = {}
         self.native: Callable[..., Any] = _decline  # The instance that ran last.
         native_holders.add(self)
 
@@ -147,7 +151,7 @@ class Segment:
         return variant
 
     def _compile_cost(self) -> float:
-        return _COMPILE_COST * (self.node_count + 10)
+        return (_LOWERING_COST + _GENERATION_COST * self.novelty) * (self.node_count + 10)
 
     def _is_due(self, variant: Variant) -> bool:
         is_early = self.compiled < _EARLY_SHAPES and variant.calls > self.node_count // _LARGE_GRAPH
@@ -168,12 +172,15 @@ class Segment:
         return results
 
     def _compile(self, variant: Variant, arrays: Sequence[Array]) -> None:
-        self.compiled += not variant.capacities
+        is_first_try = not variant.capacities
+        self.compiled += is_first_try
         variant.program, variant.instances = None, []
         variables = {slot: cell.get() for slot, cell in self.cells.items()}
         try:
             lowered = lower_call(self.body, arrays, self.fixed, variables, variant.capacities)
             variant.program = _program(lowered, variant.gpu)
+            if is_first_try:
+                self._compare_kernels(lowered)
         except (RefusedError, CannotLowerError) as error:
             if isinstance(error, RefusedError) and error.is_fault:
                 # Raise now, before a first part could change variables. It may be in a dead branch.
@@ -186,6 +193,12 @@ class Segment:
             total += other.program.size if other.program else 0
             if total > _CACHE_BYTES and other is not variant and other.program:
                 other.program, other.instances, other.work = None, [], 0.0
+
+    def _compare_kernels(self, lowered: Lowered) -> None:
+        kernels = [step.kernel for step in flattened(lowered.steps) if isinstance(step, Launch)]
+        sizes: dict[Hashable, int] = {kernel.key: len(kernel.nodes) for kernel in kernels}
+        new = sum(size for key, size in sizes.items() if key not in self._latest_kernels)
+        self.novelty, self._latest_kernels = new / (sum(sizes.values()) or 1), sizes
 
     def _raise_on_host(self, arrays: Sequence[Array]) -> None:
         with overridden(device="/device:CPU:0"):

@@ -161,7 +161,9 @@ class _Fusion:
             return False
         if sorted(arg.kind for arg in body.args) != ["const", "read"]:
             return False
-        uses = [set(group.reads.get(field, [Use()])) for group in readers if field not in group.bases]
+        uses = [
+            set(group.reads.get(field, [Use()])) for group in readers if field not in group.bases
+        ]
         if len(uses) < len(readers) or any(len(each) > 1 or Use() in each for each in uses):
             return False
         for group in readers:
