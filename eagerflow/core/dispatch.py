@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from eagerflow.core import shapes
 from eagerflow.core.context import QUIET, state
 from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.errors import (
@@ -28,6 +29,7 @@ _ndarray = np.ndarray
 _quiet = QUIET.copy
 _array_of = operator.attrgetter("array")
 _new = object.__new__
+_MOST_INPUTS_SHOWN = 4
 
 
 class Native:
@@ -182,6 +184,11 @@ def raise_explained(
         explained = InvalidArgumentError(str(error))
     if not isinstance(explained, OpError):
         raise error
+    # Errors of shape and dtype name them already.
+    is_about_values = type(explained) is InvalidArgumentError and op.effect is Effect.NONE
+    if is_about_values and not explained.located and 0 < len(inputs) <= _MOST_INPUTS_SHOWN:
+        described = ", ".join(f"{t.dtype.name} {shapes.show(t.dims)}" for t in inputs)
+        explained.args = (f"{explained.message}\n  inputs: {described}",)
     raise locate(explained, op.label, line).with_traceback(None) from None
 
 

@@ -140,6 +140,12 @@ def require_dtype(allowed: Collection[DType], first: Typed, *others: Typed) -> D
     return dtype
 
 
+def require_index_fits(largest: int | None, dtype: DType) -> None:
+    """A size or position must not wrap around in the dtype that it is given in."""
+    if largest is not None and dtype.is_integer and largest > dtype.max:
+        raise DTypeError(f"a size or position of {largest} does not fit in {dtype.name}.")
+
+
 def frozen(value: Any) -> Any:
     """A hashable stand-in for attribute values, equal only where they mean the same."""
     kind = type(value)

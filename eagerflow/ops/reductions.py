@@ -13,7 +13,7 @@ from eagerflow.core.convert import as_attribute, convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import BOOLS, NUMBERS, REALS, DType, as_dtype
 from eagerflow.core.errors import ShapeError
-from eagerflow.core.op import UNKNOWN, Op, Rule, Spec, Typed, require_dtype
+from eagerflow.core.op import UNKNOWN, Op, Rule, Spec, Typed, require_dtype, require_index_fits
 from eagerflow.core.shapes import Dims, positive_axes
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import expressions as ex
@@ -229,8 +229,10 @@ def _arg_extremum(name: str, combine: str) -> Op:
     def infer(x: Typed, *, axis: Any, dtype: DType) -> Spec:
         require_dtype(REALS | BOOLS, x)
         dims = reduced_dims(x.dims, (None,) if axis is UNKNOWN else axis, False)
-        if x.dims is not None and axis is not UNKNOWN and x.dims[axis] == 0:
+        length = None if x.dims is None or axis is UNKNOWN else x.dims[axis]
+        if length == 0:
             raise ShapeError(f"axis {axis} of shape {shapes.show(x.dims)} is empty.")
+        require_index_fits(length and length - 1, dtype)
         return Spec(dims, dtype)
 
     def lower(out: Any, x: Field, *, axis: int, dtype: DType) -> Field:

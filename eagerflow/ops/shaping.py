@@ -12,7 +12,7 @@ from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import Hooks, as_attribute, as_shape, convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import DType, as_dtype
-from eagerflow.core.errors import ShapeError
+from eagerflow.core.errors import DTypeError, ShapeError
 from eagerflow.core.op import UNKNOWN, Op, Rule, Spec
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -52,9 +52,17 @@ def with_rank(x: Tensor, rank: int) -> Tensor:
 
 
 def _shape_query(name: str, query: Any, dims: Any = lambda dims: ()) -> Op:
+    def impl(xp: Any, x: Any, *, dtype: DType) -> Any:
+        sizes = query(x.shape)
+        try:
+            return _integers(xp, sizes, dtype)
+        except OverflowError:
+            message = f"{sizes} does not fit in {dtype.name}. Pass out_type=int64."
+            raise DTypeError(message) from None
+
     return Op(
         name,
-        impl=lambda xp, x, *, dtype: _integers(xp, query(x.shape), dtype),
+        impl=impl,
         infer=lambda x, *, dtype: Spec(dims(x.dims), dtype),
         reads_shape=True,
         checks_itself=True,

@@ -91,3 +91,46 @@ def test_a_bad_gradient_changes_no_variable():
 def test_an_index_is_checked_even_where_it_cannot_change_the_value(run, table):
     with pytest.raises(tf.errors.InvalidArgumentError, match="5 is not in"):
         run(lambda index: tf.gather(table(), index), np.int32(5))
+
+
+def test_a_bad_value_is_reported_with_the_inputs_dtypes_and_shapes(run):
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        run(lambda x, index: tf.gather(x, index), np.ones((3, 2)), np.int32([7]))
+    assert_brief_and_located(caught, "Gather", "float64 [3, 2], int32 [1]")
+
+
+MISTAKES = [
+    lambda x: x[5],
+    lambda x: tf.gather_nd(x, [[7, 0]]),
+    lambda x: tf.nn.embedding_lookup(x, [9]),
+    lambda x: tf.scatter_nd([[9], [0]], x, [3, 3]),
+    lambda x: tf.reshape(x, [4]),
+    lambda x: tf.concat([x, tf.ones([2, 4])], 0),
+    lambda x: tf.stack([x, x[1:]]),
+    lambda x: tf.split(x, 2, 1),
+    lambda x: tf.transpose(x, [0, 0]),
+    lambda x: tf.reduce_sum(x, 3),
+    lambda x: tf.einsum("ij,jk", x, x),
+    lambda x: tf.nn.conv2d(x[None, None], tf.ones([1, 1, 2, 1]), 1, "SAME"),
+    lambda x: tf.linalg.inv(x[:, :2]),
+    lambda x: tf.math.top_k(x, 5),
+    lambda x: tf.one_hot(x, 3),
+    lambda x: tf.random.categorical(x[0], 1),
+]
+
+
+def test_every_kind_of_mistake_is_brief_and_located(run):
+    for mistake in MISTAKES:
+        with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+            run(mistake, np.ones((2, 3), np.float32))
+        assert_brief_and_located(caught, f"test_errors.py:{mistake.__code__.co_firstlineno}")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [tf.shape, tf.size, tf.argsort, lambda x: tf.argmax(x, output_type=tf.int32)],
+    ids=["shape", "size", "argsort", "argmax"],
+)
+def test_a_position_that_int32_cannot_hold_is_refused(run, query):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="int32"):
+        run(lambda x, count: query(tf.broadcast_to(x, count)), np.uint8(0), np.int64([2**31 + 1]))

@@ -23,6 +23,8 @@ MEASURING = """
 
     def usage():
         gc.collect()
+        # Python's cache of attribute look-ups keeps a few thousand strings.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         with open("/proc/self/statm") as sizes:
             resident = int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         return np.array([resident, sys.getallocatedblocks()])
@@ -42,7 +44,7 @@ def assert_flat(script, count, most_bytes):
     resident, objects = json.loads(output_of(started(MEASURING + script, count), 120 + count))
     print(f"after {count:,}: {resident / 1e6:+.2f} MB resident, {objects:+} Python objects")
     assert resident < most_bytes
-    assert objects < 1000
+    assert objects < 100
 
 
 @on_linux

@@ -12,7 +12,7 @@ from eagerflow.core.convert import convert, convert_pair, integer_tensor
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import REALS
 from eagerflow.core.errors import ShapeError, locate
-from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype, require_index_fits
 from eagerflow.core.shapes import positive_axis, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import expressions as ex
@@ -47,6 +47,8 @@ def _infer_order(x: Typed, *, count: Any, descending: bool) -> Spec:
     require_dtype(REALS, x)
     if x.dims == ():
         raise ShapeError("cannot sort a scalar.")
+    if x.dims and (length := x.dims[-1]):
+        require_index_fits(length - 1, dtypes.int32)
     if type(count) is int and (
         count < 0 or (x.dims and x.dims[-1] is not None and count > x.dims[-1])
     ):
