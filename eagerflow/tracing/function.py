@@ -6,7 +6,6 @@ import collections
 import functools
 import gc
 import inspect
-import threading
 import traceback
 import types
 import weakref
@@ -19,6 +18,7 @@ from eagerflow.core import nest, shapes
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.errors import OperatorNotAllowedInGraphError
+from eagerflow.core.forking import lock_freed_by_fork
 from eagerflow.core.replicas import Workers, running
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import EagerTensor, Tensor
@@ -72,7 +72,7 @@ class Function:
         self._sightings: collections.Counter[Hashable] = collections.Counter()
         self._needs_graph = False
         self._bound: dict[int, Function] = {}
-        self._lock = threading.RLock()
+        self._lock = lock_freed_by_fork()
         # Two shortcuts past binding and describing the arguments. The first is the last trace, if
         # its call had only tensors as arguments: native code checks those by itself.
         self._recent: tuple[Callable[[], Any], Any, Callable[..., Any]] | None = None
