@@ -127,3 +127,7 @@ def test_counting_stops_at_the_limit(sess):
     assert [sess.run(count), sess.run(count)] == [0, 1]
     with pytest.raises(tf.errors.OutOfRangeError):
         sess.run(count)
+
+
+def test_functions_that_pass_a_python_value_through_can_be_fetched(sess):
+    assert sess.run([tf.cast(2, tf.float32), tf.conj(3.0), tf.real(4.0)]) == [2, 3, 4]

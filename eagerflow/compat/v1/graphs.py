@@ -248,6 +248,8 @@ class Graph(core.Graph):
         """The tensor or operation of this graph that a name, variable or element stands for."""
         if isinstance(obj, str):
             return self.get_tensor_by_name(obj) if ":" in obj else self.get_operation_by_name(obj)
+        if isinstance(obj, EagerTensor):  # From a function that had nothing to do to a constant.
+            return self.own(obj)
         element = getattr(obj, "handle", obj)
         if not isinstance(element, SymbolicTensor | Node):
             raise TypeError(f"expected a tensor, an operation or a name, got {type(obj).__name__}")

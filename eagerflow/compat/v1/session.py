@@ -20,7 +20,7 @@ from eagerflow.core.devices import require_device
 from eagerflow.core.errors import DTypeError, ShapeError, locate
 from eagerflow.core.graph import Node
 from eagerflow.core.storage import UNSET, Cell, Slot
-from eagerflow.core.tensor import Array, Operand, SymbolicTensor
+from eagerflow.core.tensor import Array, Operand, SymbolicTensor, Tensor
 
 _MOST_PLANS = 256
 _NO_FEEDS: Mapping[Any, Any] = {}
@@ -149,9 +149,10 @@ class Session:
             raise RuntimeError("the session's graph is empty; add ops to it before running")
         leaves = nest.flatten(fetches, expand_composites=True)
         flat_feeds = dict(pair for key, value in feeds.items() for pair in _flat_feed(key, value))
-        for leaf in leaves:
+        for number, leaf in enumerate(leaves):
             if not isinstance(leaf, str | Node):
-                self.fetched_element(leaf)  # Raises for what cannot be part of a key.
+                element = self.fetched_element(leaf)  # Raises for what cannot be part of a key.
+                leaves[number] = element if isinstance(leaf, Tensor) else leaf
         key = (*leaves, None, *flat_feeds)
         plan = self._plans.get(key)
         if plan is None:

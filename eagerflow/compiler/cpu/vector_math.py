@@ -171,7 +171,7 @@ def _power(x: Expr, y: Expr) -> Expr:
     return Expr("rare_call", x.dtype, (~is_simple, value, x, y), "pow")
 
 
-_EXPANSIONS: dict[str, Callable[[Expr], Expr]] = {
+_EXPANSIONS: dict[str, Callable[..., Expr]] = {
     "exp": _exp,
     "expm1": _expm1,
     "tanh": _tanh,
