@@ -73,8 +73,10 @@ def _leaves(structure: Any, name: str) -> list[tuple[str, Any]]:
     items = nest.children(structure, expand_composites=True)
     if items is None:
         return [(name or "output", structure)]
-    keys = sorted(structure) if isinstance(structure, Mapping) else getattr(structure, "_fields", 0)
-    labels = [f"{name}_{key}" if name else str(key) for key in keys or ()]
+    keys = (
+        sorted(structure) if isinstance(structure, Mapping) else getattr(structure, "_fields", ())
+    )
+    labels = [f"{name}_{key}" if name else str(key) for key in keys]
     labels = labels or [f"{name or 'output'}_{n}" for n in range(len(items))]
     return [leaf for pair in zip(items, labels, strict=True) for leaf in _leaves(*pair)]
 

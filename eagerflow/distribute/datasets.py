@@ -53,7 +53,7 @@ def own_rows(batch: Any) -> Any:
     if batch is None:
         return None
     if isinstance(batch, SparseTensor):
-        length = batch.dense_shape[0]
+        length: Any = batch.dense_shape[0]
     elif isinstance(batch, Tensor):
         length = length_of(batch, 0)
     else:

@@ -69,7 +69,7 @@ def _reduction(op_type: str) -> Converter:
         attrs = {"keepdims": int(keepdims), "noop_with_empty_axes": int(axis is not None)}
         axes = [] if axis is None else [_axes(g, x, axis)]
         result = getattr(g, op_type)(operand, *axes, **attrs)
-        return g.Greater(result, 0) if x.dtype is dtypes.bool_ else result  # type: ignore[no-any-return]
+        return g.Greater(result, 0) if x.dtype is dtypes.bool_ else result
 
     return convert
 

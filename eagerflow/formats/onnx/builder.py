@@ -49,7 +49,7 @@ class Value:
 
 
 def constant(value: Any, dtype: DType | None = None) -> Value:
-    array = np.asarray(value, dtype and dtype.numpy)
+    array = np.asarray(value, None if dtype is None else dtype.numpy)
     return Value("", OF_NUMPY[array.dtype], array.shape, array)
 
 

@@ -115,7 +115,9 @@ def _attribute(value: Value) -> Any:
     return value if value.array is None else python_value(value.array)
 
 
-def _folded(node: Node, inputs: Sequence[Value], attrs: dict[str, Any], must: bool) -> Any:
+def _folded(
+    node: Node, inputs: Sequence[Value], attrs: dict[str, Any], must: bool
+) -> list[Value] | None:
     """The node's outputs as constants; None if they are not constant or not worth storing."""
     op, known = node.op, [value.array for value in inputs]
     if op.reads_shape and shapes.is_static(dims := inputs[0].dims):
