@@ -20,7 +20,7 @@ from eagerflow.core.devices import require_device
 from eagerflow.core.errors import DTypeError, ShapeError, locate
 from eagerflow.core.graph import Node
 from eagerflow.core.storage import UNSET, Cell, Slot
-from eagerflow.core.tensor import Array, Operand, SymbolicTensor, Tensor
+from eagerflow.core.tensor import Array, EagerTensor, Operand, SymbolicTensor
 
 _MOST_PLANS = 256
 _NO_FEEDS: Mapping[Any, Any] = {}
@@ -145,14 +145,14 @@ class Session:
     def _run_structured(self, fetches: Any, feeds: Mapping[Any, Any]) -> Any:
         if self._is_closed:
             raise RuntimeError("this session is closed")
-        if not self.graph.nodes:
-            raise RuntimeError("the session's graph is empty; add ops to it before running")
         leaves = nest.flatten(fetches, expand_composites=True)
+        if not self.graph.nodes and not any(isinstance(leaf, EagerTensor) for leaf in leaves):
+            raise RuntimeError("the session's graph is empty; add ops to it before running")
         flat_feeds = dict(pair for key, value in feeds.items() for pair in _flat_feed(key, value))
         for number, leaf in enumerate(leaves):
             if not isinstance(leaf, str | Node):
                 element = self.fetched_element(leaf)  # Raises for what cannot be part of a key.
-                leaves[number] = element if isinstance(leaf, Tensor) else leaf
+                leaves[number] = element if isinstance(leaf, EagerTensor) else leaf
         key = (*leaves, None, *flat_feeds)
         plan = self._plans.get(key)
         if plan is None:
