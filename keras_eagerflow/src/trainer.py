@@ -267,7 +267,7 @@ class Trainer(BaseTrainer):
         if kwargs:
             raise ValueError(f"Arguments not recognized: {kwargs}")
         if epoch is None:
-            options = {"batch_size": batch_size, "steps_per_epoch": steps}
+            options: dict[str, Any] = {"batch_size": batch_size, "steps_per_epoch": steps}
             epoch = self._epoch_iterator(x, y, sample_weight, **options)
         else:
             epoch.reset()

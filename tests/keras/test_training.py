@@ -139,3 +139,8 @@ def test_seeded_dropout_draws_afresh_and_alike_when_traced(tier):
     draws = [traced().numpy() for _ in range(3)]
     np.testing.assert_array_equal(draws, [eager(ones, training=True) for _ in range(3)])
     assert (draws[0] != draws[1]).any()
+
+
+def test_export_says_what_to_use_instead(tmp_path):
+    with pytest.raises(NotImplementedError, match=r"Use model\.save"):
+        linear().export(tmp_path / "exported")

@@ -43,13 +43,14 @@ def _identity_like(a: Any) -> Any:
 def lu_factor(x: Any) -> Any:
     """Gives LAPACK's pivots: the row that each row was swapped with, in turn."""
     factors, wanted = tf.linalg.lu(inexact(x))
-    rows = tf.broadcast_to(tf.range(wanted.dims[-1]), shape(wanted))
+    count = shape(wanted)[-1]
+    rows = tf.broadcast_to(tf.range(count), shape(wanted))
     pivots = []
-    for step in range(wanted.dims[-1]):
+    for step in range(count):
         is_wanted = tf.equal(rows, wanted[..., step, None])
         pivots.append(knp.argmax(is_wanted, -1))
         rows = tf.where(is_wanted, rows[..., step, None], rows)
-        rows = tf.where(tf.range(wanted.dims[-1]) <= step, -1, rows)
+        rows = tf.where(tf.range(count) <= step, -1, rows)
     return factors, tf.stack(pivots, -1)
 
 

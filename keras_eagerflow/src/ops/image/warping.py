@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import eagerflow as tf
@@ -22,7 +22,7 @@ def _mirrored(index: Any, length: Any) -> Any:
 
 
 # How an index outside the image is brought inside.
-_FOLDS = {
+_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "constant": lambda index, length: tf.clip_by_value(index, 0, length - 1),
     "nearest": lambda index, length: tf.clip_by_value(index, 0, length - 1),
     "wrap": lambda index, length: index % length,

@@ -29,9 +29,11 @@ def batch_normalization(
     x = inexact(x)
     sizes = [1] * x.ndim
     sizes[axis] = -1
-    given = (mean, variance, offset, scale)
-    aligned = [None if v is None else tf.reshape(cast(v, x.dtype), sizes) for v in given]
-    return tf.nn.batch_normalization(x, *aligned, epsilon)
+    mean, variance, offset, scale = (
+        None if v is None else tf.reshape(cast(v, x.dtype), sizes)
+        for v in (mean, variance, offset, scale)
+    )
+    return tf.nn.batch_normalization(x, mean, variance, offset, scale, epsilon)
 
 
 def dot_product_attention(

@@ -77,7 +77,7 @@ def conv(
     if (x.dims[-1] or 0) % (kernel.dims[-2] or 1):  # A multiple makes groups.
         backend_utils.check_conv_input_channels(x, kernel, "channels_last")
     steps, rates = _per_axis(strides, x.ndim - 2), _per_axis(dilation_rate, x.ndim - 2)
-    y = tf.nn.convolution(x, kernel, steps, padding.upper(), dilations=rates)
+    y: Any = tf.nn.convolution(x, kernel, steps, padding.upper(), dilations=rates)
     if 0 in y.dims[1:-1] and 0 not in x.dims:
         raise ValueError(
             "The convolution operation resulted in an empty output. The input, of shape "

@@ -193,7 +193,7 @@ def merged_last(x: Any, axis: Any) -> Any:
 def vectorize(pyfunc: Any, *, excluded: Any = None, signature: str | None = None) -> Any:
     def mapped(function: Any, in_axes: Any = 0) -> Any:
         def call(*args: Any) -> Any:
-            axes = in_axes if np.iterable(in_axes) else [in_axes] * len(args)
+            axes = list(in_axes) if np.iterable(in_axes) else [in_axes] * len(args)
             places = [place for place, axis in enumerate(axes) if axis is not None]
 
             def on_row(row: Any) -> Any:

@@ -49,8 +49,10 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     bounds = (*((0, start) if stop is None else (start, stop)), 1 if step is None else step)
     common = promoted(*bounds)[0].dtype
     wide = tf.float64 if common.is_floating else common if common.size >= 4 else tf.int32
-    exact = [x if type(x) is int and wide is tf.int32 else cast(x, wide) for x in bounds]
-    return cast(tf.range(*exact), dtype or common)
+    start, stop, step = [
+        x if type(x) is int and wide is tf.int32 else cast(x, wide) for x in bounds
+    ]
+    return cast(tf.range(start, stop, step), dtype or common)
 
 
 def linspace(

@@ -31,7 +31,8 @@ def dot(x1: Any, x2: Any) -> Any:
 
 
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Any:
-    return tf.tensordot(*promoted(x1, x2), axes)
+    x1, x2 = promoted(x1, x2)
+    return tf.tensordot(x1, x2, axes)
 
 
 def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Any:
