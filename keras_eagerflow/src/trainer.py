@@ -26,6 +26,7 @@ from keras_eagerflow.src.batches import as_arrays, epoch_iterator, weighted_by_c
 from keras_eagerflow.src.tensors import convert_to_numpy, convert_to_tensor, shape
 
 Step = Callable[[Any], Any]
+_EXACT_TRACES = 4
 
 adapt_keras()  # Keras imports this module once the parts that are adapted have loaded.
 
@@ -38,9 +39,16 @@ def _compiled(step: Step) -> Step:
         return whole(batch)
 
     whole.__name__ = in_parts.__name__ = getattr(step, "__name__", "step")
-    on_whole, on_parts = (tf.function(f, reduce_retracing=True) for f in (whole, in_parts))
+    on_whole, on_parts = _traced(whole), _traced(in_parts)
     # Arrays that are arguments themselves go straight to the native code.
-    return lambda batch: on_parts(*batch) if type(batch) is tuple else on_whole(batch)
+    return lambda batch: on_parts()(*batch) if type(batch) is tuple else on_whole()(batch)
+
+
+def _traced(function: Callable[..., Any]) -> Callable[[], Callable[..., Any]]:
+    """Gives the function to call next. Some layers, such as `CenterCrop`, decide by static sizes,
+    so sizes are left open only once they keep changing."""
+    exact, relaxed = tf.function(function), tf.function(function, reduce_retracing=True)
+    return lambda: exact if exact.experimental_get_tracing_count() < _EXACT_TRACES else relaxed
 
 
 def _as_tensors(batch: Any) -> Any:

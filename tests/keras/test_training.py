@@ -144,3 +144,22 @@ def test_seeded_dropout_draws_afresh_and_alike_when_traced(tier):
 def test_export_says_what_to_use_instead(tmp_path):
     with pytest.raises(NotImplementedError, match=r"Use model\.save"):
         linear().export(tmp_path / "exported")
+
+
+def test_a_layer_that_decides_by_size_sees_each_size():
+    images = ((np.ones((1, size, size, 1), "f"),) for size in (9, 2))
+    cropped = keras.Sequential([layers.CenterCrop(4, 4)]).predict(images, verbose=0)
+    np.testing.assert_allclose(cropped, np.ones((2, 4, 4, 1)))
+
+
+def test_sequences_of_ever_new_lengths_stop_being_traced():
+    traces = []
+
+    class Total(keras.Model):
+        def predict_step(self, data):
+            traces.append(data[0].shape[1])
+            return tf.reduce_sum(data[0], 1)
+
+    totals = Total().predict(((np.ones((1, n), "f"),) for n in range(2, 20)), verbose=0)
+    assert totals.tolist() == list(range(2, 20))
+    assert traces == [2, 3, 4, 5, 6, None]
