@@ -350,3 +350,18 @@ def test_an_object_that_is_also_reached_through_a_temporary_one():
 
     box = Box()
     follows(function, lambda: setattr(box, "rate", 2.0))
+
+
+def test_a_comprehension_that_reuses_the_name_of_a_loop_variable():
+    first, second, third = Slotted(1.0), Slotted(2.0), Slotted(3.0)
+
+    def model(x):
+        for part in (1.0, 2.0):
+            x = x * part
+        rates = [part.rate for part in (first,)], {part.rate for part in (second,)}
+        named = {"third": part.rate for part in (third,)}  # noqa: B035
+        return x * part + sum(rates[0]) * sum(rates[1]) + named["third"]
+
+    follows(
+        model, *[lambda part=part: setattr(part, "rate", 7.0) for part in (first, second, third)]
+    )

@@ -20,6 +20,11 @@ _TESTS = {
     ast.In: "@.in_(A, B)",
     ast.NotIn: "@.not_(@.in_(A, B))",
 }
+_COLLECTIONS = {
+    ast.ListComp: "[*ITEMS]",
+    ast.SetComp: "{*ITEMS}",
+    ast.DictComp: f"{{{PREFIX}k: {PREFIX}v for {PREFIX}k, {PREFIX}v in ITEMS}}",
+}
 _WRITES = {"write", "scatter", "unstack", "split"}
 
 
@@ -47,6 +52,8 @@ class Rewriter(ast.NodeTransformer):
     def __init__(self, node: Any) -> None:
         self.node = node
         self.receiver = next((a.arg for a in node.args.posonlyargs + node.args.args), None)
+        self.variables = {a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg)}
+        self.variables |= bound_names(node.body) if isinstance(node.body, list) else set()
 
     def function(self) -> Any:
         node = self.node
@@ -230,6 +237,23 @@ class Rewriter(ast.NodeTransformer):
             "C": self.visit(node.orelse),
         }
         return _expression(f"{PREFIX}.if_(A, lambda: B, lambda: C)", node, **parts)
+
+    def visit_ListComp(self, node: Any) -> Any:
+        """Give a comprehension a frame of its own if it reuses the name of a variable.
+
+        Blocks turn variables into cells. From Python 3.12 the two would share one place in the
+        frame, which hides the comprehension's from guards, and crashes 3.13.0 when they look.
+        """
+        targets = [n for clause in node.generators for n in ast.walk(clause.target)]
+        node = self.generic_visit(node)
+        if self.variables.isdisjoint(n.id for n in targets if isinstance(n, ast.Name)):
+            return node
+        is_dict = isinstance(node, ast.DictComp)
+        item = _expression("(A, B)", node, A=node.key, B=node.value) if is_dict else node.elt
+        items = ast.copy_location(ast.GeneratorExp(item, node.generators), node)
+        return _expression(_COLLECTIONS[type(node)], node, ITEMS=items)
+
+    visit_SetComp = visit_DictComp = visit_ListComp
 
     def visit_Compare(self, node: Any) -> Any:
         """`a < b < c` hides an `and`, and `in` an `or`."""
