@@ -13,7 +13,7 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if snippets(p)], ids=lambda page: page.name)
 def test_the_snippets_of_a_page_run_in_order(page, tmp_path):
     script = tmp_path / "snippets.py"  # AutoGraph needs source in a file.
     script.write_text("\n".join(snippets(page)))
