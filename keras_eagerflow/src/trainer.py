@@ -10,6 +10,9 @@ import numpy as np
 from keras.src import tree
 from keras.src.backend import config
 from keras.src.callbacks import CallbackList
+from keras.src.layers.preprocessing.image_preprocessing.base_image_preprocessing_layer import (
+    BaseImagePreprocessingLayer,
+)
 from keras.src.optimizers import Optimizer
 from keras.src.trainers.data_adapters.array_slicing import train_validation_split
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
@@ -31,7 +34,7 @@ _EXACT_TRACES = 4
 adapt_keras()  # Keras imports this module once the parts that are adapted have loaded.
 
 
-def _compiled(step: Step) -> Step:
+def _compiled(step: Step, model: Any) -> Step:
     def whole(batch: Any) -> Any:
         return converted(step)(batch)
 
@@ -39,16 +42,18 @@ def _compiled(step: Step) -> Step:
         return whole(batch)
 
     whole.__name__ = in_parts.__name__ = getattr(step, "__name__", "step")
-    on_whole, on_parts = _traced(whole), _traced(in_parts)
+    # Image layers such as `CenterCrop` take an unknown size to be large enough.
+    needs_sizes = any(isinstance(x, BaseImagePreprocessingLayer) for x in model._flatten_layers())
+    on_whole, on_parts = _traced(whole, needs_sizes), _traced(in_parts, needs_sizes)
     # Arrays that are arguments themselves go straight to the native code.
     return lambda batch: on_parts()(*batch) if type(batch) is tuple else on_whole()(batch)
 
 
-def _traced(function: Callable[..., Any]) -> Callable[[], Callable[..., Any]]:
-    """Gives the function to call next. Some layers, such as `CenterCrop`, decide by static sizes,
-    so sizes are left open only once they keep changing."""
-    exact, relaxed = tf.function(function), tf.function(function, reduce_retracing=True)
-    return lambda: exact if exact.experimental_get_tracing_count() < _EXACT_TRACES else relaxed
+def _traced(function: Callable[..., Any], needs_sizes: bool) -> Callable[[], Callable[..., Any]]:
+    """Gives the function to call next. Sizes are left open only once they keep changing."""
+    exact = tf.function(function)
+    later = exact if needs_sizes else tf.function(function, reduce_retracing=True)
+    return lambda: exact if exact.experimental_get_tracing_count() < _EXACT_TRACES else later
 
 
 def _as_tensors(batch: Any) -> Any:
@@ -126,7 +131,9 @@ class Trainer(BaseTrainer):
 
     def _make_function(self, step: Step, combine: Callable[[list[Any]], Any] | None = None) -> Step:
         """A function of a list of batches. It gives the last result, or all of them combined."""
-        run = (lambda batch: step(_as_tensors(batch))) if self.run_eagerly else _compiled(step)
+        run = (
+            (lambda batch: step(_as_tensors(batch))) if self.run_eagerly else _compiled(step, self)
+        )
 
         def on_batches(batches: Any) -> Any:
             results = list(map(run, batches))

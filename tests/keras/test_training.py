@@ -163,3 +163,9 @@ def test_sequences_of_ever_new_lengths_stop_being_traced():
     totals = Total().predict(((np.ones((1, n), "f"),) for n in range(2, 20)), verbose=0)
     assert totals.tolist() == list(range(2, 20))
     assert traces == [2, 3, 4, 5, 6, None]
+
+
+def test_a_crop_keeps_its_size_however_the_images_vary():
+    model = keras.Sequential([keras.Input([None, None, 1]), layers.CenterCrop(4, 4)])
+    for side in (5, 6, 7, 8, 9, 10, 3):
+        assert model.predict(np.ones((1, side, side, 1), "f"), verbose=0).shape == (1, 4, 4, 1)
