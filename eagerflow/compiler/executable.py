@@ -217,11 +217,11 @@ class Segment:
         with WRITE_LOCK if self.written else nullcontext():
             for _ in range(3):  # Another thread's native call can get in between these steps.
                 for slot, cell in self.cells.items():
+                    if (array := cell.get()) is not (ready := _dense(array)):
+                        cell.array = ready
+                    del array, ready  # `exclusive` counts references.
                     if slot in program.lowered.written:
                         cell.exclusive()
-                    elif (array := cell.get()) is not _dense(array):
-                        cell.array = _dense(array)
-                array = None
                 for instance in instances:
                     if (results := instance(*dense)) is not None:
                         self.native = _decline if settings.uses_gpu else instance

@@ -46,6 +46,9 @@ class Job:
         self.number: int = self._world.rank
         self.machine = self._world.Split_type(self._mpi.COMM_TYPE_SHARED)
         if self.count > 1:
+            # Once it has freed a block this large, glibc keeps each step's gradient buffers
+            # instead of returning them to the system and faulting them in again.
+            np.empty(31 << 20, np.uint8)
             sys.excepthook = self._abort
             atexit.register(self.meet, _ENDED)
 

@@ -1,12 +1,15 @@
 """Moving between tiers, and sharing variables safely with native code."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import eagerflow as tf
+from eagerflow.compiler.executable import Segment
 from eagerflow.compiler.interpreter import Interpreter
+from tests.modes import in_tier
 
 
 def test_a_recurring_step_leaves_the_interpreter_for_every_batch_size(monkeypatch):
@@ -100,3 +103,12 @@ def test_an_op_without_native_form_splits_the_graph(tier):
         return before + v
 
     assert [step(np.float32(-1)).numpy().tolist() for _ in range(3)] == [[1, 2], [2, 4], [4, 8]]
+
+
+def test_a_variable_set_from_an_unpickled_array_is_updated_natively(monkeypatch):
+    w = tf.Variable(np.zeros(3, np.float32))
+    w.assign(pickle.loads(pickle.dumps(np.ones(3, np.float32))))  # Its dtype is equal, but a copy.
+    double = tf.function(lambda: w.assign(w * 2))
+    monkeypatch.setattr(Segment, "_interpret", None)
+    with in_tier(compiled=True):
+        assert double().numpy().tolist() == [2, 2, 2]
