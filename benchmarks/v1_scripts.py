@@ -71,6 +71,7 @@ def compare() -> None:
             arguments.append(f"--steps={options.steps}")
         ours, theirs = seconds("eagerflow", arguments), seconds("tensorflow", arguments)
         rows.append([name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"])
+        print(*rows[-1], file=sys.stderr)
     print_table(["script", "eagerflow, s", "TensorFlow, s", "ratio"], rows)
 
 

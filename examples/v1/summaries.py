@@ -1,6 +1,6 @@
 """Writes a network's graph, losses, weights and inputs for TensorBoard.
 
-eagerflow run --v1 summaries.py --data_dir MNIST_data --log_dir logs
+eagerflow run --v1 summaries.py --data_dir MNIST_data --summaries_dir logs
 tensorboard --logdir logs
 """
 
@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.examples.tutorials.mnist import input_data
 
 tf.flags.DEFINE_string("data_dir", "MNIST_data", "Folder with the MNIST files")
-tf.flags.DEFINE_string("log_dir", "logs", "Folder for the event file")
+tf.flags.DEFINE_string("summaries_dir", "logs", "Folder for the event file")
 tf.flags.DEFINE_integer("steps", 3000, "Batches to train on")
 FLAGS = tf.flags.FLAGS
 
@@ -36,7 +36,7 @@ with tf.name_scope("train"):
 merged = tf.summary.merge_all()
 
 with tf.Session() as sess:
-    writer = tf.summary.FileWriter(FLAGS.log_dir, sess.graph)
+    writer = tf.summary.FileWriter(FLAGS.summaries_dir, sess.graph)
     sess.run(tf.global_variables_initializer())
     for step in range(FLAGS.steps):
         images, digits = mnist.train.next_batch(100)
