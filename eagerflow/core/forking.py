@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -38,9 +40,18 @@ def _after() -> None:
         lock.release()
 
 
+def _property_locks() -> list[Any]:
+    """Up to Python 3.11, each `cached_property` has one lock for all instances."""
+    modules = [m for name, m in list(sys.modules.items()) if name.startswith("eagerflow.")]
+    classes = {value for m in modules for value in vars(m).values() if isinstance(value, type)}
+    members = [member for kind in classes for member in vars(kind).values()]
+    found = [vars(member) for member in members if type(member) is functools.cached_property]
+    return [attributes["lock"] for attributes in found if "lock" in attributes]
+
+
 def _in_child() -> None:
     _after()
-    for lock in list(_freed):
+    for lock in [*_freed, *_property_locks()]:
         if lock.acquire(blocking=False):
             lock.release()
         else:

@@ -65,5 +65,5 @@ def output_of(process, patience=120):
             printed, errors = process.communicate(timeout=patience)
         finally:
             process.kill()
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), errors
     return printed
