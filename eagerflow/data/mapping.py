@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ClassVar
 
+from eagerflow.core.cores import available_cores
 from eagerflow.core.errors import ShapeError
 from eagerflow.data.draws import Pass
 from eagerflow.data.functions import Bound
@@ -41,7 +41,7 @@ class ParallelMap(Map):
 
     def __init__(self, run: Pass, source: Plan, function: Bound, calls: int) -> None:
         super().__init__(run, source, function)
-        self.workers = (os.cpu_count() or 1) if calls == AUTOTUNE else calls
+        self.workers = available_cores() if calls == AUTOTUNE else calls
         self.trials = _TRIAL_CALLS if calls == AUTOTUNE else 0
         self.fastest = float("inf")
         self.pool: ThreadPoolExecutor | None = None

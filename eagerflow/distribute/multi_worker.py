@@ -7,9 +7,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from eagerflow.compiler.cpu.jit import available_cores
 from eagerflow.core import gpus
 from eagerflow.core.context import ThreadState, state
+from eagerflow.core.cores import available_cores
 from eagerflow.core.errors import UnimplementedError, locate
 from eagerflow.core.replicas import Workers, running
 from eagerflow.core.settings import settings

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
-import math
-import os
 import threading
 import weakref
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from eagerflow.compiler.cpu.builder import Module
+from eagerflow.core.cores import intra_op_threads
 from eagerflow.core.forking import hold_across_forks
-from eagerflow.core.settings import settings
 
 COMPILE_LOCK = threading.RLock()
 hold_across_forks(COMPILE_LOCK)
@@ -54,19 +51,8 @@ def has_feature(name: str) -> bool:
     return bool(_features().get(name))
 
 
-@functools.cache
-def available_cores() -> int:
-    """The cores that this process may use, by its affinity and its container's quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
-    return cores if quota == "max" else max(1, min(cores, math.ceil(int(quota) / int(period))))
-
-
 def host_target() -> Target:
-    threads = settings.threads or available_cores()
+    threads = intra_op_threads()
     if has_feature("avx512f"):
         return Target(64, 32, threads)
     if has_feature("avx"):

@@ -9,11 +9,11 @@ import numpy as np
 
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import as_attribute, convert, integer_tensor
+from eagerflow.core.cores import intra_op_threads
 from eagerflow.core.dispatch import apply, spec_of
 from eagerflow.core.dtypes import COMPLEXES, FLOATS, HALVES
 from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.op import LARGE, UNKNOWN, Op, Spec, Typed, require_dtype
-from eagerflow.core.settings import settings
 from eagerflow.core.shapes import Dims, positive_axis
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import fields
@@ -75,7 +75,7 @@ def _transformed(xp: Any, function: str, x: Array, out: Spec, **options: Any) ->
 
     if not x.size or not shapes.element_count(out.dims):
         return xp.zeros(out.dims, out.dtype.numpy)
-    workers = settings.threads or -1 if x.size >= LARGE else 1
+    workers = intra_op_threads() if x.size >= LARGE else 1
     return getattr(fft, function)(x, workers=workers, **options)
 
 
