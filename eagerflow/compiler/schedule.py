@@ -1,4 +1,4 @@
-"""Orders kernels and gives each stored field a buffer, in place wherever that is safe."""
+"""Gives each stored field a buffer, in place wherever that is safe."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from eagerflow.compiler.fusion import Group, fuse
 from eagerflow.compiler.kernels import Kernel, build_kernel
+from eagerflow.compiler.ordering import in_running_order
 from eagerflow.loops.control import Branch, Loop, Region, base_of
 from eagerflow.loops.fields import Field
 
@@ -73,19 +74,9 @@ def schedule(
     given: dict[Field, Buffer], deliveries: Sequence[Delivery], checks: Sequence[Field] = ()
 ) -> list[Step]:
     """The steps of a whole call. No `previous` value is overwritten while a step can still fail."""
-    groups = _failing_first(fuse([*[delivery.field for delivery in deliveries], *checks]))
-    last_failure = max((n for n, group in enumerate(groups) if group.may_fail), default=-1)
+    replaced = {delivery.field: delivery.previous for delivery in deliveries}
+    groups, last_failure = in_running_order(fuse([*replaced, *checks]), replaced)
     return _RegionPlan(dict(given), groups, deliveries, last_failure).steps()
-
-
-def _failing_first(groups: list[Group]) -> list[Group]:
-    wanted: set[Field] = set()
-    early = set()
-    for group in reversed(groups):
-        if group.may_fail or not wanted.isdisjoint(group.results):
-            early.add(group)
-            wanted.update(group.sources)
-    return sorted(groups, key=lambda group: group not in early)
 
 
 class _RegionPlan:

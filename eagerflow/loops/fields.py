@@ -181,7 +181,14 @@ def view(field: Field, shape: Sequence[int], source: Callable[[Indices], Sequenc
 def reshape(field: Field, shape: Sequence[int]) -> Field:
     if tuple(shape) == field.shape:
         return field
-    return view(field, shape, lambda at: ix.unflatten(ix.flatten(at, shape), field.shape))
+    result = view(field, shape, lambda at: ix.unflatten(ix.flatten(at, shape), field.shape))
+    if result.body is not None and result.body.kind == "read":
+        source, at = result.body.detail
+        position = ix.flatten(at, source.shape)
+        # Without plain strides, it is better to have the source written in this layout.
+        if not position.is_affine and ix.is_one_to_one(position, ix.axes_for(result.shape)):
+            result.is_free = False
+    return result
 
 
 def broadcast(field: Field, shape: Sequence[int]) -> Field:

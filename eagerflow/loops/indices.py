@@ -184,11 +184,13 @@ def digit(index: Index, divisor: int, extent: int) -> Index:
     """`index // divisor % extent`, simplified as far as the bounds of its atoms allow."""
     if extent == 1:
         return ZERO
-    if divisor > 1:
-        high, low = _split(index, divisor)
+    units = {math.gcd(divisor, weight) for weight in index.terms.values()} | {divisor}
+    for unit in sorted(units - {1}, reverse=True):
+        high, low = _split(index, unit)
         least, most = low.bounds()
-        if least >= 0 and most < divisor:
-            index, divisor = high, 1
+        if least >= 0 and most < unit:
+            index, divisor = high, divisor // unit
+            break
     _, low = _split(index, divisor * extent)
     if low.bounds()[0] >= 0:
         index = low

@@ -14,7 +14,7 @@ from eagerflow.core.forking import hold_across_forks
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
-from eagerflow.loops import fields
+from eagerflow.loops import products
 from eagerflow.loops.expressions import Expr
 from eagerflow.loops.fields import Field, Indices
 from eagerflow.ops.arithmetic import conj
@@ -55,7 +55,7 @@ def _lower(out: Any, a: Field, b: Field, *, transpose_a: bool, transpose_b: bool
         right = (column, k[0]) if transpose_b else (k[0], column)
         return a.broadcast_at(batch + left), b.broadcast_at(batch + right)
 
-    return fields.contract(out.dims, [a.shape[-2 if transpose_a else -1]], factors, a.dtype)
+    return products.product(out.dims, a.shape[-2 if transpose_a else -1], factors, a.dtype)
 
 
 def _by_a(g: Tensor, b: Tensor, a_shape: Any, transpose_a: bool, transpose_b: bool) -> Tensor:

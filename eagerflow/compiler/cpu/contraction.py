@@ -10,7 +10,7 @@ from typing import NamedTuple
 from eagerflow.compiler.cpu import tiles
 from eagerflow.compiler.cpu.builder import Number, Value, vector_of
 from eagerflow.compiler.cpu.emitter import Emitter, needed_for, register_type
-from eagerflow.compiler.cpu.nests import Work, unflatten
+from eagerflow.compiler.cpu.nests import LONG_FORMULA, Work, unflatten
 from eagerflow.compiler.cpu.tiling import (
     MASK_BITS,
     NO_AXIS,
@@ -364,7 +364,7 @@ class Contraction:
         streams = [] if is_fetched else self._streams(axis, across)
         # Two vectors at a time hide the latency of a long formula.
         is_long = (
-            len(self.epilogue) > 40 and axis == t.column_axis and not t.tile_columns // t.lanes % 2
+            len(self.epilogue) > LONG_FORMULA and axis == t.column_axis and not t.tile_columns // t.lanes % 2
         )
         width = t.lanes * (2 if is_long else 1)
 

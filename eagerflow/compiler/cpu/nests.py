@@ -13,6 +13,7 @@ from eagerflow.loops.expressions import FLOAT32, FLOAT64, Expr, in_order
 from eagerflow.loops.fields import identity_of
 from eagerflow.loops.indices import Axis
 
+LONG_FORMULA = 30  # Nodes.
 _ENOUGH_UNITS = 16
 _SHORT_SUM = 128  # Terms that one float32 lane may add up. Longer sums are kept in float64.
 _CYCLES = {"const": 0.0, "div": 4.0, "sqrt": 5.0, "rem": 20.0, "call": 200.0}
@@ -55,7 +56,7 @@ class Nest:
         self.axis = min(self._candidates(), key=self._cycles)
         self.cycles = self._cycles(self.axis)
         self.width = 1 if self.axis is None else self.lanes
-        if self.axis is not None and (self.kernel.inner_axes or len(self.nodes) > 40):
+        if self.axis is not None and (self.kernel.inner_axes or len(self.nodes) > LONG_FORMULA):
             # Two vectors at a time hide the latency of adding up, or of a long formula.
             while self.width < 2 * self.lanes and self.axis.extent >= 4 * self.width:
                 self.width *= 2

@@ -18,6 +18,7 @@ from eagerflow.loops.expressions import (
     copysign,
     fma,
     select,
+    sqrt,
 )
 
 # ln 2 in two parts. The first has few enough bits that multiplying by an exponent is exact.
@@ -26,6 +27,7 @@ _LN2_PARTS = {
     8: (0.6931471803691238, 1.9082149292705877e-10),
 }
 _HALF_PI_PARTS = (1.5707963267341256, 6.077100506506192e-11)
+_ERF_LIMIT = 4.2  # From here on, erf is 1 in float32.
 
 
 def _integers(x: Expr) -> np.dtype[Any]:
@@ -113,32 +115,21 @@ def _log1p(x: Expr) -> Expr:
 
 
 @functools.cache
-def _fitted(
-    function: Callable[[float], float], low: float, high: float, degree: int
-) -> list[float]:
-    """A near-minimax polynomial in (x - middle of the range)."""
-    radius = (high - low) / 2
-    sampled = np.vectorize(lambda t: function(t + low + radius))
-    fit = np.polynomial.Chebyshev.interpolate(sampled, degree, domain=(-radius, radius))
-    return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef]
-
-
-def _erf_over_root(square: float) -> float:
-    return math.erf(math.sqrt(square)) / math.sqrt(square)
-
-
-def _log_erfc(x: float) -> float:
-    return math.log(math.erfc(x))
+def _erf_series() -> list[float]:
+    """The polynomial P for which erf(x) = y / sqrt(1 + y**2), with y = x P(x**2)."""
+    x = np.linspace(0.01, _ERF_LIMIT, 200)
+    erfc = np.array([math.erfc(point) for point in x])
+    flatness = erfc * (2 - erfc)  # The share of y's relative error that reaches erf.
+    ratios = (1 - erfc) / np.sqrt(flatness) / x
+    return np.polyfit(x * x, ratios, 8, w=flatness / ratios)[::-1].tolist()  # type: ignore[no-any-return]
 
 
 def _erf(x: Expr) -> Expr:
     if x.dtype != FLOAT32:
         return c_function("erf")(x)
-    size = select(abs(x) > 4, 4, abs(x))
-    near = size * _polynomial(fma(size, size, -0.5), _fitted(_erf_over_root, 0, 1, 6))
-    n, p = _reduce_exponential(_polynomial(size - 2.5, _fitted(_log_erfc, 1, 4, 8)))
-    scale = _power_of_two(n, x.dtype)
-    return copysign(select(size < 1, near, 1 - fma(p, scale, scale)), x)
+    x = _clamp(x, -_ERF_LIMIT, _ERF_LIMIT)
+    y = x * _polynomial(x * x, _erf_series())
+    return y / sqrt(fma(y, y, 1))
 
 
 def _sine(name: str, quarter_turns: int) -> Callable[[Expr], Expr]:
