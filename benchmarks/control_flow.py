@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import json
-import resource
 import sys
 import time
 import types
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.peers import measure, print_table
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import peak_megabytes, seconds_per_call
 
 ROUNDS = 1_000_000
 STEPS, BATCH, WIDTH = 50, 32, 128
@@ -165,6 +164,6 @@ def main(names: list[str]) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--worker"]:
         result = globals()[sys.argv[2]](*sys.argv[3:])
-        print(json.dumps([result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+        print(json.dumps([result, peak_megabytes()]))
     else:
         main(sys.argv[1:])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.peers import measure, print_table
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import peak_megabytes, seconds_per_call
 
 ROWS = 60_000
 CSV_DEFAULTS = [[0]] * 3 + [[0.0]] * 6 + [[""]]
@@ -76,13 +76,6 @@ def pipelines(tf: Any, folder: str) -> dict[str, Any]:
 def drain(dataset: Any) -> None:
     for _ in dataset:
         pass
-
-
-def peak_megabytes() -> float:
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
 
 
 def work(package: str, folder: str) -> dict[str, float]:

@@ -1,8 +1,9 @@
-"""How every benchmark measures a step."""
+"""How every benchmark measures time and memory."""
 
 from __future__ import annotations
 
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
@@ -21,3 +22,11 @@ def seconds_per_call(call: Callable[[], object], duration: float = 2.0, blocks: 
             call()
         times.append((time.perf_counter() - start) / per_block)
     return statistics.median(times)
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has had resident."""
+    import resource  # Windows has none.
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import importlib
 import json
 import os
-import resource
 import sys
 import time
 
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import peak_megabytes, seconds_per_call
 from benchmarks.workloads import SUITES
 
 # Each engine's module in `engines`, and the arguments of its `build`.
@@ -43,9 +42,8 @@ def main(engine: str, suite: str, name: str, device: str) -> None:
     losses = [step(x, y) for _ in range(4)]
     first_steps = time.perf_counter() - start
     seconds = seconds_per_call(lambda: step(x, y))
-    peak_kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     result = {"losses": losses, "seconds": seconds, "warm_up": first_steps - 4 * seconds}
-    print(json.dumps(result | {"megabytes": peak_kilobytes / 1024}))
+    print(json.dumps(result | {"megabytes": peak_megabytes()}))
 
 
 if __name__ == "__main__":
