@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from eagerflow.compiler.fusion import Group
+from eagerflow.core.caching import cached_property
 from eagerflow.loops import indices as ix
 from eagerflow.loops.expressions import INT64, Expr, Type, in_order, position, rewrite
 from eagerflow.loops.fields import Field, density

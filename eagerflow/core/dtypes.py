@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import builtins
 import functools
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from eagerflow.core.caching import cached_property
 
 _BY_NAME: dict[str, DType] = {}
 

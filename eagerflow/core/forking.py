@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-import functools
+import enum
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-_held: list[tuple[Any, Callable[[], None] | None]] = []
+
+class Depth(enum.IntEnum):
+    """How locks nest. A thread that holds one may take a deeper one, and never the reverse."""
+
+    VARIABLES = enum.auto()
+    COMPILER = enum.auto()
+    BLAS = enum.auto()
+    LLVM = enum.auto()  # Freeing compiled code takes it, which can happen anywhere.
+
+
+_held: dict[Depth, tuple[Any, Callable[[], None] | None]] = {}
 _taken: list[Any] = []
 _freed: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def hold_across_forks(lock: threading.RLock, then: Callable[[], None] | None = None) -> None:
-    """Make a fork wait for `lock`, and call `then`. Register an outer lock before an inner one."""
-    _held.append((lock, then))
+def hold_across_forks(
+    lock: threading.RLock, depth: Depth, then: Callable[[], None] | None = None
+) -> None:
+    """Make a fork wait for `lock`, and call `then`."""
+    _held[depth] = lock, then
 
 
 def lock_freed_by_fork() -> threading.RLock:
@@ -26,12 +37,43 @@ def lock_freed_by_fork() -> threading.RLock:
     return lock
 
 
+def _take(lock: threading.RLock) -> None:
+    lock.acquire()
+    _taken.append(lock)
+
+
+_blas_locks: weakref.WeakSet[Any] = weakref.WeakSet()
+_adding_blas_lock = threading.RLock()
+
+
+class _BlasGuard(threading.local):
+    """Hold `blas.lock` around each call of BLAS or LAPACK: OpenBLAS hangs if a fork interrupts one.
+
+    Each thread has a lock of its own, so threads never wait for each other. A fork takes them all.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        with _adding_blas_lock:
+            _blas_locks.add(self.lock)
+
+
+def _wait_for_blas() -> None:
+    for lock in list(_blas_locks):
+        _take(lock)
+
+
+blas = _BlasGuard()
+hold_across_forks(_adding_blas_lock, Depth.BLAS, then=_wait_for_blas)
+
+
 def _before() -> None:
-    for lock, then in _held:
-        lock.acquire()
-        _taken.append(lock)
-        if then is not None:
-            then()
+    for depth in Depth:
+        if depth in _held:
+            lock, then = _held[depth]
+            _take(lock)
+            if then is not None:
+                then()
 
 
 def _after() -> None:
@@ -40,18 +82,9 @@ def _after() -> None:
         lock.release()
 
 
-def _property_locks() -> list[Any]:
-    """Up to Python 3.11, each `cached_property` has one lock for all instances."""
-    modules = [m for name, m in list(sys.modules.items()) if name.startswith("eagerflow.")]
-    classes = {value for m in modules for value in vars(m).values() if isinstance(value, type)}
-    members = [member for kind in classes for member in vars(kind).values()]
-    found = [vars(member) for member in members if type(member) is functools.cached_property]
-    return [attributes["lock"] for attributes in found if "lock" in attributes]
-
-
 def _in_child() -> None:
     _after()
-    for lock in [*_freed, *_property_locks()]:
+    for lock in _freed:
         if lock.acquire(blocking=False):
             lock.release()
         else:

@@ -24,7 +24,7 @@ from eagerflow.core.errors import (
     ShapeError,
     locate,
 )
-from eagerflow.core.forking import hold_across_forks
+from eagerflow.core.forking import Depth, hold_across_forks
 from eagerflow.core.settings import native_holders
 from eagerflow.core.shapes import Dims
 from eagerflow.core.tensor import Array, next_uid
@@ -46,7 +46,7 @@ def _stop_native_writers() -> None:
         holder.finish_writing()
 
 
-hold_across_forks(WRITE_LOCK, then=_stop_native_writers)
+hold_across_forks(WRITE_LOCK, Depth.VARIABLES, then=_stop_native_writers)
 
 
 class Block(np.ndarray[Any, Any]):

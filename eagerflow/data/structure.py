@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 from eagerflow.core import dtypes, nest, shapes
+from eagerflow.core.caching import cached_property
 from eagerflow.core.convert import convert
 from eagerflow.core.errors import DTypeError, ShapeError
 from eagerflow.core.op import Spec

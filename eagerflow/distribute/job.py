@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow.core.caching import cached_property
 from eagerflow.core.errors import AbortedError, locate
 from eagerflow.core.tensor import Array
 
@@ -105,7 +106,7 @@ class Job:
             self._nccl.all_reduce(cupy.ascontiguousarray(array), total, op="sum")
         return totals
 
-    @functools.cached_property
+    @cached_property
     def _nccl(self) -> Any:
         backends = importlib.import_module("cupyx.distributed")
         return backends.init_process_group(self.count, self.number, use_mpi=True)
@@ -120,7 +121,7 @@ class Job:
         self.meet(activity)
         return list(self._objects.allgather(value))
 
-    @functools.cached_property
+    @cached_property
     def _objects(self) -> Any:
         """The same workers, with pickling that neither copies arrays nor limits their size."""
         return importlib.import_module("mpi4py.util.pkl5").Intracomm(self._world)

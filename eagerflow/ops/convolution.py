@@ -15,6 +15,7 @@ from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import as_shape
 from eagerflow.core.dispatch import apply
 from eagerflow.core.errors import ShapeError
+from eagerflow.core.forking import blas
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor
@@ -100,7 +101,8 @@ def _convolve(xp: Any, x: Array, filters: Array, **attrs: Any) -> Array:
             y[windows] += x[elements] * row
     else:
         for run, matrices in _patch_matrices(xp, x, axes, groups):
-            xp.matmul(matrices, _by_group(weights, groups), out=_by_group(y[run], groups))
+            with blas.lock:
+                xp.matmul(matrices, _by_group(weights, groups), out=_by_group(y[run], groups))
     return y.astype(x.dtype, copy=False)
 
 
@@ -114,7 +116,8 @@ def _by_input(xp: Any, y: Array, filters: Array, *, shape: Any, **attrs: Any) ->
         if groups == shape[-1] == y.shape[-1]:
             xp.multiply(y, tap[0], out=share)
         else:
-            xp.matmul(rows, _by_group(tap, groups).mT, out=_by_group(share, groups))
+            with blas.lock:
+                xp.matmul(rows, _by_group(tap, groups).mT, out=_by_group(share, groups))
         x[elements] += share[windows]
     return x.astype(y.dtype, copy=False)
 
@@ -124,7 +127,8 @@ def _by_filters(xp: Any, x: Array, y: Array, *, shape: Any, **attrs: Any) -> Arr
     filters = xp.zeros(shape, x.dtype if x.dtype.kind == "i" else "float64")
     totals = _by_group(filters, groups)
     for run, matrices in _patch_matrices(xp, x, axes, groups):
-        totals += matrices.mT @ _by_group(widened(y[run]), groups)
+        with blas.lock:
+            totals += matrices.mT @ _by_group(widened(y[run]), groups)
     return filters.astype(x.dtype, copy=False)
 
 

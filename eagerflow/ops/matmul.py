@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import convert, convert_pair
 from eagerflow.core.dispatch import apply
 from eagerflow.core.errors import ShapeError
-from eagerflow.core.forking import hold_across_forks
+from eagerflow.core.forking import blas
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -22,9 +21,6 @@ from eagerflow.ops.broadcasting import sum_to_shape
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.exponentials import widened
 from eagerflow.ops.shaping import permute, reshape
-
-# OpenBLAS hangs in a child that was forked while another thread was inside it.
-hold_across_forks(_BLAS_LOCK := threading.RLock())
 
 
 def _infer(a: Typed, b: Typed, *, transpose_a: bool, transpose_b: bool) -> Spec:
@@ -42,9 +38,9 @@ def _infer(a: Typed, b: Typed, *, transpose_a: bool, transpose_b: bool) -> Spec:
 
 def _matmul(xp: Any, a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     left, right = a.mT if transpose_a else a, b.mT if transpose_b else b
-    if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
-        return (widened(left) @ widened(right)).astype(a.dtype)
-    with _BLAS_LOCK:
+    with blas.lock:
+        if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
+            return (widened(left) @ widened(right)).astype(a.dtype)
         return left @ right
 
 

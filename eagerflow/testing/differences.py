@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eagerflow.core.forking import blas
 from eagerflow.core.tensor import Array
 from eagerflow.testing.probes import DOUBLE_EPSILON, Probe
 
@@ -64,11 +65,11 @@ class Comparison:
         bends = np.abs(narrow - wide) + np.abs(2 * (near + back) - (far + far_back) / 2)
         sizes = np.where(used & ((far != 0) | (not is_group)), np.abs(probe.centre), 0)
         moved = np.nan_to_num(np.abs(self.gradient * probe.point)[step != 0], posinf=0).sum()
-        bend = float(np.abs(probe.weights) @ bends)
-        noise = self.epsilon * float(np.abs(probe.weights) @ sizes + moved)
-        return Difference(
-            slopes, probe.weights @ slopes, math.inf if math.isnan(bend) else bend, noise
-        )
+        with blas.lock:
+            slope = probe.weights @ slopes
+            bend = float(np.abs(probe.weights) @ bends)
+            noise = self.epsilon * float(np.abs(probe.weights) @ sizes + moved)
+        return Difference(slopes, slope, math.inf if math.isnan(bend) else bend, noise)
 
     def _group_agrees(self, places: Array) -> bool:
         """Whether all these elements are surely right. If not, they are tried in smaller groups."""

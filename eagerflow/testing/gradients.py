@@ -204,8 +204,9 @@ def _worst_output(probe: Probe, place: int, slopes: Array) -> tuple[int, float]:
         chosen = np.zeros_like(slopes)
         chosen[outputs] = weights[outputs]
         given = probe.gradient(chosen).value[place]
+        terms = chosen * slopes
         # A NaN spreads to all outputs, so choose one that does depend on the input.
-        gap = abs(given - chosen @ slopes) if np.isfinite(given) else np.abs(chosen * slopes).sum()
+        gap = abs(given - terms.sum()) if np.isfinite(given) else np.abs(terms).sum()
         return given, gap
 
     outputs = np.flatnonzero(probe.weights)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import ml_dtypes
@@ -13,6 +12,7 @@ import numpy as np
 from eagerflow.autodiff.forward import ForwardAccumulator
 from eagerflow.autodiff.recomputing import Footprint
 from eagerflow.autodiff.tape import GradientTape
+from eagerflow.core.caching import cached_property
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import wrap
 from eagerflow.core.errors import OpError

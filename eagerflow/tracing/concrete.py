@@ -7,11 +7,11 @@ import ctypes
 import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from eagerflow.compiler.executable import Executable
 from eagerflow.core import nest
+from eagerflow.core.caching import cached_property
 from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import out_of_scope

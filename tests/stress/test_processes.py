@@ -112,6 +112,38 @@ def test_a_fork_while_another_thread_traces_and_compiles():
     assert output_of(started(FORKING + script)) == ""
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "tf.matmul(x, x)",
+        "tf.linalg.svd(x, compute_uv=False)",
+        "tf.linalg.triangular_solve(np.eye(256, dtype='float32') + x / 16, x)",
+        "tf.nn.conv2d(x.reshape(1, 32, 32, 64), x.reshape(2, 2, 64, 256), 1, 'SAME')",
+    ],
+    ids=["matmul", "numpy_lapack", "scipy_lapack", "convolution"],
+)
+def test_a_fork_while_other_threads_are_inside_blas(work):
+    script = f"""
+    def work():
+        return {work}
+
+    def keep_working():
+        while not done.is_set():
+            work()
+
+    expected, done = work(), threading.Event()
+    for _ in range(2):
+        threading.Thread(target=keep_working).start()
+    signal.alarm(100)
+    for _ in range(8):
+        done.wait(0.01)
+        in_child(lambda: is_close(work(), expected))
+    done.set()
+    """
+    process = started(FORKING + script, EAGERFLOW_COMPILE="never", OPENBLAS_NUM_THREADS="2")
+    assert output_of(process) == ""
+
+
 ENDLESS = """
     import signal, sys
     import numpy as np

@@ -46,12 +46,12 @@ def session_step():
     return lambda values: session.run([loss, train], {inputs: values})[0]
 
 
-def started(script, *arguments):
+def started(script, *arguments, **environment):
     """A new interpreter that runs `script` with four threads for compiled steps."""
     return subprocess.Popen(
         [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)],
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"EAGERFLOW_THREADS": "4"},
+        env=os.environ | {"EAGERFLOW_THREADS": "4"} | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

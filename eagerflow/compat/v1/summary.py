@@ -55,7 +55,7 @@ def _histogram(x: Array, *, tag: str) -> list[dict[str, Any]]:
     _, limits, counts = encoding.histogram_buckets(values, _BUCKETS).T
     low, high = (values.min(), values.max()) if values.size else (0, 0)
     totals = {"min": low, "max": high, "num": values.size, "sum": values.sum()}
-    histo = totals | {"sum_squares": values @ values, "bucket_limit": limits, "bucket": counts}
+    histo = totals | {"sum_squares": (values**2).sum(), "bucket_limit": limits, "bucket": counts}
     return [{"tag": tag, "histo": histo}]
 
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from eagerflow.compiler.cpu.builder import Module
 from eagerflow.core.cores import intra_op_threads
-from eagerflow.core.forking import hold_across_forks
+from eagerflow.core.forking import Depth, hold_across_forks
 
 COMPILE_LOCK = threading.RLock()
-hold_across_forks(COMPILE_LOCK)
+hold_across_forks(COMPILE_LOCK, Depth.COMPILER)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Target:
 def _llvm() -> Any:
     from llvmlite import binding
 
-    hold_across_forks(binding.ffi.lib._lock._lock)  # llvmlite takes it around every call.
+    # llvmlite takes this lock around every call.
+    hold_across_forks(binding.ffi.lib._lock._lock, Depth.LLVM)
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     return binding

@@ -11,6 +11,7 @@ from eagerflow.core import dtypes
 from eagerflow.core.convert import convert
 from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.errors import DTypeError, locate
+from eagerflow.core.forking import blas
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import maximum, minimum, rsqrt, square
 from eagerflow.ops.casts import saturate_cast
@@ -33,6 +34,8 @@ _YIQ = np.array(
 _YUV = np.array(
     [_LUMA, [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]]
 )
+with blas.lock:
+    _FROM_YIQ, _FROM_YUV = np.linalg.inv(_YIQ), np.linalg.inv(_YUV)
 
 
 def convert_image_dtype(
@@ -98,7 +101,7 @@ def rgb_to_yiq(images: TensorLike) -> Tensor:
 
 def yiq_to_rgb(images: TensorLike) -> Tensor:
     """The inverse of `rgb_to_yiq`."""
-    return _mixed(images, np.linalg.inv(_YIQ))
+    return _mixed(images, _FROM_YIQ)
 
 
 def rgb_to_yuv(images: TensorLike) -> Tensor:
@@ -108,7 +111,7 @@ def rgb_to_yuv(images: TensorLike) -> Tensor:
 
 def yuv_to_rgb(images: TensorLike) -> Tensor:
     """The inverse of `rgb_to_yuv`."""
-    return _mixed(images, np.linalg.inv(_YUV))
+    return _mixed(images, _FROM_YUV)
 
 
 def _hue_and_range(images: TensorLike) -> tuple[Tensor, Tensor, Tensor]:

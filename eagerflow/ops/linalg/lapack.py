@@ -11,6 +11,7 @@ from eagerflow.core import shapes
 from eagerflow.core.dispatch import spec_of
 from eagerflow.core.dtypes import INEXACT, DType
 from eagerflow.core.errors import InvalidArgumentError, ShapeError
+from eagerflow.core.forking import blas
 from eagerflow.core.op import Op, Rule, Spec, Typed, require_dtype
 from eagerflow.core.shapes import show
 from eagerflow.core.tensor import Array
@@ -51,7 +52,8 @@ def matrix_op(
     @functools.wraps(impl)  # Gradient rules ask for inputs by the names that `impl` gives them.
     def run(xp: Any, *arrays: Array, **attrs: Any) -> Any:
         try:
-            results = impl(xp, *map(widened, arrays), **attrs)
+            with blas.lock:
+                results = impl(xp, *map(widened, arrays), **attrs)
         except np.linalg.LinAlgError:
             raise InvalidArgumentError(failure) from None
         specs = infer(*map(spec_of, arrays), **attrs)
