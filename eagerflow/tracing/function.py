@@ -7,7 +7,6 @@ import functools
 import gc
 import inspect
 import traceback
-import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, overload
@@ -27,6 +26,7 @@ from eagerflow.tracing.autograph import conversion
 from eagerflow.tracing.concrete import ConcreteFunction, as_outputs
 from eagerflow.tracing.explaining import explanation
 from eagerflow.tracing.guards import Guards
+from eagerflow.tracing.methods import BoundFunction, WeakMethod
 from eagerflow.tracing.reads import Reads, active
 from eagerflow.tracing.retracing import History, warn
 from eagerflow.tracing.signature import (
@@ -222,7 +222,7 @@ class Function:
     def _trace(self, arguments: Any, call: Call) -> tuple[ConcreteFunction, Guards, Any]:
         """A new trace, its guards, and the line where it drew a random number in Python, if any."""
         reads, called = Reads(), self.python_function
-        called = called.bound() if isinstance(called, _WeakMethod) else called
+        called = called.bound() if isinstance(called, WeakMethod) else called
 
         def run(symbolic: Any) -> Any:
             body = conversion.converted(called) if self._options.autograph else called
@@ -284,10 +284,10 @@ class Function:
             return self
         bound = self._bound.get(id(instance))
         if bound is None:
-            method = _WeakMethod(self.python_function, instance)
+            method = WeakMethod(self.python_function, instance)
             bound = self._bound[id(instance)] = Function(method, self._options)
             weakref.finalize(instance, self._bound.pop, id(instance), None)
-        return _Method(bound, instance)
+        return BoundFunction(bound, instance)
 
     def __reduce__(self) -> Any:
         """A copy starts without traces. A decorated definition is pickled by name."""
@@ -332,49 +332,9 @@ def _relaxed(call: Call, earlier: Sequence[Any]) -> Call:
     return call._replace(dims=dims)
 
 
-class _WeakMethod:
-    """A method that does not keep its instance alive."""
-
-    def __init__(self, method: Callable[..., Any], instance: Any) -> None:
-        functools.update_wrapper(self, method, updated=())
-        self._method, self._instance = method, weakref.ref(instance)
-        self.__signature__ = inspect.signature(self.bound())
-
-    def bound(self) -> Callable[..., Any]:
-        return types.MethodType(self._method, self._instance())
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.bound()(*args, **kwargs)
-
-
-class _Method:
-    """An instance's `Function`, which keeps the instance alive as a bound method does."""
-
-    __slots__ = ("__call__", "__self__", "_function")
-
-    def __init__(self, function: Function, instance: Any) -> None:
-        self.__call__ = self._function = function
-        self.__self__ = instance
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._function, name)
-        if isinstance(found, types.MethodType):
-            return lambda *args, **kwargs: getattr(self._function, name)(*args, **kwargs)
-        return found
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Method) and other._function is self._function
-
-    def __hash__(self) -> int:
-        return id(self._function)
-
-    def __reduce__(self) -> Any:
-        return getattr, (self.__self__, self._function.name)
-
-
 def as_function(value: Any) -> Function | None:
     """The `Function` that `value` is, or that it is an instance's method of."""
-    found = value._function if isinstance(value, _Method) else value
+    found = value._function if isinstance(value, BoundFunction) else value
     return found if isinstance(found, Function) else None
 
 
