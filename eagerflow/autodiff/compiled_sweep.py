@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from eagerflow.autodiff.custom import CUSTOM_GRADIENT
+from eagerflow.autodiff.journal import Journal
 from eagerflow.autodiff.results import seeds_for
 from eagerflow.autodiff.rules import Ghost
 from eagerflow.autodiff.sweep import Record, backpropagate
@@ -13,7 +14,6 @@ from eagerflow.compiler.executable import Executable
 from eagerflow.core import nest
 from eagerflow.core.context import state
 from eagerflow.core.dispatch import spec_of
-from eagerflow.core.op import frozen
 from eagerflow.core.settings import settings
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import Array, EagerTensor
@@ -52,7 +52,7 @@ class _CompiledSweep:
             graph.outputs = list(map(graph.own, nest.flatten(self.structure, True)))
         self.dtypes = [output.dtype for output in graph.outputs]
         self.is_flat = len(self.dtypes) == len(self.positions)
-        self.executable = Executable(graph.body())
+        self.executable = Executable(graph.body(), follows_strides=True)
 
     def __call__(self, arrays: list[Array], sources: list[int]) -> dict[int, Any]:
         results = list(map(EagerTensor, self.executable.run(arrays), self.dtypes))
@@ -62,60 +62,52 @@ class _CompiledSweep:
 
 
 _sightings: dict[int, int] = {}
-_sweeps: dict[Hashable, _CompiledSweep] = {}
+# Each with its key, newest first. Comparing a long key with a few others beats hashing it.
+_sweeps: list[tuple[list[Any], _CompiledSweep]] = []
 
 
 def run_compiled(
-    records: list[Record], targets: Sequence[Any], sources: list[int]
+    journal: Journal, targets: Sequence[Any], sources: list[int]
 ) -> dict[int, Any] | None:
     """The gradients by uid, or None if the sweep should run op by op."""
     if state.graph is not None or state.recorders or settings.never_compile:
         return None
-    if settings.inspector is not None or not 0 < len(records) <= _MOST_RECORDS:
+    if settings.inspector is not None or not 0 < len(journal) <= _MOST_RECORDS:
         return None
-    numbers: dict[int, int] = {}
-    arrays: dict[int, tuple[int, Array]] = {}
-    parts: list[Any] = []
-    for op, inputs, outputs, attrs, _, _ in records:
+    for op in journal.ops:
         # Such a rule may be user code, which has to run every time.
         if op.lower is None or op is CUSTOM_GRADIENT:
             return None
-        parts += op, frozen(attrs) if attrs else None
-        for saved in (*inputs, *outputs):
-            number = numbers.setdefault(saved.uid, len(numbers))
-            if type(saved) is Ghost:
-                parts += number, saved[1], saved[2]
-            else:
-                array = saved.array
-                place = arrays.setdefault(id(array), (len(arrays), array))[0]
-                parts += ~number, place, array.shape, saved.dtype
-    if any(target.uid not in numbers for target in targets):
+    key, numbers, arguments = journal.structure()
+    seeded = tuple([numbers.get(target.uid) for target in targets])
+    if None in seeded:
         return None
-    key = (*parts, *[numbers[target.uid] for target in targets], None, *map(numbers.get, sources))
-    arguments = [array for _, array in arrays.values()]
-    sweep = _sweeps.get(key) or _admitted(key, records, targets, sources, arguments)
-    if sweep is None:
-        return None
-    return sweep(arguments, sources)
+    key += seeded, tuple(map(numbers.get, sources))
+    for known, sweep in _sweeps:
+        if known == key:
+            return sweep(arguments, sources)
+    new = _admitted(key, journal, targets, sources, arguments)
+    return None if new is None else new(arguments, sources)
 
 
 def _admitted(
-    key: Hashable,
-    records: list[Record],
+    key: list[Any],
+    journal: Journal,
     targets: Sequence[Any],
     sources: list[int],
     arrays: list[Array],
 ) -> _CompiledSweep | None:
     if len(_sightings) > 1024:
         _sightings.clear()
-    count = _sightings[hash(key)] = _sightings.get(hash(key), 0) + 1
+    digest = hash(tuple(key))
+    count = _sightings[digest] = _sightings.get(digest, 0) + 1
     # Once the cache is full, a newcomer has to recur for much longer to displace another.
     patience = _SIGHTINGS_BEFORE_COMPILING * (1 if len(_sweeps) < _MOST_STRUCTURES else 100)
     if count < patience and not settings.compile_at_once:
         return None
     if sum(array.nbytes for array in arrays) > _MOST_SAVED_BYTES:
         return None
-    if len(_sweeps) >= _MOST_STRUCTURES:
-        _sweeps.pop(next(iter(_sweeps)), None)
-    del _sightings[hash(key)]
-    return _sweeps.setdefault(key, _CompiledSweep(records, targets, sources, arrays))
+    _sightings.pop(digest, None)
+    sweep = _CompiledSweep(journal.records(), targets, sources, arrays)
+    _sweeps[:] = [(key, sweep), *_sweeps[: _MOST_STRUCTURES - 1]]
+    return sweep

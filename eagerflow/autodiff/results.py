@@ -21,6 +21,10 @@ class UnconnectedGradients(enum.Enum):
     ZERO = "zero"
 
 
+def as_unconnected(value: UnconnectedGradients | str) -> UnconnectedGradients:
+    return value if isinstance(value, UnconnectedGradients) else UnconnectedGradients(value)
+
+
 def seeds_for(targets: Sequence[Any], given: Sequence[Any] | None) -> list[tuple[int, Any]]:
     """Each differentiable target's uid with its cotangent: the given one, or else ones."""
     if given is not None and len(given) != len(targets):
@@ -42,7 +46,7 @@ def in_order_of(
     sources: Sequence[Any], found: dict[int, Any], unconnected: UnconnectedGradients | str
 ) -> list[Any]:
     """The gradient for each source."""
-    wants_zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+    wants_zeros = as_unconnected(unconnected) is UnconnectedGradients.ZERO
     results = []
     for source in sources:
         result = None if source is None else found.get(source.uid)

@@ -12,6 +12,7 @@ For an op whose `impl` is `(xp, x, *values, axis)`, a rule may ask for:
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -49,6 +50,7 @@ class Application(Protocol):
     def is_multiple(self) -> bool: ...
 
 
+Kept = tuple[Sequence[int], bool]  # The positions of inputs to keep, and whether to keep outputs.
 _Getter = Callable[[Application, Any, tuple[bool, ...]], Any]
 _VIEWS: dict[str, Callable[[Any], Any]] = {
     "": lambda tensor: tensor,
@@ -110,18 +112,16 @@ class Derivative:
         self.joint = BoundRule(op, rules) if callable(rules) else None
         self.each = [r and BoundRule(op, r) for r in rules] if isinstance(rules, tuple) else []
         self._keeps_all_inputs = op.plain is not None
-        self._kept: dict[tuple[bool, ...], tuple[list[bool], bool] | None] = {}
+        self.kept = functools.lru_cache(maxsize=256)(self._kept)
 
-    def kept(self, needed: tuple[bool, ...]) -> tuple[list[bool], bool] | None:
-        """Which inputs to keep, and whether to keep the outputs. None if no gradient can flow."""
-        if needed not in self._kept:
-            rules = [rule for rule, n in zip(self.each, needed, strict=False) if rule and n]
-            rules += [self.joint] if self.joint else []
-            inputs = [self._keeps_all_inputs] * len(needed)
-            for place in (place for rule in rules for place in rule.kept_inputs):
-                inputs[place] = [True] * len(inputs[place])
-            self._kept[needed] = (inputs, any(r.keeps_outputs for r in rules)) if rules else None
-        return self._kept[needed]
+    def _kept(self, *needed: bool) -> Kept | None:
+        """What the gradients of the needed inputs are made from. None if none can flow."""
+        rules = [rule for rule, n in zip(self.each, needed, strict=False) if rule and n]
+        rules += [self.joint] if self.joint else []
+        places = [place for rule in rules for place in rule.kept_inputs]
+        places += [slice(None)] * self._keeps_all_inputs
+        positions = tuple(sorted({n for place in places for n in range(len(needed))[place]}))
+        return (positions, any(rule.keeps_outputs for rule in rules)) if rules else None
 
 
 def derivative_of(op: Op) -> Derivative:

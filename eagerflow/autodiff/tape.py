@@ -9,20 +9,17 @@ from typing import Any, Self
 from eagerflow.autodiff.compiled_sweep import run_compiled
 from eagerflow.autodiff.explaining import Trail, latest
 from eagerflow.autodiff.jacobians import batch_jacobian, jacobians, require_batches
-from eagerflow.autodiff.results import UnconnectedGradients, in_order_of, seeds_for
-from eagerflow.autodiff.rules import Ghost, derivative_of
+from eagerflow.autodiff.journal import Journal
+from eagerflow.autodiff.results import UnconnectedGradients, as_unconnected, in_order_of, seeds_for
+from eagerflow.autodiff.rules import derivative_of
 from eagerflow.autodiff.sweep import Record, backpropagate, dense
 from eagerflow.core import nest
 from eagerflow.core.context import Recorder, overridden, state
 from eagerflow.core.convert import convert
 from eagerflow.core.op import Op
-from eagerflow.core.settings import settings
-from eagerflow.core.source import user_line
 from eagerflow.core.storage import Slot
-from eagerflow.core.tensor import EagerTensor, Operand, SymbolicTensor, Tensor
+from eagerflow.core.tensor import EagerTensor, Operand, Tensor
 from eagerflow.core.variable import Variable, unwrapped
-
-_new_tuple: Any = tuple.__new__  # Skips a named tuple's constructor, which is written in Python.
 
 
 def operands_in(structure: Any, role: str) -> list[Any]:
@@ -47,7 +44,7 @@ class GradientTape(Recorder):
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self.persistent = persistent
         self._watches_variables = watch_accessed_variables
-        self._records: list[Record] | None = []
+        self._journal: Journal | None = Journal()
         self._tracked: set[int] = set()
         self._variables: dict[int, Variable] = {}
         self._trail = Trail(self._tracked)
@@ -55,8 +52,8 @@ class GradientTape(Recorder):
     def __enter__(self) -> Self:
         if self in state.recorders:
             raise ValueError("this tape is recording already")
-        if self._records is None:
-            self._records = []
+        if self._journal is None:
+            self._journal = Journal()
         self._trail.opened()
         state.recorders = (self, *state.recorders)  # Ahead of forward accumulators.
         return self
@@ -92,7 +89,7 @@ class GradientTape(Recorder):
 
     def reset(self) -> None:
         """Forget everything that was recorded or watched."""
-        self._records, self._tracked, self._variables = [], set(), {}
+        self._journal, self._tracked, self._variables = Journal(), set(), {}
         self._trail = Trail(self._tracked)
         self._trail.opened()
 
@@ -118,10 +115,12 @@ class GradientTape(Recorder):
         self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
     ) -> None:
         tracked = self._tracked
-        needed = tuple([tensor.uid in tracked for tensor in inputs])
-        if True not in needed or self._records is None or not outputs:
+        needed = []
+        for tensor in inputs:
+            needed.append(tensor.uid in tracked)  # noqa: PERF401 (a comprehension is a call)
+        if True not in needed or self._journal is None or not outputs:
             return
-        kept = None if op.gradient is None else (op.derivative or derivative_of(op)).kept(needed)
+        kept = None if op.gradient is None else (op.derivative or derivative_of(op)).kept(*needed)
         if kept is None:
             self._trail.stopped_at(op, inputs, outputs)
             return
@@ -130,33 +129,25 @@ class GradientTape(Recorder):
                 tracked.add(output.uid)
             else:
                 self._trail.stopped_at(op, inputs, [output])
-        is_multiple = type(outputs) is list
-        saved_inputs: Sequence[Any] = inputs
-        saved_outputs: Sequence[Any] = outputs
-        if type(outputs[0]) is SymbolicTensor:
-            is_multiple, line = outputs[0].op.is_multiple, outputs[0].op.line
-        else:
-            line = None if settings.inspector is None else user_line()
-            saved_inputs = [
-                t if keeps else _new_tuple(Ghost, (t.uid, t.array.shape, t.dtype))
-                for t, keeps in zip(inputs, kept[0])  # noqa: B905
-            ]
-            if not kept[1]:
-                saved_outputs = [
-                    _new_tuple(Ghost, (t.uid, t.array.shape, t.dtype)) for t in outputs
-                ]
-        self._records.append(
-            _new_tuple(Record, (op, saved_inputs, saved_outputs, attrs, is_multiple, line))
-        )
+        self._journal.add(op, inputs, outputs, attrs, kept)
+
+    def _take_journal(self) -> Journal:
+        journal = self._journal
+        if journal is None:
+            raise RuntimeError("this tape has been used. Make it with persistent=True to reuse it.")
+        if not self.persistent:
+            self._journal, self._trail.is_spent = None, True
+        return journal
+
+    def _records_of(self, journal: Journal) -> list[Record]:
+        """Unless the tape is persistent, only these hold the tensors, so a sweep frees them."""
+        records = journal.records()
+        if not self.persistent:
+            journal.clear()
+        return records
 
     def _take_records(self) -> list[Record]:
-        records = self._records
-        if records is None:
-            raise RuntimeError("this tape has been used. Make it with persistent=True to reuse it.")
-        if self.persistent:
-            return list(records)
-        self._records, self._trail.is_spent = None, True
-        return records
+        return self._records_of(self._take_journal())
 
     def gradient(
         self,
@@ -168,12 +159,14 @@ class GradientTape(Recorder):
         """The gradient of the sum of `target` for each of `sources`, in the same structure."""
         targets = [target] if isinstance(target, Tensor) else operands_in(target, "gradient")
         flat_sources = operands_in(sources, "gradient")
-        unconnected = UnconnectedGradients(unconnected_gradients)
+        unconnected = as_unconnected(unconnected_gradients)
         wanted = [source.uid for source in flat_sources if source.uid in self._tracked]
-        records = self._take_records()
+        journal = self._take_journal()
         with self._paused():
-            found = None if output_gradients is not None else run_compiled(records, targets, wanted)
-            if self._trail.cuts and (found is None or len(found) < len(wanted)):
+            found = None if output_gradients is not None else run_compiled(journal, targets, wanted)
+            needs_links = self._trail.cuts and (found is None or len(found) < len(wanted))
+            records = self._records_of(journal) if found is None or needs_links else []
+            if needs_links:
                 self._trail.link(records)  # The last chance: the sweep frees them.
             if found is None:
                 given = None if output_gradients is None else nest.flatten(output_gradients)
@@ -212,7 +205,7 @@ class GradientTape(Recorder):
         in less memory. `parallel_iterations` is a performance hint, and is ignored.
         """
         flat_sources = operands_in(sources, "jacobian")
-        unconnected = UnconnectedGradients(unconnected_gradients)
+        unconnected = as_unconnected(unconnected_gradients)
         wanted = self._tracked.intersection(source.uid for source in flat_sources)
         target, records = convert(target), self._take_records()
         with self._paused():
@@ -232,7 +225,7 @@ class GradientTape(Recorder):
         """`jacobian` of each row of `target` for that row of `source`. Rows must be independent."""
         (source,), target = operands_in([source], "batch_jacobian"), convert(target)
         require_batches(target, source)
-        unconnected = UnconnectedGradients(unconnected_gradients)
+        unconnected = as_unconnected(unconnected_gradients)
         wanted, records = self._tracked & {source.uid}, self._take_records()
         with self._paused():
             return batch_jacobian(
@@ -241,8 +234,8 @@ class GradientTape(Recorder):
 
     def explain(self, target: Any, source: Any) -> str:
         """Why, and where, the gradient of `target` for `source` is None, even after use."""
-        if self._records is not None:
-            self._trail.link(self._records)
+        if self._journal is not None:
+            self._trail.link(self._journal.records())
         (source,) = operands_in([source], "explain")
         return self._trail.explain([y.uid for y in operands_in(target, "explain")], source)
 

@@ -25,7 +25,10 @@ _work: dict[Hashable, int] = {}
 
 def run_if_hot(op: Op, arrays: list[Array], attrs: dict[str, Any]) -> Array | None:
     """The op's one result, or None if NumPy should compute it."""
-    key = (op, *[(array.shape, array.dtype) for array in arrays], *attrs.values())
+    parts: list[Any] = [op, *attrs.values()] if attrs else [op]
+    for array in arrays:
+        parts += array.shape, array.strides, array.dtype
+    key = tuple(parts)
     try:
         segment = _compiled.get(key, _work)
     except TypeError:  # An attribute is unhashable.
@@ -35,10 +38,6 @@ def run_if_hot(op: Op, arrays: list[Array], attrs: dict[str, Any]) -> Array | No
     if segment is None or settings.never_compile or settings.inspector is not None:
         return None
     results = segment.native(*arrays)
-    if results is None:
-        if op.compiled_from == LARGE:  # Copying strided operands costs as much as the arithmetic.
-            return None
-        results = segment.native(*[np.asarray(array, order="C") for array in arrays])
     if type(results) is not tuple:
         results = segment.run_natively(arrays)
     return results[0] if type(results) is tuple else None
@@ -47,7 +46,7 @@ def run_if_hot(op: Op, arrays: list[Array], attrs: dict[str, Any]) -> Array | No
 def _admitted(key: Hashable, op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
     # A rearrangement of one tensor is a view in NumPy, which no copy can beat.
     is_view = op.rearranges and len(arrays) == 1
-    if settings.never_compile or op.effect is not Effect.NONE or is_view:
+    if settings.never_compile or op.effect is not Effect.NONE or op.lower is None or is_view:
         return None
     shape = attrs.get("shape")
     elements = sum(array.size for array in arrays) + (
@@ -76,16 +75,20 @@ def _admitted(key: Hashable, op: Op, arrays: Sequence[Array], attrs: dict[str, A
 
 
 def _segment(op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
-    from eagerflow.compiler.executable import Executable  # Most of the compiler; loaded late.
+    # This is most of the compiler, so it is loaded late.
+    from eagerflow.compiler.executable import Executable, is_plain_view
     from eagerflow.compiler.partition import NATIVE_DTYPES
 
+    needs_copy = not all(array.flags.c_contiguous or is_plain_view(array) for array in arrays)
+    if needs_copy and op.compiled_from == LARGE:  # That would cost as much as the arithmetic.
+        return None
     graph = FunctionGraph(op.name)
     with overridden(graph=graph, recorders=()):
         inputs = [graph.parameter(spec_of(array)) for array in arrays]
         graph.outputs = graph.add(op, inputs, attrs).outputs
     if not all(tensor.dtype in NATIVE_DTYPES for tensor in (*inputs, *graph.outputs)):
         return None
-    segment = Executable(graph.body()).whole
+    segment = Executable(graph.body(), follows_strides=True).whole
     return segment if type(segment.run_natively(arrays)) is tuple else None
 
 

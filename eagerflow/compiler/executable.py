@@ -16,6 +16,7 @@ from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_o
 from eagerflow.compiler.schedule import Launch, flattened
 from eagerflow.core import shapes
 from eagerflow.core.context import overridden
+from eagerflow.core.dispatch import as_array, run_impl
 from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.gpus import Gpu, placement
 from eagerflow.core.graph import Body, Node
@@ -38,6 +39,7 @@ _MOST_SHAPES = 1024
 _EARLY_SHAPES = 4
 _LOWERING_COST, _GENERATION_COST = 20, 280
 _LARGE_GRAPH = 2000
+_HEAVY_ELEMENTS = 1 << 22  # A step whose tensors hold this many is compiled on its first call.
 
 
 def own_cell(slot: Slot) -> Cell:
@@ -56,6 +58,7 @@ class Variant:
     work: float = 0.0
     program: Program | CudaProgram | None = None
     gpu: Gpu | None = None
+    strided: Sequence[int] = ()  # The arguments that it reads where they lie, without a copy.
     instances: list[Callable[..., Any]] = field(default_factory=list)
     capacities: dict[Any, int] = field(default_factory=dict)  # Of lists that grow.
     fallback: Executable | None = None  # The segment, cut around a node that would not lower.
@@ -64,9 +67,11 @@ class Variant:
 class Segment:
     """A run of nodes that becomes one native call."""
 
-    def __init__(self, part: Part, cell_of: CellSource, refused: Mapping[Node, str]) -> None:
+    def __init__(
+        self, part: Part, cell_of: CellSource, refused: Mapping[Node, str], follows_strides: bool
+    ) -> None:
         self.body, self.cell_of, self.refused = part.body, cell_of, refused
-        self.device = part.device
+        self.device, self.follows_strides = part.device, follows_strides
         self.fixed = [n for n, tensor in enumerate(self.body.inputs) if tensor in part.fixed]
         slots = slots_of(self.body)
         self.cells = {slot: cell_of(slot) for slot in slots}
@@ -139,13 +144,17 @@ class Segment:
     def _variant(self, arrays: Sequence[Array]) -> Variant:
         held = [cell.get() for cell in self.cells.values()] if settings.uses_gpu else []
         gpu = placement([*arrays, *held], self.device) if settings.uses_gpu else None
+        follows = self.follows_strides and not settings.uses_gpu
+        views = [n for n, array in enumerate(arrays) if is_plain_view(array)] if follows else []
+        strided = [position for position in views if position not in self.fixed]
         key = (
             gpu,
+            *[(position, arrays[position].strides) for position in strided],
             *[array.shape for array in arrays],
             *[arrays[position].tobytes() for position in self.fixed],
             *[np.shape(cell.get()) for cell in self.reshapable],
         )
-        variant = self.variants[key] = self.variants.pop(key, Variant(gpu=gpu))
+        variant = self.variants[key] = self.variants.pop(key, Variant(gpu=gpu, strided=strided))
         if len(self.variants) > _MOST_SHAPES:
             self.variants.pop(next(iter(self.variants)), None)
         return variant
@@ -155,7 +164,10 @@ class Segment:
 
     def _is_due(self, variant: Variant) -> bool:
         is_early = self.compiled < _EARLY_SHAPES and variant.calls > self.node_count // _LARGE_GRAPH
-        return settings.compile_at_once or is_early or variant.work >= self._compile_cost()
+        if settings.compile_at_once or is_early or variant.work >= self._compile_cost():
+            return True
+        is_first_call = len(self.variants) == 1 and not variant.calls
+        return is_first_call and self.node_count < _LARGE_GRAPH and _is_heavy_step(self.body)
 
     def _interpret(
         self, arrays: Sequence[Array], variant: Variant, budget: float = math.inf
@@ -177,7 +189,9 @@ class Segment:
         variant.program, variant.instances = None, []
         variables = {slot: cell.get() for slot, cell in self.cells.items()}
         try:
-            lowered = lower_call(self.body, arrays, self.fixed, variables, variant.capacities)
+            lowered = lower_call(
+                self.body, arrays, self.fixed, variables, variant.capacities, variant.strided
+            )
             variant.program = _program(lowered, variant.gpu)
             if is_first_try:
                 self._compare_kernels(lowered)
@@ -213,7 +227,7 @@ class Segment:
         if variant.gpu is not None:
             with WRITE_LOCK:
                 return program.run(arrays, self.cells, lambda: self._raise_on_host(arrays))
-        dense = [_dense(array) for array in arrays]
+        dense = [a if n in variant.strided else _dense(a) for n, a in enumerate(arrays)]
         with WRITE_LOCK if self.written else nullcontext():
             for _ in range(3):  # Another thread's native call can get in between these steps.
                 for slot, cell in self.cells.items():
@@ -233,6 +247,18 @@ class Segment:
         return None
 
 
+def _is_heavy_step(body: Body) -> bool:
+    """Whether it moves variables on, and so will recur, and is costly to interpret even once."""
+    first_use: dict[Slot | None, Effect] = {}
+    for node in body.all_nodes():
+        first_use.setdefault(node.attrs.get("slot"), node.effect)
+    written = [slot for slot, is_written in slots_of(body).items() if is_written]
+    if not any(slot.dtype.is_inexact and first_use[slot] is not Effect.WRITE for slot in written):
+        return False
+    outputs = (tensor for node in body.all_nodes() for tensor in node.outputs)
+    return sum(math.prod(filter(None, t.dims or ())) for t in outputs) >= _HEAVY_ELEMENTS
+
+
 def _program(lowered: Lowered, gpu: Gpu | None) -> Program | CudaProgram:
     """Each back end is loaded on first use."""
     if gpu is None:
@@ -242,6 +268,17 @@ def _program(lowered: Lowered, gpu: Gpu | None) -> Program | CudaProgram:
     from eagerflow.compiler.cuda.program import CudaProgram
 
     return CudaProgram(lowered, gpu)
+
+
+def is_plain_view(array: Array) -> bool:
+    """Whether it is not dense, but runs forwards through memory by whole elements."""
+    return (
+        type(array) is np.ndarray
+        and not array.flags.c_contiguous
+        and array.flags.aligned
+        and array.dtype is OF_NUMPY[array.dtype].numpy
+        and all(stride > 0 and not stride % array.itemsize for stride in array.strides)
+    )
 
 
 def _dense(array: Array) -> Array:
@@ -265,6 +302,14 @@ class HostStep:
         (self.node,) = part.body.nodes
         self.is_pure = self.node.effect in (Effect.NONE, Effect.READ, Effect.CHECK)
         self.inner: dict[Body, Executable] = {}
+        node = self.node
+        # All that the interpreter would do for it is to check the shapes and call `impl`.
+        self.is_simple = (
+            node.effect is Effect.NONE
+            and not (node.late or node.is_multiple or node.bodies or "cell_of" in node.attrs)
+            and (list(node.inputs), list(node.outputs)) == (self.body.inputs, self.body.outputs)
+        )
+        self._checked: list[Any] | None = None  # The shapes of the last call that succeeded.
 
     def _run_body(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
         if body not in self.inner:
@@ -272,6 +317,12 @@ class HostStep:
         return list(self.inner[body].run(arrays))
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        given = [array.shape for array in arrays] if self.is_simple else []
+        if self.is_simple and given == self._checked and settings.inspector is None:
+            try:
+                return [as_array(run_impl(self.node.op, arrays, self.node.attrs))]
+            except Exception:  # The interpreter meets the same fault, and names it.
+                pass
         values = dict(zip(self.body.inputs, arrays, strict=True))
         interpreter = Interpreter(self.cell_of)
         slot = self.node.attrs.get("slot")
@@ -280,14 +331,22 @@ class HostStep:
             interpreter.execute(self.node, values, self._run_body)
             interpreter.commit()
             del held
+        self._checked = given
         return [values[output] for output in self.body.outputs]
 
 
 class Executable:
-    """A body bound to the cells of its variables. `function` and `Session` both run one."""
+    """A body bound to the cells of its variables. `function` and `Session` both run one.
+
+    If it `follows_strides`, it is compiled for the layout of each view, instead of copying it.
+    """
 
     def __init__(
-        self, body: Body, cell_of: CellSource = own_cell, refused: Mapping[Node, str] | None = None
+        self,
+        body: Body,
+        cell_of: CellSource = own_cell,
+        refused: Mapping[Node, str] | None = None,
+        follows_strides: bool = False,
     ) -> None:
         self.body = body
         parts = partition(body, refused or {})
@@ -297,23 +356,32 @@ class Executable:
         if is_whole := is_whole and all(t.dtype in NATIVE_DTYPES for t in body.inputs):
             parts[0].body.inputs, parts[0].body.outputs = body.inputs, body.outputs
         self.steps = [
-            HostStep(part, cell_of) if part.reason else Segment(part, cell_of, refused or {})
+            HostStep(part, cell_of)
+            if part.reason
+            else Segment(part, cell_of, refused or {}, follows_strides)
             for part in parts
         ]
         self.whole: Any = self.steps[0] if is_whole else _NotWhole
-        self._dying = last_uses([step.body.inputs for step in self.steps], body.outputs)
+        self._plan = list(
+            zip(
+                self.steps,
+                last_uses([s.body.inputs for s in self.steps], body.outputs),
+                strict=True,
+            )
+        )
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """The outputs, which may share memory with the inputs, constants and variables."""
         if self.whole is not _NotWhole:
             return self.steps[0].run(arrays)
         values = dict(zip(self.body.inputs, arrays, strict=True))
-        for step, dying in zip(self.steps, self._dying, strict=True):
-            results = step.run([values[tensor] for tensor in step.body.inputs])
-            values.update(zip(step.body.outputs, results, strict=True))
+        value_of = values.__getitem__
+        for step, dying in self._plan:
+            results = step.run([*map(value_of, step.body.inputs)])
+            values.update(zip(step.body.outputs, results))  # noqa: B905 (a keyword doubles its cost)
             for tensor in dying:
                 del values[tensor]
-        return [values[output] for output in self.body.outputs]
+        return [*map(value_of, self.body.outputs)]
 
 
 class _NotWhole:

@@ -52,6 +52,8 @@ class Lowered:
     variables: list[Field]
     written: set[Slot]
     results: list[Field]
+    # The shape and strides of arguments that are not dense. Their fields are the memory they span.
+    views: dict[int, tuple[tuple[int, ...], tuple[int, ...]]]
 
 
 def lower_call(
@@ -60,8 +62,12 @@ def lower_call(
     fixed: Sequence[int],
     variables: dict[Slot, Array],
     capacities: dict[Any, int] | None = None,
+    strided: Sequence[int] = (),
 ) -> Lowered:
-    """Lower `body` for arguments like `arrays`. Those at the positions `fixed` are constants."""
+    """Lower `body` for arguments like `arrays`.
+
+    Those at the positions `fixed` are constants, and those at `strided` are read where they lie.
+    """
     arguments = [_given(array) for array in arrays]
     before = {slot: _given(array) for slot, array in variables.items()}
     lowering = Lowering(
@@ -71,6 +77,8 @@ def lower_call(
     inputs = [
         fields.constant(arrays[n].copy()) if n in fixed else f for n, f in enumerate(arguments)
     ]
+    for n in strided:
+        arguments[n], inputs[n] = _span_and_view(arrays[n])
     results = lowering.run(body, inputs)
     operands = [*arguments, *before.values(), *results]
     buffers = [Buffer.like(field, number) for number, field in enumerate(operands)]
@@ -80,11 +88,25 @@ def lower_call(
     deliveries += map(Delivery, results, buffers[len(given) :])
     passed = lowering.state[PASSED]
     steps = schedule(given, deliveries, [passed] if passed.known is None else [])
-    return Lowered(steps, arguments, list(before), list(before.values()), set(written), results)
+    views = {n: (arrays[n].shape, arrays[n].strides) for n in strided}
+    return Lowered(
+        steps, arguments, list(before), list(before.values()), set(written), results, views
+    )
 
 
 def _given(array: Array) -> Field:
     return Field(array.shape, OF_NUMPY[array.dtype].numpy)
+
+
+def _span_and_view(array: Array) -> tuple[Field, Field]:
+    """The memory from an array's first element to its last, and the array as a view of that."""
+    steps = [stride // array.itemsize for stride in array.strides]
+
+    def offset(at: Sequence[Any]) -> Any:
+        return sum(index * step for index, step in zip(at, steps, strict=True))
+
+    span = Field([offset([n - 1 for n in array.shape]) + 1], OF_NUMPY[array.dtype].numpy)
+    return span, fields.view(span, array.shape, lambda at: [offset(at)])
 
 
 def spec_of_field(field: Field) -> Spec:

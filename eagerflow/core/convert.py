@@ -14,12 +14,15 @@ from eagerflow.core.dtypes import OF_NUMPY, DType
 from eagerflow.core.errors import DTypeError, ShapeError, locate
 from eagerflow.core.nest import Composite
 from eagerflow.core.partial_values import python_value, static_value
-from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
+from eagerflow.core.recycling import recycled_copy
+from eagerflow.core.tensor import Array, EagerTensor, Operand, SymbolicTensor, Tensor, TensorLike
 from eagerflow.core.tensor_shape import TensorShape
 
 _DEFAULTS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
 # The kinds of dtype that each kind of value may become.
 _MAY_BECOME = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c", "O": "O"}
+_NUMBERS, _SEQUENCES = (float, int), (list, tuple)
+_TENSOR_TYPES = {EagerTensor, SymbolicTensor}
 _CONVERSIONS: list[tuple[int, Any, Callable[..., Any]]] = []
 
 
@@ -40,13 +43,16 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
     """
     if isinstance(value, Tensor):
         tensor = value
-    elif type(value) is np.ndarray and (own := _plain_dtype(value, dtype or hint)):
-        return EagerTensor(value.copy(), own)
+    elif type(value) is np.ndarray and (own := plain_dtype(value, dtype or hint)):
+        return EagerTensor(recycled_copy(value), own)
+    elif type(value) in _NUMBERS and not _CONVERSIONS:
+        array = to_array(value, dtype, hint)
+        return EagerTensor(array, OF_NUMPY[array.dtype])
     elif hasattr(value, "__tf_tensor__"):
         tensor = value.__tf_tensor__(dtype)
     elif _CONVERSIONS and (registered := _by_registered(value, dtype)) is not None:
         tensor = registered
-    elif isinstance(value, list | tuple) and (inner := _first_operand(value)) is not None:
+    elif isinstance(value, _SEQUENCES) and (inner := _first_operand(value)) is not None:
         tensor = Hooks.stack([convert(item, dtype or inner.dtype) for item in value])
     else:
         array = to_array(value, dtype, hint)
@@ -59,7 +65,7 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
     return tensor
 
 
-def _plain_dtype(array: Array, wanted: DType | None) -> DType | None:
+def plain_dtype(array: Array, wanted: DType | None) -> DType | None:
     """The array's dtype, if it needs no converting."""
     own = OF_NUMPY.get(array.dtype)
     return own if own is not dtypes.string and (wanted is None or wanted is own) else None
@@ -99,7 +105,7 @@ def _first_operand(values: Sequence[Any]) -> Any:
 def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) -> Array:
     """A new array that holds a Python or NumPy value."""
     target = dtype or hint
-    if type(value) in (float, int) and -6e4 < value < 6e4:  # The commonest operands, quickly.
+    if type(value) in _NUMBERS and -6e4 < value < 6e4:  # The commonest operands, quickly.
         target = target or (dtypes.float32 if type(value) is float else dtypes.int32)
         if target.is_inexact or (type(value) is int and target.kind == "i" and target.size >= 4):
             return np.array(value, target.numpy)
@@ -147,7 +153,7 @@ def _scalar_dtype(values: Sequence[Any]) -> DType | None:
 
 
 def _first_leaf(value: Any) -> Any:
-    while isinstance(value, list | tuple) and value:
+    while isinstance(value, _SEQUENCES) and value:
         value = value[0]
     return value
 
@@ -200,7 +206,7 @@ def _parsed(value: Any) -> Array:
 def convert_pair(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
     """Two operands. One that is not a tensor yet takes the other's dtype if it can."""
     if isinstance(x, Operand):
-        return convert(x), convert(y, None, x.dtype)
+        return x if isinstance(x, Tensor) else convert(x), convert(y, None, x.dtype)
     if isinstance(y, Operand):
         return convert(x, None, y.dtype), convert(y)
     first, second = convert_all((x, y))
@@ -209,6 +215,8 @@ def convert_pair(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
 
 def convert_all(values: Sequence[TensorLike]) -> list[Tensor]:
     """Operands that should share a dtype: a tensor's, else an array's, else the widest kind."""
+    if _TENSOR_TYPES.issuperset(map(type, values)):
+        return list(values)
     typed = next((v for v in values if isinstance(v, Operand)), None)
     if typed is not None:
         return [convert(value, None, typed.dtype) for value in values]
@@ -228,11 +236,13 @@ def as_attribute(value: Any) -> Any:
     if value is None or type(value) is int:
         return value
     items: Any = value._dims if type(value) is TensorShape else value
-    if type(items) in (tuple, list):
-        kinds = set(map(type, items))
-        if kinds <= {int}:
+    if type(items) in _SEQUENCES:
+        for item in items:
+            if type(item) is not int:
+                break
+        else:
             return tuple(items)
-        if kinds <= {tuple, list} and _are_int_pairs(items):
+        if _are_int_pairs(items):
             return tuple(map(tuple, items))
     tensor = integer_tensor(value)
     known = static_value(tensor)
@@ -240,12 +250,15 @@ def as_attribute(value: Any) -> Any:
 
 
 def _are_int_pairs(items: Sequence[Sequence[Any]]) -> bool:
-    return all(len(pair) == 2 and type(pair[0]) is type(pair[1]) is int for pair in items)
+    for pair in items:
+        if type(pair) not in _SEQUENCES or [*map(type, pair)] != [int, int]:
+            return False
+    return True
 
 
 def integer_tensor(value: Any) -> Tensor:
     """An integer tensor from a value that may mix int32 and int64 tensors with numbers."""
-    if isinstance(value, list | tuple) and _first_operand(value) is not None:
+    if isinstance(value, _SEQUENCES) and _first_operand(value) is not None:
         parts = [integer_tensor(item) for item in value]
         widest = max((part.dtype for part in parts), key=lambda dtype: dtype.size)
         return Hooks.stack([Hooks.cast(part, widest) for part in parts])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -20,14 +19,13 @@ from eagerflow.core.errors import (
 from eagerflow.core.gpu_ops import run_placed
 from eagerflow.core.gpus import DeviceArray, on_host
 from eagerflow.core.graph import Graph, Node
-from eagerflow.core.op import LARGE, Effect, Op, Spec
+from eagerflow.core.op import LARGE, SMALL, Effect, Op, Spec
 from eagerflow.core.settings import settings
 from eagerflow.core.source import SourceLine, user_line
 from eagerflow.core.tensor import Array, EagerTensor, NoValueError, SymbolicTensor, Tensor, next_uid
 
 _ndarray = np.ndarray
 _quiet = QUIET.copy
-_array_of = operator.attrgetter("array")
 _new = object.__new__
 _MOST_INPUTS_SHOWN = 4
 
@@ -46,11 +44,15 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
     if state.graph is not None:
         return add_node(op, inputs, attrs, name).outputs[0]
     try:
-        arrays = [*map(_array_of, inputs)]
+        arrays = []
+        for tensor in inputs:
+            arrays.append(tensor.array)  # noqa: PERF401 (a comprehension is a call)
         array = None
         if settings.uses_gpu:
             op.infer(*inputs, **attrs)
             array = run_impl(op, arrays, attrs)
+        elif op.is_view:
+            array = op.impl(np, *arrays, **attrs)
         elif arrays and (arrays[0].size >= op.compiled_from or arrays[-1].size >= op.compiled_from):
             array = Native.run(op, arrays, attrs)
         if array is None:
@@ -78,24 +80,29 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
 def apply_pair(op: Op, x: EagerTensor, y: EagerTensor, name: str | None) -> Tensor:
     """`apply` for an elementwise op on two eager tensors, which is most of an eager program."""
     a, b = x.array, y.array
-    is_plain = state.graph is None and settings.inspector is None and not settings.uses_gpu
-    if is_plain and a.size < LARGE and b.size < LARGE:
-        try:
+    if state.graph is not None or settings.inspector is not None or settings.uses_gpu:
+        return apply(op, x, y, name=name)
+    m, n, array = a.size, b.size, None
+    try:
+        # NumPy is quick on operands of one size and with scalars, and slow to broadcast others.
+        if (m >= SMALL or n >= SMALL) and (1 != m != n != 1 or m >= LARGE or n >= LARGE):
+            array = Native.run(op, [a, b], {})
+        if array is None:
             array = _quiet().run(op.impl, np, a, b)
-        except Exception as error:
-            raise_explained(error, op, (x, y), {})
-        if type(array) is not _ndarray:
-            array = as_array(array)
-        output = EagerTensor(array, OF_NUMPY[array.dtype])
-        for recorder in state.recorders:
-            recorder.record(op, (x, y), (output,), {})
-        return output
-    return apply(op, x, y, name=name)
+    except Exception as error:
+        raise_explained(error, op, (x, y), {})
+    if type(array) is not _ndarray:
+        array = as_array(array)
+    output = _new(EagerTensor)
+    output.array, output.dtype, output.uid = array, OF_NUMPY[array.dtype], next_uid()
+    for recorder in state.recorders:
+        recorder.record(op, (x, y), (output,), {})
+    return output
 
 
 def apply_multiple(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> list[Tensor]:
     """Apply an op that has a list of outputs."""
-    if state.graph is not None or any(type(tensor) is SymbolicTensor for tensor in inputs):
+    if state.graph is not None or SymbolicTensor in map(type, inputs):
         return list(add_node(op, inputs, attrs, name).outputs)
     try:
         if not op.checks_itself:
@@ -103,7 +110,7 @@ def apply_multiple(op: Op, *inputs: Tensor, name: str | None = None, **attrs: An
         arrays = run_impl(op, [tensor.array for tensor in inputs], attrs)
     except Exception as error:
         raise_explained(error, op, inputs, attrs)
-    outputs: list[Tensor] = [wrap(array) for array in arrays]
+    outputs: list[Tensor] = [*map(wrap, arrays)]
     if settings.inspector is not None:
         settings.inspector(op, *[[t.array for t in ts] for ts in (inputs, outputs)], user_line())
     for recorder in state.recorders:
@@ -129,8 +136,10 @@ def as_array(result: Any) -> Array:
 
 def wrap(result: Any) -> EagerTensor:
     """A tensor around an array that nothing will write to again."""
-    array = as_array(result)
-    return EagerTensor(array, OF_NUMPY[array.dtype])
+    array = result if type(result) is _ndarray else as_array(result)
+    tensor = _new(EagerTensor)
+    tensor.array, tensor.dtype, tensor.uid = array, OF_NUMPY[array.dtype], next_uid()
+    return tensor
 
 
 def graph_for(inputs: Sequence[Any]) -> Graph | None:

@@ -15,6 +15,7 @@ from eagerflow.core.errors import DTypeError
 from eagerflow.core.shapes import Dims
 
 Rule = Callable[..., Any]
+SMALL = 512  # Elements under which calling native code costs more than any simple NumPy call.
 LARGE = 1 << 14  # Elements from which threads and vector code beat one simple NumPy call.
 
 
@@ -99,14 +100,17 @@ class Op:
 
     # The size of input from which a recurring eager use is quicker compiled than in NumPy.
     compiled_from: float = field(init=False)
+    # NumPy gives a view, with no arithmetic to warn about and no check but its own.
+    is_view: bool = field(init=False)
 
     def __post_init__(self) -> None:
         size: float = 0
-        if self.lower is None or (self.rearranges and self.checks_itself):  # NumPy has a view.
+        object.__setattr__(self, "is_view", self.rearranges and self.checks_itself)
+        if self.lower is None or self.is_view:
             size = math.inf
         elif self.elementwise and self.checks_itself:
             # Functions of one value tend to cost far more per element than arithmetic does.
-            size = 512 if isinstance(self.gradient, tuple) and len(self.gradient) == 1 else LARGE
+            size = SMALL if isinstance(self.gradient, tuple) and len(self.gradient) == 1 else LARGE
         object.__setattr__(self, "compiled_from", size)
 
     def __repr__(self) -> str:
@@ -146,12 +150,17 @@ def require_index_fits(largest: int | None, dtype: DType) -> None:
         raise DTypeError(f"a size or position of {largest} does not fit in {dtype.name}.")
 
 
+_AS_THEY_ARE = frozenset({int, bool, str, type(None)})
+
+
 def frozen(value: Any) -> Any:
     """A hashable stand-in for attribute values, equal only where they mean the same."""
     kind = type(value)
     if kind is tuple or kind is list:
-        return tuple([item if type(item) is int else frozen(item) for item in value])
+        return tuple([item if type(item) in _AS_THEY_ARE else frozen(item) for item in value])
     if kind is dict:
+        if _AS_THEY_ARE.issuperset(map(type, value.values())):
+            return tuple(value.items())
         return tuple([(name, frozen(item)) for name, item in value.items()])
     if kind is float:
         return value.hex()

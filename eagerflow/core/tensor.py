@@ -187,7 +187,7 @@ class Operand:
         return operator.index(self.array)
 
     def _item(self) -> Any:
-        array = self.exported()
+        array = self.exported() if state.recorders else self.array
         if array.size != 1:
             raise TypeError(f"a tensor of shape {shapes.show(array.shape)} is not one number")
         return array.item()
@@ -322,9 +322,8 @@ class SymbolicTensor(Tensor):
 def with_origin(tensor: Tensor, origin: Origin) -> Tensor:
     """`tensor`, remembering how it was made."""
     if isinstance(tensor, EagerTensor):
-        marked = Probabilities(tensor.array, tensor.dtype)
-        marked.uid = tensor.uid
+        marked = object.__new__(Probabilities)
+        marked.array, marked.dtype, marked.uid = tensor.array, tensor.dtype, tensor.uid
         tensor = marked
-    assert isinstance(tensor, Probabilities | SymbolicTensor)
-    tensor.origin = origin
+    tensor.origin = origin  # type: ignore[misc]
     return tensor

@@ -11,7 +11,7 @@ import numpy as np
 
 from eagerflow.core import dtypes
 from eagerflow.core.context import QUIET, state
-from eagerflow.core.convert import convert
+from eagerflow.core.convert import convert, plain_dtype
 from eagerflow.core.dispatch import add_node, as_array, raise_explained, run_impl
 from eagerflow.core.gpus import placement
 from eagerflow.core.op import Effect, Op, Spec, Typed, require_dtype
@@ -19,7 +19,7 @@ from eagerflow.core.scopes import current_name_scope
 from eagerflow.core.settings import settings
 from eagerflow.core.shapes import Dims, merge
 from eagerflow.core.source import user_line
-from eagerflow.core.storage import WRITE_LOCK, Slot, aligned_copy
+from eagerflow.core.storage import UNSET, WRITE_LOCK, Slot, aligned_copy
 from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike, shown
 from eagerflow.core.tensor_shape import as_dims
 
@@ -89,11 +89,14 @@ def updating(name: str, op: Op, infer: Callable[..., Spec] | None = None) -> Op:
 
 def read_slot(slot: Slot) -> Tensor:
     """The slot's value now, or a node that reads it."""
-    if state.graph is None:
-        tensor: Tensor = EagerTensor(slot.value_in(slot.cell), slot.dtype)
-    else:
-        tensor = state.graph.add(READ, (), {"slot": slot}).outputs[0]
-    tensor.uid = slot.uid
+    if state.graph is not None:
+        read = state.graph.add(READ, (), {"slot": slot}).outputs[0]
+        read.uid = slot.uid
+        return read
+    array = slot.cell.array
+    tensor = object.__new__(EagerTensor)
+    tensor.array = slot.value_in(slot.cell) if array is None or array is UNSET else array
+    tensor.dtype, tensor.uid = slot.dtype, slot.uid
     return tensor
 
 
@@ -110,10 +113,12 @@ def write_slot(
         # Holding the array keeps native calls from writing to it meanwhile.
         in_place = None if settings.uses_gpu else op.in_place
         current = slot.cell.exclusive() if in_place else slot.cell.get()
+        needs_check = bool(inputs)
         if op.effect is Effect.UPDATE:
             inputs = (EagerTensor(current, slot.dtype), *inputs)
         try:
-            op.infer(*inputs, **attrs)
+            if needs_check:
+                op.infer(*inputs, **attrs)
             arrays = [tensor.array for tensor in inputs]
             array = as_array(
                 QUIET.copy().run(in_place, np, *arrays, **attrs)
@@ -162,7 +167,7 @@ class Variable(Operand):
         aggregation: VariableAggregation = VariableAggregation.NONE,
         shape: Any = None,
     ) -> None:
-        value = self._converted(initial_value, dtype)
+        value = self._converted(initial_value, dtype, is_kept=state.graph is not None)
         if state.graph is not None:
             value = state.graph.initial_value(self, value)
         slot = Slot(f"{current_name_scope()}{name or 'Variable'}:0", value.dims, value.dtype)
@@ -180,11 +185,14 @@ class Variable(Operand):
             listener(self)
 
     @staticmethod
-    def _converted(initial_value: Any, dtype: Any) -> Tensor:
+    def _converted(initial_value: Any, dtype: Any, is_kept: bool = True) -> Tensor:
         if initial_value is None:
             raise ValueError("a variable needs an initial_value")
         value = initial_value() if callable(initial_value) else initial_value
-        return convert(value, None if dtype is None else dtypes.as_dtype(dtype))
+        wanted = None if dtype is None else dtypes.as_dtype(dtype)
+        if not is_kept and type(value) is np.ndarray and (own := plain_dtype(value, wanted)):
+            return EagerTensor(value, own)  # Spares a copy of what is about to be copied.
+        return convert(value, wanted)
 
     def _adopt(
         self,

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from typing import Any
 
 from eagerflow.core.convert import convert
+from eagerflow.core.dispatch import graph_for
 from eagerflow.core.dtypes import FLOATS, REALS
-from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.core.op import Rule
+from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import expressions as ex
 from eagerflow.ops.arithmetic import divide, multiply, square
-from eagerflow.ops.exponentials import erf, sigmoid, tanh
+from eagerflow.ops.exponentials import erf, exp, from_scipy, sigmoid, tanh, widened
 from eagerflow.ops.families import elementwise, unary
 from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import keep_where, select
@@ -43,6 +47,39 @@ ELU = elementwise(
     derivative=lambda g, out: select(out > 0, g, g * (out + 1)),
 )
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+def _spread(x: Any, approximate: bool, erf: Rule, tanh: Rule) -> Any:
+    """`erf(x / sqrt(2))` or its approximation, for arrays, expressions or tensors."""
+    if approximate:
+        return tanh(x * (x * x * _GELU_CUBIC + 1) * _GELU_SCALE)
+    return erf(x * math.sqrt(0.5))
+
+
+def _gelu(xp: Any, x: Array, *, approximate: bool) -> Array:
+    wide = widened(x)
+    spread = _spread(wide, approximate, functools.partial(from_scipy, "erf"), xp.tanh)
+    return (wide * 0.5 * (spread + 1)).astype(x.dtype, copy=False)
+
+
+def _gelu_derivative(x: Tensor, approximate: bool) -> Tensor:
+    spread: Tensor = _spread(x, approximate, erf, tanh)
+    if approximate:
+        slope = (1 - square(spread)) * (square(x) * (3 * _GELU_CUBIC) + 1)
+    else:
+        slope = exp(square(x) * -0.5)
+    return (spread + 1 + x * slope * _GELU_SCALE) * 0.5
+
+
+# For eager mode, which then makes one pass. A graph fuses the parts, and its gradient reuses them.
+GELU = elementwise(
+    "Gelu",
+    dtypes=FLOATS,
+    impl=_gelu,
+    lower=lambda x, approximate: x * 0.5 * (_spread(x, approximate, ex.erf, ex.tanh) + 1),
+    derivative=_gelu_derivative,
+)
 
 
 def relu(features: TensorLike, name: str | None = None) -> Tensor:
@@ -96,8 +133,6 @@ def silu(features: TensorLike, beta: TensorLike = 1.0, name: str | None = None) 
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
     """`x` times the normal distribution function of `x`, or its approximation by `tanh`."""
     x = convert(features)
-    if approximate:
-        spread = tanh(x * (square(x) * 0.044715 + 1) * math.sqrt(2 / math.pi))
-    else:
-        spread = erf(x * math.sqrt(0.5))
-    return multiply(x * 0.5, spread + 1, name)
+    if graph_for([x]) is None:
+        return unary(GELU, x, name, approximate=bool(approximate))
+    return multiply(x * 0.5, _spread(x, approximate, erf, tanh) + 1, name)

@@ -74,7 +74,7 @@ def refuse_dtypes(op: Op, *inputs: Tensor) -> None:
 
 
 def unary(op: Op, x: TensorLike, name: str | None = None, **attrs: Any) -> Tensor:
-    """Apply an elementwise op to anything that converts to a tensor."""
+    """Apply an op that lists its `dtypes` to anything that converts to a tensor."""
     if not isinstance(x, Tensor):
         if hasattr(x, "with_flat_values") or (op.name in _KEEP_ZERO and hasattr(x, "with_entries")):
             return x.with_values(unary(op, x.values, name, **attrs))  # type: ignore[no-any-return]
@@ -86,11 +86,13 @@ def unary(op: Op, x: TensorLike, name: str | None = None, **attrs: Any) -> Tenso
 
 def binary(op: Op, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """As `unary`, for two operands."""
-    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
+    is_eager = isinstance(x, EagerTensor) and isinstance(y, EagerTensor)
+    if not is_eager:
         x, y = convert_pair(x, y)
+        is_eager = isinstance(x, EagerTensor) and isinstance(y, EagerTensor)
     if x.dtype is not y.dtype or x.dtype not in op.dtypes:
         refuse_dtypes(op, x, y)
-    if isinstance(x, EagerTensor) and isinstance(y, EagerTensor) and op.checks_itself:
+    if is_eager and op.checks_itself:
         return apply_pair(op, x, y, name)
     return apply(op, x, y, name=name)
 

@@ -16,14 +16,7 @@ from eagerflow.ops.masking import masked
 from eagerflow.ops.shaping import shape_of
 from eagerflow.ops.slicing import SLICE, slice_attributes
 
-_PLAIN_ITEMS = frozenset({int, type(None), type(...)})
-
-
-def _is_plain(item: Any) -> bool:
-    if type(item) is slice:
-        plain = _PLAIN_ITEMS
-        return type(item.start) in plain and type(item.stop) in plain and type(item.step) in plain
-    return type(item) in _PLAIN_ITEMS
+_PLAIN = frozenset({int, type(None), type(...)})  # Parts of an index that need no converting.
 
 
 def _as_mask(item: Any) -> Tensor | None:
@@ -37,7 +30,17 @@ def get_item(x: Any, index: Any) -> Tensor:
     """`x[index]`."""
     tensor = x if isinstance(x, Tensor) else convert(x)
     key = index if type(index) is tuple else (index,)
-    if all(map(_is_plain, key)) if key is index else _is_plain(index):
+    for item in key:
+        if type(item) is slice:
+            if not (
+                type(item.start) in _PLAIN
+                and type(item.stop) in _PLAIN
+                and type(item.step) in _PLAIN
+            ):
+                break
+        elif type(item) not in _PLAIN:
+            break
+    else:
         return apply(SLICE, tensor, key=key, bounds=None)
     if len(key) == 1 and (mask := _as_mask(key[0])) is not None:
         return masked(tensor, mask)

@@ -70,7 +70,7 @@ CONCAT = Op(
 
 def concat(values: Sequence[TensorLike], axis: Any, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have."""
-    tensors = convert_all(values) if isinstance(values, list | tuple) else [convert(values)]
+    tensors = convert_all(values) if isinstance(values, (list, tuple)) else [convert(values)]
     if not tensors:
         raise locate(ShapeError("needs at least one tensor."), "concat")
     return apply(CONCAT, *tensors, axis=single_axis(axis), name=name)
@@ -188,10 +188,15 @@ def _infer_split(x: Typed, *, sizes: Any, count: int, axis: Any) -> list[Spec]:
     return [Spec(replaced(x.dims, axis, n), x.dtype) for n in _lengths(x.dims[axis], sizes, count)]
 
 
+@functools.lru_cache(maxsize=64)
+def _cuts(shape: tuple[int, ...], sizes: Any, count: int, axis: int) -> list[tuple[slice, ...]]:
+    before = (slice(None),) * positive_axis(axis, len(shape))
+    ends = itertools.accumulate(_lengths(shape[axis], sizes, count), initial=0)
+    return [(*before, slice(*span)) for span in itertools.pairwise(ends)]
+
+
 def _split(xp: Any, x: Array, *, sizes: Any, count: int, axis: int) -> list[Array]:
-    before = (slice(None),) * positive_axis(axis, x.ndim)
-    ends = itertools.accumulate(_lengths(x.shape[axis], sizes, count), initial=0)
-    return [x[(*before, slice(*span))] for span in itertools.pairwise(ends)]
+    return [x[cut] for cut in _cuts(x.shape, sizes, count, axis)]
 
 
 def _lower_split(out: list[Any], x: Field, *, sizes: Any, count: int, axis: int) -> list[Field]:
@@ -228,5 +233,5 @@ def split(
         num = len(sizes) if isinstance(sizes, tuple) else (sizes.dims or (None,))[0]
     if num is None:
         raise ValueError("cannot tell how many parts to split into; pass num")
-    attrs = {"sizes": sizes, "count": num, "axis": single_axis(axis)}
-    return apply_multiple(SPLIT, convert(value), name=name, **attrs)
+    axis = single_axis(axis)
+    return apply_multiple(SPLIT, convert(value), sizes=sizes, count=num, axis=axis, name=name)

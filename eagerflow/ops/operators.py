@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,6 @@ from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.core.variable import Variable
 from eagerflow.ops import arithmetic, bitwise, conversion, exponentials, logic, variable_updates
 from eagerflow.ops.broadcasting import broadcast_to
-from eagerflow.ops.families import binary
 from eagerflow.ops.indexing import get_item
 from eagerflow.ops.joining import stack
 from eagerflow.ops.matmul import matmul
@@ -57,9 +55,9 @@ _COMPARABLE = (int, float, complex, str, bytes, list, tuple)
 
 
 def bind() -> None:
-    _bind_binary("add", functools.partial(binary, arithmetic.ADD))
+    _bind_binary("add", arithmetic.add)
     _bind_binary("sub", arithmetic.subtract)
-    _bind_binary("mul", functools.partial(binary, arithmetic.MULTIPLY))
+    _bind_binary("mul", arithmetic.multiply)
     _bind_binary("truediv", arithmetic.divide)
     _bind_binary("floordiv", arithmetic.floordiv)
     _bind_binary("mod", arithmetic.floormod)

@@ -52,6 +52,8 @@ def uniform_from(
         raise ValueError(
             "give minval and maxval; or for integers of the whole range, None for both"
         )
+    if type(minval) in (int, float) and minval == 0 and maxval is None:
+        return scaled_draw(UNIFORM, key, shape, 0.0, 1.0, dtype, name)
     low, high = convert(minval, dtype), convert(1 if maxval is None else maxval, dtype)
     if not dtype.is_integer:
         return scaled_draw(UNIFORM, key, shape, low, high - low, dtype, name)

@@ -19,11 +19,12 @@ from eagerflow.core.variable import updating, write_slot
 from eagerflow.loops import fields
 from eagerflow.ops.random_bits import ABSORB, GAMMA
 
+_STEP = np.uint64(GAMMA)
 NEXT_KEY = updating(
     "NextRandomKey",
     Op(
         "",
-        impl=lambda xp, key: key + GAMMA,
+        impl=lambda xp, key: xp.asarray(key[()] + _STEP),
         infer=lambda key: Spec((), dtypes.uint64),
         lower=lambda out, key: fields.pointwise(lambda k: k + GAMMA, key),
     ),

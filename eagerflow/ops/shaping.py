@@ -181,6 +181,8 @@ def reshape(tensor: TensorLike, shape: Any, name: str | None = None) -> Tensor:
 
 def single_axis(axis: Any) -> Any:
     """An axis attribute, which may have come as a vector of one."""
+    if type(axis) is int:
+        return axis
     axis = as_attribute(axis)
     return axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis
 

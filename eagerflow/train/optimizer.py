@@ -19,8 +19,9 @@ from eagerflow.core.settings import settings
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.variable import Variable, unwrapped
 from eagerflow.ops.arithmetic import add_n, maximum, minimum, sqrt, square
+from eagerflow.ops.broadcasting import broadcast_to
 from eagerflow.ops.conversion import cast
-from eagerflow.ops.creation import zeros
+from eagerflow.ops.creation import zero_of, zeros
 from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.logic import equal, select
 from eagerflow.ops.reductions import reduce_sum
@@ -133,11 +134,9 @@ class Optimizer(Module):
             if variable.uid not in self._slots:
                 stem = variable.name.removesuffix(":0")
                 with init_scope():
+                    blank = broadcast_to(zero_of(variable.dtype), variable.shape)  # Takes no room.
                     self._slots[variable.uid] = {
-                        name: Variable(
-                            zeros(variable.shape, variable.dtype), False, name=f"{stem}/{name}"
-                        )
-                        for name in names
+                        name: Variable(blank, False, name=f"{stem}/{name}") for name in names
                     }
                 self._built_for.append(variable)
 

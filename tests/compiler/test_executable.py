@@ -112,3 +112,30 @@ def test_a_variable_set_from_an_unpickled_array_is_updated_natively(monkeypatch)
     monkeypatch.setattr(Segment, "_interpret", None)
     with in_tier(compiled=True):
         assert double().numpy().tolist() == [2, 2, 2]
+
+
+def test_only_a_heavy_step_that_moves_variables_on_is_compiled_on_its_first_call(monkeypatch):
+    interpreted, interpret = [], Segment._interpret
+    monkeypatch.setattr(Segment, "_interpret", lambda *a: interpreted.append(a) or interpret(*a))
+    light, heavy = tf.Variable(tf.ones([8])), tf.Variable(tf.ones([1 << 21]))
+
+    def starts_natively(function):
+        interpreted.clear()
+        tf.function(function)()
+        return not interpreted
+
+    assert starts_natively(lambda: heavy.assign(heavy * 2 + 1))
+    assert set(heavy.numpy()) == {3}
+    assert not starts_natively(lambda: light.assign(light * 2 + 1))
+    assert not starts_natively(lambda: heavy * 2 + 1)
+    assert not starts_natively(lambda: heavy.assign(tf.random.uniform(heavy.shape) * 2 + 1))
+
+
+def test_an_interpreted_op_still_names_its_fault_after_calls_that_succeeded():
+    invert = tf.function(tf.linalg.inv, input_signature=[tf.TensorSpec([None, None])])
+    for _ in range(3):
+        assert invert(2 * tf.eye(2)).numpy().tolist() == [[0.5, 0], [0, 0.5]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"MatrixInverse.*invertible"):
+        invert(tf.zeros([2, 2]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="square"):
+        invert(tf.ones([2, 3]))

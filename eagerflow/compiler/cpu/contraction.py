@@ -364,7 +364,9 @@ class Contraction:
         streams = [] if is_fetched else self._streams(axis, across)
         # Two vectors at a time hide the latency of a long formula.
         is_long = (
-            len(self.epilogue) > LONG_FORMULA and axis == t.column_axis and not t.tile_columns // t.lanes % 2
+            len(self.epilogue) > LONG_FORMULA
+            and axis == t.column_axis
+            and not t.tile_columns // t.lanes % 2
         )
         width = t.lanes * (2 if is_long else 1)
 

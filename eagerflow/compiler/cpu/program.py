@@ -18,6 +18,7 @@ from eagerflow.compiler.kernels import Kernel
 from eagerflow.compiler.lowering import Lowered
 from eagerflow.compiler.memory import Layout, plan_arena
 from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
+from eagerflow.core.recycling import allocator
 from eagerflow.core.storage import Cell, Slot, aligned_copy, aligned_empty
 from eagerflow.core.tensor import Array
 
@@ -150,13 +151,18 @@ class Program:
         scratch = aligned_empty((SCRATCH_BYTES,), _BYTE)  # Untouched pages cost nothing.
         code, patches = self._resolved(arena)
         cells = [cell_of(slot) for slot in lowered.slots]
-        allocations = [(field.shape, field.dtype) for field in lowered.results]
+        # Recycling runs Python code, and so would hide from a fork a call that is about to write.
+        allocations = [allocator(f.shape, f.dtype, not lowered.written) for f in lowered.results]
         sources = [None] * len(lowered.arguments) + cells + allocations
         fields = lowered.arguments + lowered.variables + lowered.results
         shapes = [np.array(field.shape, np.int64) for field in fields]
         operands = np.zeros((len(fields), len(Operand)), np.int64)
         for row, field, shape, source in zip(operands, fields, shapes, sources, strict=True):
             row[: Operand.IS_WRITTEN] = id(field.dtype), field.rank, shape.ctypes.data, id(source)
+        for number, (dims, strides) in lowered.views.items():
+            shapes[number] = np.array(dims + strides, np.int64)
+            words = [Operand.RANK, Operand.SHAPE, Operand.IS_STRIDED]
+            operands[number, words] = len(dims), shapes[number].ctypes.data, True
         for number, slot in enumerate(lowered.slots, len(lowered.arguments)):
             operands[number, Operand.IS_WRITTEN] = slot in lowered.written
         header = {

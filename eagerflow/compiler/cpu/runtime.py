@@ -54,16 +54,17 @@ class Operand(enum.IntEnum):
     DTYPE = 0
     RANK = 1
     SHAPE = 2
-    SOURCE = 3  # A variable's cell, or the arguments of `numpy.empty` for a result.
+    SOURCE = 3  # A variable's cell, or the function that allocates a result.
     IS_WRITTEN = 4
     ARRAY = 5  # Set for the length of a call.
+    IS_STRIDED = 6  # If so, its strides follow its shape; else it is dense.
 
 
 _INTERRUPTED, _FAILED = -1, 1
 _CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
 _HEAD = object.__basicsize__
 # The start of NumPy's PyArrayObject, which its C API has kept fixed since version 1.7.
-_DATA, _RANK, _SHAPE, _BASE, _DTYPE, _FLAGS = (_HEAD + 8 * word for word in (0, 1, 2, 4, 5, 6))
+_DATA, _RANK, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 8 * 7, 8)
 _C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _METH_FASTCALL = 0x80
 
@@ -118,21 +119,27 @@ def _emit_run(module: Module, launch: Function) -> Function:
 
 
 def _emit_fits(module: Module) -> Function:
-    """`fits(object, operand)`: whether it is a dense array of the operand's dtype and shape."""
+    """`fits(object, operand)`: whether it is an array of the operand's dtype and layout."""
     code = Function(module, "fits", "i1", ["i64", "ptr"])
     array, operand = code.parameters
     with code.when(_field(code, array, _HEAD - 8).ne(id(np.ndarray))):
         code.leave(0)
     dtype, rank, shape = (code.load(code.at(operand, word)) for word in range(3))
-    dense = _C_CONTIGUOUS | _ALIGNED
-    is_dense = (_field(code, array, _FLAGS, "i32") & dense).eq(dense)
+    is_strided = code.load(code.at(operand, Operand.IS_STRIDED)).ne(0)
+    flags = _field(code, array, _FLAGS, "i32")
+    is_usable = (flags & _ALIGNED).ne(0) & ((flags & _C_CONTIGUOUS).ne(0) | is_strided)
     has_rank = code.convert("zext", _field(code, array, _RANK, "i32"), "i64").eq(rank)
-    with code.when(is_dense & has_rank & _field(code, array, _DTYPE).eq(dtype)):
-        sizes = _field(code, array, _SHAPE)
+
+    def require_equal(*rows: Value) -> None:
         with code.loop(0, rank) as axis:
-            size, wanted = (code.load(code.at(row, axis)) for row in (sizes, shape))
-            with code.when(size.ne(wanted)):
+            given, wanted = (code.load(code.at(row, axis)) for row in rows)
+            with code.when(given.ne(wanted)):
                 code.leave(0)
+
+    with code.when(is_usable & has_rank & _field(code, array, _DTYPE).eq(dtype)):
+        require_equal(_field(code, array, _SHAPE), shape)
+        with code.when(is_strided):
+            require_equal(_field(code, array, _STRIDES), shape + rank * 8)
         code.leave(1)
     code.finish(0)
     return code
@@ -153,6 +160,7 @@ class _Entry:
         self.first_variable = self.header[Header.ARGUMENTS]
         self.first_result = self.first_variable + self.header[Header.VARIABLES]
         self.cell_offset = _slot_offset(Cell(), "array")
+        self.results: Value | None = None  # From where the step is busy.
 
     def word(self, operand: Value, word: Operand) -> Value:
         return self.code.at(self.header[Header.OPERANDS], operand * len(Operand) + word)
@@ -167,6 +175,9 @@ class _Entry:
 
     def decline_unless(self, condition: Value) -> None:
         with self.code.when(condition.eq(0)):
+            if self.results is not None:
+                self.code.store(0, self.code.at(self.table, Header.BUSY))
+                _python(self.code, "Py_DecRef", self.results, result="void")
             self.give(None)
 
     def accept(self, operand: Value, array: Value) -> None:
@@ -179,11 +190,16 @@ class _Entry:
         code, header = self.code, self.header
         busy = code.at(self.table, Header.BUSY)
         self.decline_unless(header[Header.BUSY].eq(0) & code.parameters[2].eq(self.first_variable))
-        self.accept_operands()
+        self.accept_arguments()
         code.store(1, busy)
+        # Allocating can run any Python code, so the variables are not looked at until afterwards.
+        results = self.results = self.allocate_results()
+        with code.when(results.eq(0)):
+            code.store(0, busy)
+            self.fail_to_allocate()
+        self.accept_variables()
         self.hold_variables()
-        results = self.allocate_results()
-        status = code.unless(results.ne(0), code.coerce(_FAILED), self.execute)
+        status = self.execute()
         self.release_variables()
         code.store(0, busy)
         with code.when(status.eq(0)):
@@ -193,7 +209,7 @@ class _Entry:
             code.leave(_python(code, "PyLong_FromLongLong", status))
         code.finish(0)
 
-    def accept_operands(self) -> None:
+    def accept_arguments(self) -> None:
         code = self.code
         array_offset = _slot_offset(EagerTensor(np.zeros(()), None), "array")  # type: ignore[arg-type]
         with code.loop(0, self.first_variable) as operand:
@@ -202,6 +218,9 @@ class _Entry:
             self.accept(
                 operand, code.unless(is_tensor, given, lambda: _field(code, given, array_offset))
             )
+
+    def accept_variables(self) -> None:
+        code = self.code
         with code.loop(self.first_variable, self.first_result) as operand:
             array = code.load(self.cell(operand))
             self.accept(operand, array)
@@ -232,21 +251,29 @@ class _Entry:
             _python(code, "Py_DecRef", code.select(is_written, id(None), array), result="void")
 
     def allocate_results(self) -> Value:
-        """A tuple of new arrays, or null if memory ran out."""
+        """A tuple of new arrays, or null with an exception set."""
         code, count = self.code, self.header[Header.RESULTS]
         results = code.local(_python(code, "PyTuple_New", count))
         with code.loop(0, count) as number, code.when(code.load(results).ne(0)):
             operand = self.first_result + number
-            arguments = code.load(self.word(operand, Operand.SOURCE))
-            array = _python(code, "PyObject_Call", id(np.empty), arguments, 0)
+            allocate = code.load(self.word(operand, Operand.SOURCE))
+            array = _python(code, "PyObject_CallNoArgs", allocate)
             code.store(array, self.word(operand, Operand.ARRAY))
             _python(code, "PyTuple_SetItem", code.load(results), number, array, result="i32")
             with code.when(array.eq(0)):
                 _python(code, "Py_DecRef", code.load(results), result="void")
                 code.store(0, results)
-        with code.when(code.load(results).eq(0)):
-            _python(code, "PyErr_Clear", result="void")
         return code.load(results)
+
+    def fail_to_allocate(self) -> None:
+        """The interpreter reports a lack of memory. Any other exception came from a signal."""
+        code = self.code
+        with code.when(
+            _python(code, "PyErr_ExceptionMatches", id(MemoryError), result="i32").ne(0)
+        ):
+            _python(code, "PyErr_Clear", result="void")
+            code.leave(_python(code, "PyLong_FromLongLong", _FAILED))
+        code.leave(0)
 
     def execute(self) -> Value:
         code, header = self.code, self.header

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from eagerflow.core.cores import intra_op_threads
 from eagerflow.core.dispatch import apply, spec_of
 from eagerflow.core.dtypes import COMPLEXES, FLOATS, HALVES
 from eagerflow.core.errors import ShapeError, locate
-from eagerflow.core.op import LARGE, UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims, positive_axis
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import fields
@@ -22,6 +23,7 @@ from eagerflow.ops import creation
 from eagerflow.ops.arithmetic import maximum, sqrt
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.conversion import cast
+from eagerflow.ops.families import unary
 from eagerflow.ops.joining import replaced, unstack
 from eagerflow.ops.logic import equal, select
 from eagerflow.ops.maths.complex_numbers import complex_dtype
@@ -31,6 +33,8 @@ from eagerflow.ops.repeating import length_of, roll
 from eagerflow.ops.shaping import requested_dims, reshape
 
 _OPPOSITE_NORM = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
+_WIDE_FLOATS = FLOATS - HALVES
+_THREADED_FROM = 1 << 18  # Elements. SciPy's threads are slow to wake.
 
 
 def _with_length(dims: Dims, axis: int, length: Any) -> Dims:
@@ -70,13 +74,43 @@ def resized(x: Tensor, length: Any, axis: int = -1) -> Tensor:
     return apply(RESIZE, x, axis=axis, length=length)
 
 
-def _transformed(xp: Any, function: str, x: Array, out: Spec, **options: Any) -> Array:
+@functools.cache
+def _scipy_fft() -> Any:
     from scipy import fft
 
-    if not x.size or not shapes.element_count(out.dims):
-        return xp.zeros(out.dims, out.dtype.numpy)
-    workers = intra_op_threads() if x.size >= LARGE else 1
-    return getattr(fft, function)(x, workers=workers, **options)
+    return fft
+
+
+def _workers(x: Array) -> int:
+    return intra_op_threads() if x.size >= _THREADED_FROM else 1
+
+
+def _zeros(xp: Any, out: Spec) -> Array:
+    """The transform of nothing, which SciPy refuses."""
+    return xp.zeros(out.dims, out.dtype.numpy)
+
+
+def _fft(xp: Any, x: Array, *, axes: tuple[int, ...], inverse: bool, norm: str) -> Array:
+    if not x.size:
+        return _zeros(xp, _infer_fft(spec_of(x), axes=axes))
+    transform = _scipy_fft().ifftn if inverse else _scipy_fft().fftn
+    return transform(x, None, axes, norm, workers=_workers(x))
+
+
+def _rfft(xp: Any, x: Array, *, norm: str) -> Array:
+    if not x.size:
+        return _zeros(xp, _infer_rfft(spec_of(x), norm=norm))
+    return _scipy_fft().rfft(x, norm=norm, workers=_workers(x))
+
+
+def _irfft(xp: Any, x: Array, *, length: int, norm: str) -> Array:
+    if not x.size or not length:
+        return _zeros(xp, _infer_irfft(spec_of(x), length=length, norm=norm))
+    return _scipy_fft().irfft(x, length, norm=norm, workers=_workers(x))
+
+
+def _dct(xp: Any, x: Array, *, kind: int) -> Array:
+    return _scipy_fft().dct(x, kind, norm="ortho", workers=_workers(x)) if x.size else x
 
 
 def _infer_fft(x: Typed, *, axes: tuple[int, ...], **attrs: Any) -> Spec:
@@ -87,7 +121,7 @@ def _infer_fft(x: Typed, *, axes: tuple[int, ...], **attrs: Any) -> Spec:
 def _infer_rfft(x: Typed, *, norm: str) -> Spec:
     length = x.dims[-1] if x.dims else None
     dims = _with_length(x.dims, -1, length and length // 2 + 1)
-    return Spec(dims, complex_dtype(require_dtype(FLOATS - HALVES, x)))
+    return Spec(dims, complex_dtype(require_dtype(_WIDE_FLOATS, x)))
 
 
 def _infer_irfft(x: Typed, *, length: Any, norm: str) -> Spec:
@@ -107,20 +141,18 @@ def _irfft_gradient(g: Tensor, x_shape: Any, length: Any, norm: str) -> Tensor:
 
 FFT: Op = Op(
     "FFTND",
-    impl=lambda xp, x, *, inverse, **options: _transformed(
-        xp, "ifftn" if inverse else "fftn", x, spec_of(x), **options
-    ),
+    impl=_fft,
     infer=_infer_fft,
     gradient=lambda g, axes, inverse, norm: apply(
         FFT, g, axes=axes, inverse=not inverse, norm=_OPPOSITE_NORM[norm]
     ),
     batch=same_op("axes"),
+    dtypes=COMPLEXES,
+    checks_itself=True,
 )
 RFFT: Op = Op(
     "RFFT",
-    impl=lambda xp, x, *, norm: _transformed(
-        xp, "rfft", x, _infer_rfft(spec_of(x), norm=norm), norm=norm
-    ),
+    impl=_rfft,
     infer=_infer_rfft,
     gradient=lambda g, x_shape, norm: apply(
         IRFFT,
@@ -129,15 +161,17 @@ RFFT: Op = Op(
         norm=_OPPOSITE_NORM[norm],
     ),
     batch=same_op(),
+    dtypes=_WIDE_FLOATS,
+    checks_itself=True,
 )
 IRFFT: Op = Op(
     "IRFFT",
-    impl=lambda xp, x, *, length, norm: _transformed(
-        xp, "irfft", x, _infer_irfft(spec_of(x), length=length, norm=norm), n=length, norm=norm
-    ),
+    impl=_irfft,
     infer=_infer_irfft,
     gradient=_irfft_gradient,
     batch=same_op(),
+    dtypes=COMPLEXES,
+    checks_itself=True,
 )
 
 
@@ -154,8 +188,9 @@ def _prepared(
         lengths = unstack(reshape(integer_tensor(lengths), [-1]), axes and len(axes))
     if axes is None:
         axes = range(-len(tensor.shape if lengths is None else lengths), 0)
-    reduced_dims(tensor.dims, tuple(axes), True)  # Checks the axes.
-    axes = tuple(axis if axis < 0 else axis - len(tensor.shape) for axis in axes)
+    if tensor.dims is not None:
+        shapes.positive_axes(axes, len(tensor.dims))  # Checks them.
+    axes = tuple([axis if axis < 0 else axis - len(tensor.shape) for axis in axes])
     return tensor, lengths or [None] * len(axes), axes, norm
 
 
@@ -171,7 +206,7 @@ def _complex_transform(
     x, lengths, axes, norm = _prepared(
         convert(x, None, dtypes.complex64 if not hasattr(x, "dtype") else None), lengths, axes, norm
     )
-    return apply(FFT, _fitted(x, lengths, axes), axes=axes, inverse=inverse, norm=norm, name=name)
+    return unary(FFT, _fitted(x, lengths, axes), name, axes=axes, inverse=inverse, norm=norm)
 
 
 def fftnd(
@@ -205,9 +240,7 @@ def rfftnd(
 ) -> Tensor:
     """As `fftnd` for real input, with only the non-negative frequencies of the last of the axes."""
     x, lengths, axes, norm = _prepared(input_tensor, fft_length, axes, norm)
-    x = along_axis(
-        _fitted(x, lengths, axes), axes[-1], lambda t: apply(RFFT, t, norm=norm, name=name)
-    )
+    x = along_axis(_fitted(x, lengths, axes), axes[-1], lambda t: unary(RFFT, t, name, norm=norm))
     return fftnd(x, None, axes[:-1], norm) if axes[:-1] else x
 
 
@@ -224,7 +257,7 @@ def irfftnd(
         x = ifftnd(_fitted(x, lengths[:-1], axes[:-1]), None, axes[:-1], norm)
     length = maximum(2 * length_of(x, axes[-1]) - 2, 0) if lengths[-1] is None else lengths[-1]
     return along_axis(
-        x, axes[-1], lambda t: apply(IRFFT, t, length=as_attribute(length), norm=norm, name=name)
+        x, axes[-1], lambda t: unary(IRFFT, t, name, length=as_attribute(length), norm=norm)
     )
 
 
@@ -251,8 +284,8 @@ def _cosine_gradient(g: Tensor, kind: int) -> Tensor:
 # The orthonormal transform, whose transpose is its inverse.
 DCT: Op = Op(
     "DiscreteCosineTransform",
-    impl=lambda xp, x, *, kind: _transformed(xp, "dct", x, spec_of(x), type=kind, norm="ortho"),
-    infer=lambda x, *, kind: Spec(x.dims, require_dtype(FLOATS - HALVES, x)),
+    impl=_dct,
+    infer=lambda x, *, kind: Spec(x.dims, require_dtype(_WIDE_FLOATS, x)),
     gradient=_cosine_gradient,
     batch=same_op(),
 )
@@ -307,7 +340,10 @@ def ifft(input: TensorLike, name: str | None = None) -> Tensor:
 
 def rfft(input_tensor: TensorLike, fft_length: Any = None, name: str | None = None) -> Tensor:
     """`rfftnd` along the last axis."""
-    return rfftnd(input_tensor, fft_length, (-1,), name=name)
+    x = convert(input_tensor)
+    if fft_length is None and x.dims:  # Nothing needs preparing.
+        return unary(RFFT, x, name, norm="backward")
+    return rfftnd(x, fft_length, (-1,), name=name)
 
 
 def irfft(input_tensor: TensorLike, fft_length: Any = None, name: str | None = None) -> Tensor:
