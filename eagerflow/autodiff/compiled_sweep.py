@@ -80,7 +80,7 @@ def run_compiled(
             return None
     key, numbers, arguments = journal.structure()
     seeded = tuple([numbers.get(target.uid) for target in targets])
-    if None in seeded:
+    if None in seeded or None in numbers:  # A symbolic tensor is written down with no uid.
         return None
     key += seeded, tuple(map(numbers.get, sources))
     for known, sweep in _sweeps:

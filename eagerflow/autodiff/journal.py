@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator, Sequence
 from itertools import count, islice, repeat
 from typing import Any
@@ -12,21 +11,20 @@ from eagerflow.autodiff.sweep import Record
 from eagerflow.core.op import Op, frozen
 from eagerflow.core.settings import settings
 from eagerflow.core.source import user_line
-from eagerflow.core.tensor import Array, SymbolicTensor, Tensor
+from eagerflow.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor
 
 _USE_WORDS, _TENSOR_WORDS = 7, 3
 _new_tuple: Any = tuple.__new__  # Skips a named tuple's constructor, which is written in Python.
-_array_of = operator.attrgetter("array")
 
 
 class Journal:
-    """Uses of ops, in order. Of eager tensors it holds only those that a derivative needs."""
+    """Uses of ops, in order. It holds only the arrays that a derivative needs."""
 
     def __init__(self) -> None:
         # For each use: op, attributes, counts of inputs and outputs, `Kept`, `is_multiple`, line.
         self._uses: list[Any] = []
         self._tensors: list[Any] = []  # For each of their inputs and outputs: uid, dims, dtype.
-        self._kept: list[Tensor] = []
+        self._kept: list[Any] = []  # Arrays, or symbolic tensors.
 
     def __len__(self) -> int:
         return len(self._uses) // _USE_WORDS
@@ -40,23 +38,24 @@ class Journal:
         kept: Kept,
     ) -> None:
         """Every line here costs each op that is recorded."""
-        tensors = (*inputs, *outputs)
         words: list[Any] = []
+        held: list[Any] = []
         first = outputs[0]
         if type(first) is SymbolicTensor:
             is_multiple, line = first.op.is_multiple, first.op.line
-            kept = range(len(inputs)), True
-            words = [None] * _TENSOR_WORDS * len(tensors)
+            kept, held = (range(len(inputs)), True), [*inputs, *outputs]
+            words = [None] * _TENSOR_WORDS * len(held)
         else:
             is_multiple = type(outputs) is list
             line = None if settings.inspector is None else user_line()
-            for t in tensors:
+            for t in inputs:
                 words += t.uid, t.array.shape, t.dtype
-        held = []
-        for position in kept[0]:
-            held.append(inputs[position])  # noqa: PERF401 (a comprehension is a call)
-        if kept[1]:
-            held += outputs
+            for position in kept[0]:
+                held.append(inputs[position].array)
+            for t in outputs:
+                words += t.uid, t.array.shape, t.dtype
+                if kept[1]:
+                    held.append(t.array)
         self._uses += op, attrs, len(inputs), len(outputs), kept, is_multiple, line
         self._tensors += words
         self._kept += held
@@ -72,9 +71,9 @@ class Journal:
         for op, attrs, reads, makes, kept, is_multiple, line in _rows(self._uses, _USE_WORDS):
             inputs, outputs = [*islice(ghosts, reads)], [*islice(ghosts, makes)]
             for position in kept[0]:
-                inputs[position] = next(held)
+                inputs[position] = _revived(inputs[position], next(held))
             if kept[1]:
-                outputs = [*islice(held, makes)]
+                outputs = [*map(_revived, outputs, held)]
             records.append(_new_tuple(Record, (op, inputs, outputs, attrs, is_multiple, line)))
         return records
 
@@ -88,12 +87,19 @@ class Journal:
         uids = words[::_TENSOR_WORDS]
         numbers = dict(zip(uids, count()))
         words[::_TENSOR_WORDS] = map(numbers.__getitem__, uids)
-        arrays = [*map(_array_of, self._kept)]
-        ids = [*map(id, arrays)]
+        ids = [*map(id, self._kept)]
         places = dict(zip(ids, count()))
         uses += words
         uses += map(places.__getitem__, ids)
-        return uses, numbers, [*map(arrays.__getitem__, places.values())]
+        return uses, numbers, [*map(self._kept.__getitem__, places.values())]
+
+
+def _revived(ghost: Ghost, kept: Any) -> Tensor:
+    if type(kept) is SymbolicTensor:
+        return kept
+    tensor = object.__new__(EagerTensor)
+    tensor.array, tensor.dtype, tensor.uid = kept, ghost.dtype, ghost.uid
+    return tensor
 
 
 def _rows(words: list[Any], width: int) -> Iterator[tuple[Any, ...]]:

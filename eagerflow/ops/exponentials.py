@@ -119,7 +119,7 @@ def tanh(x: TensorLike, name: str | None = None) -> Tensor:
 
 def sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     """`1 / (1 + exp(-x))` for each element."""
-    logits = convert(x)
+    logits = x if isinstance(x, Tensor) else convert(x)
     result = unary(SIGMOID, logits, name)
     return (
         result if logits.dtype.is_complex else with_origin(result, Origin("sigmoid", -1, (logits,)))
