@@ -13,6 +13,7 @@ from eagerflow.core.dtypes import int32
 from eagerflow.core.op import Op
 from eagerflow.core.source import SourceLine
 from eagerflow.core.tensor import Tensor
+from eagerflow.ops import lists
 from eagerflow.ops.arithmetic import conj
 from eagerflow.ops.broadcasting import broadcast_to, sum_to_shape
 from eagerflow.ops.conversion import IDENTITY, cast
@@ -44,7 +45,8 @@ class Masked(NamedTuple):
 
 
 Gradient: TypeAlias = Tensor | IndexedSlices
-_Cotangent: TypeAlias = Tensor | IndexedSlices | Masked
+_Cotangent: TypeAlias = Tensor | IndexedSlices | Masked | lists.Cotangent
+_WRAPPERS = Masked, lists.Cotangent
 
 
 def backpropagate(
@@ -117,7 +119,7 @@ def _sweep(
         with overridden(line=line._replace(gradient_of=use.op.label)):
             _pass(use, incoming, needed, made, cotangents)
     found = {uid: cotangents[uid] for uid in sources if uid in cotangents}
-    return {uid: g.value if isinstance(g, Masked) else g for uid, g in found.items()}
+    return {uid: g.value if isinstance(g, _WRAPPERS) else g for uid, g in found.items()}
 
 
 def _pass(
@@ -145,7 +147,7 @@ def _shortcut(use: Application, g: Any) -> Any:
 
 
 def dense(g: Any) -> Tensor:
-    return g if isinstance(g, Tensor) else g.value if isinstance(g, Masked) else convert(g)
+    return g if isinstance(g, Tensor) else g.value if isinstance(g, _WRAPPERS) else convert(g)
 
 
 def pull_back(use: Application, incoming: list[Any], needed: tuple[bool, ...]) -> Sequence[Any]:
@@ -210,6 +212,10 @@ def add_gradients(a: Any, b: Any) -> Any:
     if isinstance(a, IndexedSlices) and isinstance(b, IndexedSlices):
         indices = [a.indices, cast(b.indices, a.indices.dtype)]
         return IndexedSlices(concat([a.values, b.values], 0), concat(indices, 0), a.dense_shape)
+    if type(a) is lists.Cotangent or type(b) is lists.Cotangent:
+        is_sparse = isinstance(a, IndexedSlices) or isinstance(b, IndexedSlices)
+        a, b = [g if isinstance(g, IndexedSlices) else dense(g) for g in (a, b)]
+        return lists.Cotangent(add_gradients(a, b) if is_sparse else lists.add_lists(a, b))
     if isinstance(a, IndexedSlices):
         return a.added_to(dense(b))
     return b.added_to(dense(a)) if isinstance(b, IndexedSlices) else dense(a) + dense(b)

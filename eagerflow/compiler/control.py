@@ -55,7 +55,8 @@ def run_control(node: Node, arrays: list[Array], run_body: RunBody) -> list[Arra
 
 def _placeholder(tensor: SymbolicTensor) -> Array:
     """Stands for a value that nothing will read."""
-    return np.zeros([size or 0 for size in tensor.dims or ()], tensor.dtype.numpy)
+    dims = (0,) if tensor.dims is None else tensor.dims
+    return np.zeros([size or 0 for size in dims], tensor.dtype.numpy)
 
 
 def _as_list(rows: list[Array], tensor: SymbolicTensor) -> Array:

@@ -95,6 +95,8 @@ def lower_call(
 
 
 def _given(array: Array) -> Field:
+    if array.dtype.hasobject:  # Whatever its tensor's dtype says, and native code must not copy it.
+        raise CannotLowerError("it takes a loop's values that differ in shape")
     return Field(array.shape, OF_NUMPY[array.dtype].numpy)
 
 

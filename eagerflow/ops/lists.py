@@ -6,10 +6,13 @@ list's value, and differs between tiers.
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from eagerflow.core import shapes
-from eagerflow.core.dispatch import apply
+from eagerflow.core.dispatch import apply, spec_of
 from eagerflow.core.dtypes import ANY, DType, string
 from eagerflow.core.errors import InvalidArgumentError, ShapeError
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
@@ -18,7 +21,7 @@ from eagerflow.core.tensor import Array, Tensor
 from eagerflow.loops import fields
 from eagerflow.loops.fields import CannotLowerError, Field
 from eagerflow.ops.conversion import convert_to_tensor
-from eagerflow.ops.creation import zero_of, zeros
+from eagerflow.ops.creation import zero_of, zeros, zeros_like
 from eagerflow.ops.gathering import IndexedSlices, scatter
 from eagerflow.ops.shaping import expand_dims
 
@@ -35,6 +38,15 @@ def new_list(size: Any, dtype: DType, row_dims: Dims) -> Tensor:
     return zeros(
         [size, *(row_dims if row_dims and shapes.is_static(row_dims) else UNSHAPED)], dtype
     )
+
+
+class Cotangent(NamedTuple):
+    """The cotangent of what may be a list. It is as long as the list was at some later time.
+
+    Two of them can therefore differ in length, and are summed by `add_lists`.
+    """
+
+    value: Tensor
 
 
 def _require_index(index: Array, length: float) -> int:
@@ -81,7 +93,7 @@ WRITE_ITEM = Op(
     impl=_write,
     infer=_infer_write,
     gradient=(
-        lambda g, index: scatter(g, index, zero_of(g.dtype)),
+        lambda g, index: Cotangent(scatter(g, index, zero_of(g.dtype))),
         None,
         lambda g, index: read_item(g, index),
     ),
@@ -129,6 +141,92 @@ def read_item(buffer: Tensor, index: Tensor, dims: Dims = None) -> Tensor:
 
 def write_item(buffer: Tensor, index: Tensor, value: Tensor, growth_key: int | None) -> Tensor:
     return apply(WRITE_ITEM, buffer, index, value, growth_key=growth_key)
+
+
+def _zero_items(xp: Any, x: Array) -> Array:
+    result = xp.zeros(x.shape, x.dtype)
+    for at in np.ndindex(x.shape) if x.dtype.hasobject else ():
+        result[at] = _zero_items(xp, xp.asarray(x[at]))
+    return result
+
+
+ZERO_ITEMS = Op(
+    "TensorListZerosLike",
+    impl=_zero_items,
+    infer=lambda x: Spec(x.dims, x.dtype),
+    lower=lambda out, x: fields.full(x.shape, x.dtype, 0),
+)
+
+
+def zero_items(x: Tensor) -> Tensor:
+    """As `zeros_like`, but `x` may be what a loop kept, whose items can differ in shape."""
+    is_even = x.dims is not None and shapes.is_static(x.dims[1:])
+    return zeros_like(x) if is_even else apply(ZERO_ITEMS, x)
+
+
+def _add_to_item(xp: Any, buffer: Array, index: Array, value: Array) -> Array:
+    is_even = buffer.dtype == value.dtype and buffer.shape[1:] == value.shape
+    result = buffer.copy() if is_even else xp.fromiter(buffer, object, len(buffer))
+    row = _require_index(index, len(buffer))
+    result[row] = result[row] + value
+    return result
+
+
+def _lower_add_to_item(out: Any, buffer: Field, index: Field, value: Field) -> Field:
+    if buffer.shape[1:] != value.shape:
+        raise CannotLowerError("its items differ in shape")
+    row = fields.index_table(index, buffer.shape[0])(())
+    return fields.patched(buffer, value.shape, lambda at: (row, *at), value.__getitem__, "add")
+
+
+# Unlike a scatter, it lets the items differ in shape, as those that a loop kept may.
+ADD_TO_ITEM = Op(
+    "TensorListAddToItem",
+    impl=_add_to_item,
+    infer=lambda buffer, index, value: Spec(buffer.dims, value.dtype),
+    gradient=(lambda g: g, None, lambda g, index: read_item(g, index)),
+    lower=_lower_add_to_item,
+)
+
+
+def _infer_sum(a: Typed, b: Typed) -> Spec:
+    dtype = a.dtype
+    if is_unshaped(a.dims) or is_unshaped(b.dims):
+        return Spec(b.dims if is_unshaped(a.dims) else a.dims, dtype)
+    if not a.dims or not b.dims:
+        return Spec(a.dims if a.dims == b.dims else None, dtype)
+    lengths: Any = a.dims[0], b.dims[0]
+    rows = shapes.merge(a.dims[1:], b.dims[1:]) or ()
+    return Spec((None if None in lengths else max(lengths), *rows), dtype)
+
+
+def _sum(xp: Any, a: Array, b: Array) -> Array:
+    if a.shape == b.shape:
+        return a + b
+    total = xp.zeros(_infer_sum(spec_of(a), spec_of(b)).dims, a.dtype)
+    for part in (a, b):
+        if part.size:
+            total[: len(part)] += part
+    return total
+
+
+def _lower_sum(out: Any, a: Field, b: Field) -> Field:
+    parts = [x if x.shape == out.dims else with_room(x, out.dims[0], out.dims[1:]) for x in (a, b)]
+    return fields.pointwise(operator.add, *parts, dtype=a.dtype)
+
+
+ADD_LISTS = Op(
+    "TensorListAdd",
+    impl=_sum,
+    infer=_infer_sum,
+    gradient=lambda g: [Cotangent(g)] * 2,
+    lower=_lower_sum,
+)
+
+
+def add_lists(a: Tensor, b: Tensor) -> Tensor:
+    """The sum of two buffers. Rows that one of them lacks count as zeros."""
+    return a + b if a.dims == b.dims and shapes.is_static(a.dims) else apply(ADD_LISTS, a, b)
 
 
 def _stacked_dims(dims: Dims, *, row_dims: Dims) -> Dims:

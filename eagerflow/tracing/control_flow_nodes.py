@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from eagerflow.autodiff.sweep import add_gradients, backpropagate, dense
+from eagerflow.autodiff.sweep import Gradient, add_gradients, backpropagate, dense
 from eagerflow.compiler.partition import slots_of
 from eagerflow.core import shapes
 from eagerflow.core.context import state
@@ -24,8 +24,9 @@ from eagerflow.core.subgraph import FunctionGraph, replay_body
 from eagerflow.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from eagerflow.ops.conversion import IDENTITY
 from eagerflow.ops.creation import zeros_like
+from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.joining import stack
-from eagerflow.ops.lists import READ_ITEM, read_item
+from eagerflow.ops.lists import ADD_TO_ITEM, READ_ITEM, Cotangent, read_item, zero_items
 
 Tensors = Sequence[Tensor]
 
@@ -111,8 +112,8 @@ TIE = Op(
     impl=lambda xp, x, *others: x,
     infer=lambda x, *others: Spec(x.dims, x.dtype),
     gradient=lambda g, others, needed: [
-        g,
-        *[zeros_like(t) if n else None for t, n in zip(others, needed[1:], strict=True)],
+        Cotangent(g),
+        *[Cotangent(zeros_like(t)) if n else None for t, n in zip(others, needed[1:], strict=True)],
     ],
     checks_itself=True,
 )
@@ -251,8 +252,20 @@ def _first_of_each(node: Node, needed: Sequence[bool], first: int, reached: set[
     return sorted(positions.values())
 
 
+def _cotangent(g: Tensor) -> Tensor | Cotangent:
+    """A value of unknown length that passes through control flow may be a growing list."""
+    return Cotangent(g) if g.dims is None or g.dims[:1] == (None,) else g
+
+
+def _added(total: Tensor, gradient: Gradient, is_list: bool) -> Tensor:
+    """The gradient of a captured value, after one more round."""
+    if is_list and isinstance(gradient, IndexedSlices) and gradient.indices.dims == (1,):
+        return apply(ADD_TO_ITEM, total, gradient.indices[0], gradient.values[0])
+    return dense(add_gradients(_cotangent(total), gradient))
+
+
 def _scattered(values: Sequence[Any], positions: Sequence[int], length: int) -> list[Any]:
-    by_position = dict(zip(positions, values, strict=True))
+    by_position = dict(zip(positions, map(_cotangent, values), strict=True))
     return [by_position.get(position) for position in range(length)]
 
 
@@ -277,7 +290,7 @@ def _case_gradient(g: list[Any], out: list[SymbolicTensor], needed: tuple[bool, 
     def backward(number: int) -> list[Tensor]:
         cotangents = [(tensor.uid, seed) for tensor, seed in seeds[number]]
         found = backpropagate(list(node.bodies[number].nodes), cotangents, {t.uid for t in sources})
-        return [dense(found[t.uid]) if t.uid in found else zeros_like(t) for t in sources]
+        return [dense(found[t.uid]) if t.uid in found else zero_items(t) for t in sources]
 
     graphs = []
     for number, body in enumerate(node.bodies):
@@ -310,6 +323,7 @@ def _while_gradient(g: list[Any], out: list[SymbolicTensor], needed: tuple[bool,
     captured = _first_of_each(node, needed, count, reached)
     sources = [step.inputs[n] for n in carried] + [node.inputs[n] for n in captured]
     rounds = node.outputs[0]
+    lists = {read.inputs[0].uid for read in step.nodes if read.op is READ_ITEM}
 
     def backward(done: Tensor, *values: Tensor) -> list[Tensor]:
         graph.round = graph.own(rounds - done - 1)
@@ -324,7 +338,8 @@ def _while_gradient(g: list[Any], out: list[SymbolicTensor], needed: tuple[bool,
         for number, (source, value) in enumerate(zip(sources, values, strict=True)):
             gradient = found.get(source.uid)
             if number >= len(carried):
-                results.append(value if gradient is None else add_gradients(value, gradient))
+                is_list = source.uid in lists
+                results.append(value if gradient is None else _added(value, gradient, is_list))
             else:
                 is_static = shapes.is_static(source.dims)
                 like = value if is_static or gradient is not None else source
@@ -333,7 +348,7 @@ def _while_gradient(g: list[Any], out: list[SymbolicTensor], needed: tuple[bool,
 
     initial = [convert(0, int32)]
     initial += [given[n] if n in given else zeros_like(node.outputs[n]) for n in carried]
-    initial += [zeros_like(node.inputs[n]) for n in captured]
+    initial += [zero_items(node.inputs[n]) for n in captured]
     specs = [initial[0], *sources]
     graph = _GradientGraph(node, step, 0, count)
     traced(graph, specs, backward)

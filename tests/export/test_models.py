@@ -7,7 +7,7 @@ import pytest
 import eagerflow as tf
 from eagerflow.compat import v1
 from tests.export.runtime import exported, run_model
-from tests.modes import assert_agree, eager
+from tests.modes import assert_agree, eager, gradient_of
 
 
 def weights(*shapes):
@@ -94,7 +94,15 @@ def scanning(x, n):
     return tf.scan(lambda total, row: total * 0.5 + row, x), tf.map_fn(tf.square, x)
 
 
-@pytest.mark.parametrize("function", [branching, nested_loops, scanning])
+def sloping(x, n):
+    def total(x):
+        column = x[:, None] * x
+        return tf.cond(n > 0, lambda: column * column, lambda: tf.ones_like(column)) + column
+
+    return gradient_of(total)(x)
+
+
+@pytest.mark.parametrize("function", [branching, nested_loops, scanning, sloping])
 def test_control_flow_follows_the_data(function):
     model = exported(function, np.float32([1]), np.int32(0))
     for x in (np.float32([1, 2, -1]), np.float32([-3, 1])):

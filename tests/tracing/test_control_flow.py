@@ -57,19 +57,55 @@ def collecting(x, w):
     return tf.while_loop(lambda t, _: t < 90, step, (0, start))[1].stack()
 
 
+def peeking(x, w):
+    """A branch reads a list while it grows, from before its items have a shape."""
+
+    def step(t, kept):
+        last = tf.cond(t % 3 > 0, lambda: kept.read(t - 1), lambda: w[1])
+        return t + 1, kept.write(t, tf.tanh(x[t % 3] * w[0] + last))
+
+    start = tf.TensorArray(x.dtype, 0, dynamic_size=True)
+    return tf.while_loop(lambda t, _: t < 9, step, (0, start))[1].stack()
+
+
+def looking_back(x, w):
+    """An inner loop and a branch read a list that another branch grows."""
+
+    def step(t, kept):
+        def add(i, total):
+            return i + 1, total + kept.read(i)
+
+        total = tf.while_loop(lambda i, _: i < kept.size(), add, (0, tf.zeros(2)))[1]
+        mean = tf.cond(t > 2, lambda: tf.reduce_mean(kept.stack(), 0), lambda: w[0])
+        value = tf.tanh(total * x[t % 3]) + mean
+        return t + 1, tf.cond(t % 4 < 3, lambda: kept.write(kept.size(), value), lambda: kept)
+
+    start = tf.TensorArray(x.dtype, 0, dynamic_size=True).write(0, w[1])
+    return tf.while_loop(lambda t, _: t < 10, step, (0, start))[1].stack()
+
+
 def growing(x, w):
     def step(rows):
-        return tf.concat([rows, tf.tanh(rows[-1:] @ w)], 0)
+        return tf.concat([tf.sin(rows), tf.tanh(rows[-1:] @ w)], 0)
 
     return tf.while_loop(
         lambda rows: tf.shape(rows)[0] < 6, step, [x], [tf.TensorShape([None, None])]
     )[0]
 
 
+def growing_twice(x, w):
+    def step(i, total):
+        rows = tf.cond(i > 0, lambda: growing(tf.sin(x[:i]) * total, w), lambda: x)
+        return i + 1, total + tf.reduce_mean(rows)
+
+    return tf.while_loop(lambda i, _: i < 3, step, (0, 1.0))[1]
+
+
 NATIVE = [branching, switching, settling, nested, recurrent, collecting]
+CHANGING_SHAPE = [growing, growing_twice, peeking, looking_back]
 
 
-@pytest.mark.parametrize("function", [*NATIVE, growing])
+@pytest.mark.parametrize("function", NATIVE + CHANGING_SHAPE)
 def test_values_and_gradients_match_eager_mode(run, function):
     def both(x, w):
         return function(x, w), gradient_of(function)(x, w)
@@ -77,13 +113,13 @@ def test_values_and_gradients_match_eager_mode(run, function):
     assert_agree(run(both, X, W), eager(both, X, W))
 
 
-@pytest.mark.parametrize("function", NATIVE)
+@pytest.mark.parametrize("function", NATIVE + CHANGING_SHAPE)
 def test_second_derivatives_match_eager_mode(run, function):
     second = gradient_of(lambda x, w: [tf.square(g) for g in gradient_of(function)(x, w)])
     assert_agree(run(second, X, W), eager(second, X, W))
 
 
-@pytest.mark.parametrize("function", NATIVE)
+@pytest.mark.parametrize("function", NATIVE + CHANGING_SHAPE)
 def test_traced_control_flow_can_be_inlined_and_taped(tier, function):
     expected = eager(gradient_of(function), X, W)
     outside = gradient_of(tf.function(function))

@@ -80,10 +80,17 @@ def _stacked(g: Builder, x: Value, *, row_dims: Any) -> Value:
     return _grown(g, x, g.Max(g.Shape(x, end=len(least)), least))
 
 
+def _add_lists(g: Builder, a: Value, b: Value) -> Value:
+    shape = g.Max(g.Shape(a), g.Shape(b))
+    return g.Add(_grown(g, a, shape), _grown(g, b, shape))
+
+
 CONVERTERS: dict[str, Converter] = {
     "Case": _case,
     "While": _while,
     "TensorListSetItem": _write_item,
     "TensorListGetItem": lambda g, buffer, index, dims, dtype: g.Gather(buffer, index),
     "TensorListStack": _stacked,
+    "TensorListAdd": _add_lists,
+    "TensorListZerosLike": lambda g, x: g.Expand(constant(0, x.dtype), g.Shape(x)),
 }

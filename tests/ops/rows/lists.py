@@ -3,6 +3,7 @@
 import numpy as np
 
 import eagerflow as tf
+from eagerflow.core.dispatch import apply
 from eagerflow.ops import lists
 from tests.ops.table import Row, of_rank
 
@@ -12,6 +13,21 @@ def last_moved_first(x):
     return lists.stacked(lists.write_item(x, tf.constant(0), last * 2, None), None)
 
 
+def first_added_to_itself(x):
+    shorter = lists.write_item(lists.new_list(1, x.dtype, None), tf.constant(0), x[0], None)
+    return lists.add_lists(shorter, x)
+
+
+def first_added_to_its_item(x):
+    return x + apply(lists.ADD_TO_ITEM, apply(lists.ZERO_ITEMS, x), tf.constant(0), x[0])
+
+
+def first_doubled(x):
+    return np.concatenate([x[:1] * 2, x[1:]])
+
+
 ROWS = [
-    Row("list items", last_moved_first, lambda x: np.concatenate([x[-1:] * 2, x[1:]]), of_rank(3))
+    Row("list items", last_moved_first, lambda x: np.concatenate([x[-1:] * 2, x[1:]]), of_rank(3)),
+    Row("list sum", first_added_to_itself, first_doubled, of_rank(2)),
+    Row("list item sum", first_added_to_its_item, first_doubled, of_rank(3)),
 ]
