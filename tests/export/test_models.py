@@ -96,7 +96,7 @@ def scanning(x, n):
 
 def sloping(x, n):
     def total(x):
-        column = x[:, None] * x
+        column = tf.expand_dims(x, 1) * x
         return tf.cond(n > 0, lambda: column * column, lambda: tf.ones_like(column)) + column
 
     return gradient_of(total)(x)
