@@ -11,7 +11,7 @@ import numpy as np
 from eagerflow.core import dtypes
 from eagerflow.core.context import QUIET
 from eagerflow.core.dtypes import OF_NUMPY, DType
-from eagerflow.core.errors import DTypeError, ShapeError, locate
+from eagerflow.core.errors import DTypeError, ShapeError, locate, out_of_memory
 from eagerflow.core.nest import Composite
 from eagerflow.core.partial_values import python_value, static_value
 from eagerflow.core.recycling import recycled_copy
@@ -44,7 +44,10 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
     if isinstance(value, Tensor):
         tensor = value
     elif type(value) is np.ndarray and (own := plain_dtype(value, dtype or hint)):
-        return EagerTensor(recycled_copy(value), own)
+        try:
+            return EagerTensor(recycled_copy(value), own)
+        except MemoryError as error:
+            raise locate(out_of_memory(error)) from None
     elif type(value) in _NUMBERS and not _CONVERSIONS:
         array = to_array(value, dtype, hint)
         return EagerTensor(array, OF_NUMPY[array.dtype])
@@ -115,6 +118,13 @@ def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) 
     if isinstance(value, Composite):
         advice = "Use its parts, sparse.to_dense() or its to_tensor()."
         raise locate(DTypeError(f"this takes no {type(value).__name__}. {advice}"))
+    try:
+        return _typed_copy(value, dtype, hint)
+    except MemoryError as error:
+        raise locate(out_of_memory(error)) from None
+
+
+def _typed_copy(value: Any, dtype: DType | None, hint: DType | None) -> Array:
     array = _parsed(value)
     is_python = not _holds_numpy(value)
     if not is_python and dtype is None and array.ndim == 1 and type(value) in (list, tuple):

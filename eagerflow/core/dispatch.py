@@ -13,8 +13,8 @@ from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.errors import (
     InvalidArgumentError,
     OpError,
-    ResourceExhaustedError,
     locate,
+    out_of_memory,
 )
 from eagerflow.core.gpu_ops import run_placed
 from eagerflow.core.gpus import DeviceArray, on_host
@@ -186,7 +186,7 @@ def raise_explained(
         raise error
     explained = error
     if isinstance(error, MemoryError):
-        explained = ResourceExhaustedError(f"out of memory: {error}")
+        explained = out_of_memory(error)
     elif not isinstance(error, OpError):
         explained = _inference_error(op.infer, inputs, attrs) or error
     if isinstance(explained, ValueError | IndexError) and not isinstance(explained, OpError):

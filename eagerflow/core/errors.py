@@ -143,3 +143,8 @@ def locate(error: _Error, subject: str = "", line: SourceLine | None = None) -> 
         message = f"{subject}: {error.message}" if subject else error.message
         error.args = (f"{message}\n  {line}" if line else message,)
     return error
+
+
+def out_of_memory(error: MemoryError) -> ResourceExhaustedError:
+    """What to raise instead. NumPy's message gives the size, shape and dtype."""
+    return ResourceExhaustedError(f"out of memory: {error}")

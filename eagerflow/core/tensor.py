@@ -12,7 +12,7 @@ import numpy as np
 from eagerflow.core import shapes
 from eagerflow.core.context import state
 from eagerflow.core.dtypes import DType
-from eagerflow.core.errors import OperatorNotAllowedInGraphError
+from eagerflow.core.errors import OperatorNotAllowedInGraphError, locate, out_of_memory
 from eagerflow.core.shapes import Dims
 from eagerflow.core.source import user_line
 from eagerflow.core.tensor_shape import TensorShape, as_dims
@@ -141,12 +141,18 @@ class Operand:
     def numpy(self) -> Any:
         """A copy of the value: an array, or a scalar for rank 0."""
         array = self.exported()
-        return array.copy() if array.ndim else array[()]
+        try:
+            return array.copy() if array.ndim else array[()]
+        except MemoryError as error:
+            raise locate(out_of_memory(error)) from None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a tensor is immutable, so an array made from it is a copy")
-        return np.array(self.exported(), dtype)
+        try:
+            return np.array(self.exported(), dtype)
+        except MemoryError as error:
+            raise locate(out_of_memory(error)) from None
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         if hasattr(self.array, "gpu"):

@@ -91,9 +91,23 @@ def test_an_allocation_that_cannot_succeed_is_reported_at_the_users_line(run, ma
         run(make, np.int32(HUGE))
 
 
-def test_a_variable_that_cannot_be_allocated():
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda huge: tf.Variable(huge),
+        lambda huge: tf.constant(huge),
+        lambda huge: tf.constant(huge, tf.float64),
+        lambda huge: tf.constant([huge, huge]),
+        lambda huge: tf.function(tf.reduce_sum)(huge),
+        lambda huge: tf.Variable(tf.broadcast_to(0.0, huge.shape)),
+        lambda huge: tf.broadcast_to(0.0, huge.shape).numpy(),
+        lambda huge: np.asarray(tf.constant(0.0, shape=huge.shape)),
+    ],
+    ids=["variable", "constant", "cast", "list", "argument", "tensor", "numpy", "asarray"],
+)
+def test_a_copy_that_cannot_be_allocated(copy):
     with pytest.raises(tf.errors.ResourceExhaustedError, match=r"test_memory\.py:"):
-        tf.Variable(tf.broadcast_to(0.0, [HUGE, HUGE]))
+        copy(np.broadcast_to(np.float32(0), [HUGE, HUGE]))
 
 
 def test_running_out_of_memory_changes_no_variable(tier):
