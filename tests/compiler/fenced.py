@@ -13,6 +13,7 @@ from eagerflow.compiler.partition import slots_of
 from eagerflow.compiler.schedule import Buffer
 
 PAGE = mmap.PAGESIZE
+LIBC = ctypes.CDLL(None)
 
 
 def buffers_in(item):
@@ -27,34 +28,38 @@ def run_fenced(body, arrays, target, fence_after):
     """The outputs, then the variables' new values. The real variables do not change."""
     variables = {slot: slot.cell.array for slot in slots_of(body)}
     lowered = lower_call(body, arrays, [], variables)
-    offsets, fences, size, operands = {}, [], PAGE, {}
-    for buffer in dict.fromkeys(buffers_in(lowered.steps)):
-        room = -(-buffer.size // PAGE) * PAGE
-        offsets[buffer] = size + (room - buffer.size if fence_after else 0)
-        fences += [size - PAGE, size + room]
-        size += room + PAGE
-        if buffer.operand is not None:
+    given = [*arrays, *variables.values()]
+    offsets, fences, operands, contents = {}, [], {}, {}
+
+    def plan(steps):
+        """Every buffer goes in the arena, operands and constants too."""
+        size = PAGE
+        for buffer in dict.fromkeys(buffers_in(steps)):
+            room = -(-buffer.size // PAGE) * PAGE
+            offsets[buffer] = size + (room - buffer.size if fence_after else 0)
+            fences.extend([size - PAGE, size + room])
+            size += room + PAGE
             operands[buffer.operand] = buffer
-        contents = buffer.constant
-        operands[buffer] = contents
-        buffer.operand = buffer.constant = None
-    arena = np.frombuffer(mmap.mmap(-1, size), np.uint8)
+            is_given = buffer.operand is not None and buffer.operand < len(given)
+            contents[buffer] = given[buffer.operand] if is_given else buffer.constant
+            buffer.operand = buffer.constant = None
+        return Layout(offsets, size)
+
+    bare = dataclasses.replace(lowered, arguments=[], slots=[], variables=[], results=[])
+    program = Program(bare, target, plan)
+    arena = np.frombuffer(mmap.mmap(-1, program.layout.size), np.uint8)
     arena[:] = 0xFF
 
     def view(buffer, like):
         return np.ndarray(like.shape, like.dtype, arena, offsets[buffer])
 
-    given = [*arrays, *variables.values()]
-    for key, value in operands.items():
-        if isinstance(key, int) and key < len(given):
-            view(value, given[key])[...] = given[key]
-        elif isinstance(value, np.ndarray):
-            view(key, value)[...] = value
+    for buffer, value in contents.items():
+        if value is not None:
+            view(buffer, value)[...] = value
     for fence in fences:
         address = ctypes.c_void_p(arena.ctypes.data + fence)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
-    bare = dataclasses.replace(lowered, arguments=[], slots=[], variables=[], results=[])
-    assert Program(bare, target, Layout(offsets, size)).instantiate(None, arena)() == ()
+        assert LIBC.mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+    assert program.instantiate(None, arena)() == ()
     fields = [*lowered.arguments, *lowered.variables, *lowered.results]
     untouched = given + [np.empty(field.shape, field.dtype) for field in lowered.results]
     final = [

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from eagerflow.compiler.cpu import tiles
+from eagerflow.compiler.cpu.blocks import Block, Operand
 from eagerflow.compiler.cpu.builder import Number, Value, vector_of
 from eagerflow.compiler.cpu.emitter import Emitter, needed_for, register_type
 from eagerflow.compiler.cpu.nests import LONG_FORMULA, Work, unflatten
+from eagerflow.compiler.cpu.prefetching import Region, region_of
 from eagerflow.compiler.cpu.tiling import (
     MASK_BITS,
     NO_AXIS,
@@ -18,30 +19,14 @@ from eagerflow.compiler.cpu.tiling import (
     Tiling,
     ceil_div,
     is_contiguous,
+    is_plain,
     stride,
 )
 from eagerflow.loops.expressions import Expr, in_order
 from eagerflow.loops.indices import Axis
 
-_PREFETCH_ROWS = 8
-
-
-class _Operand(NamedTuple):
-    """Where the tile routine finds an operand, and its strides in elements."""
-
-    start: Value
-    across: Number  # From row to row for A; from panel to panel for B.
-    outer_k: Number
-    inner_k: Number
-
-
-def _share(number: Value, parts: int, total: int, scale: int, limit: int) -> tuple[Value, Value]:
-    """The bounds of one of several near-equal parts of `total` items, each `scale` long."""
-    code = number.code
-    if parts == 1:
-        return code.coerce(0), code.coerce(limit)
-    first, end = ((number + side) * total // parts * scale for side in (0, 1))
-    return first, code.smaller(end, limit)
+_CACHED_BYTES = 400 << 10  # A smaller operand is likely to be in the second-level cache already.
+_MOST_FETCHED_BYTES = 100 << 10
 
 
 class Contraction:
@@ -55,13 +40,8 @@ class Contraction:
         self.element = register_type(self.anchor.dtype)
         operands = set(in_order(self.anchor.args))
         self.epilogue = [node for node in needed_for(kernel.stores) if node not in operands]
-        store, *others = kernel.stores
-        is_bare = store.value is self.anchor and not others and not store.combine
-        is_direct = is_bare and is_contiguous(emitter, store.target, t.column_axis)
-        is_direct = is_direct and not (t.skips_zeros and t.outer_row_axes)
-        self.output = store.target if is_direct and not t.finishes_along_rows else None
         self.k_steps = math.prod(t.k_steps)
-        self.line = 64 // self.anchor.dtype.itemsize
+        self.output, self.addend = self._direct_store()
         self._scratch_used = 0
         self.packed_b = self.reserve(t.depth * t.column_block)
         self.packed_a = self.reserve(
@@ -75,6 +55,23 @@ class Contraction:
             (self.turned_stride + t.column_block) * t.lanes * t.finishes_along_rows
         )
 
+    def _direct_store(self) -> tuple[Expr | None, Expr | None]:
+        """Where the tile routine can store its sums with no epilogue, and what it adds to them."""
+        t, (store, *others) = self.tiling, self.emitter.kernel.stores
+        is_scattered = t.finishes_along_rows or (t.skips_zeros and t.outer_row_axes)
+        if others or is_scattered or not is_contiguous(self.emitter, store.target, t.column_axis):
+            return None, None
+        terms = list(store.value.args) if store.value.kind == "add" else [store.value]
+        if store.combine:
+            terms.append(store.target)
+        if self.anchor not in terms or store.combine not in (None, "add"):
+            return None, None
+        terms.remove(self.anchor)
+        if not terms:
+            return store.target, None
+        is_added = len(terms) == 1 and is_contiguous(self.emitter, terms[0], t.column_axis)
+        return (store.target, terms[0]) if is_added and self.k_steps == 1 else (None, None)
+
     def reserve(self, elements: int) -> Value:
         start = self.at(self.emitter.scratch, self._scratch_used)
         self._scratch_used += ceil_div(elements, 16) * 16
@@ -84,6 +81,14 @@ class Contraction:
     def at(self, base: Value, offset: Number) -> Value:
         return self.code.at(base, offset, self.element)
 
+    def block_at(self, unit: Value, step: Value) -> Block:
+        t = self.tiling
+        *batch, column_block, run = unflatten(unit, t.unit_counts)
+        if t.finishes_along_rows:  # Threads then divide the output as they do in other kernels.
+            column_block, run = run, column_block
+        counters = dict(zip(t.batch_axes, batch, strict=True))
+        return Block(self.emitter, t, counters, column_block, run, step)
+
     def emit(self) -> Work:
         emitter, code, t = self.emitter, self.code, self.tiling
         emitter.hoist(self.epilogue)
@@ -91,227 +96,149 @@ class Contraction:
         if emitter.kernel.is_ordered:
             shared = math.prod(axis.extent for axis in emitter.kernel.independent_axes)
         first, end = (bound * (units // shared) for bound in (emitter.first_unit, emitter.end_unit))
-        with code.loop(first, end, may_be_empty=False) as unit:
-            *batch, block, run = unflatten(unit, t.unit_counts)
-            if t.finishes_along_rows:  # Threads then divide the output as they do in other kernels.
-                block, run = run, block
-            self.columns = _share(
-                block, t.column_blocks, t.panels, t.tile_columns, t.column_axis.extent
-            )
-            self.tiles = _share(run, t.row_runs, t.groups, t.tiles_per_group, t.all_row_tiles)
-            is_b_stale = unit.eq(first) | run.eq(0) | int(self.k_steps > 1 or t.finishes_along_rows)
-            with emitter.at(dict(zip(t.batch_axes, batch, strict=True))):
-                with self._k_step() as step:
-                    self.multiply(step, is_b_stale)
+        with (
+            code.loop(first, end, may_be_empty=False) as unit,
+            code.loop(0, self.k_steps) as step,
+        ):
+            self.block = block = self.block_at(unit, step)
+            self.is_last_step = step.eq(self.k_steps - 1)
+            self.upcoming = self._next_operands(unit * self.k_steps + step + 1)
+            with emitter.at(block.counters):
+                keeps_b = self.k_steps == 1 and not t.finishes_along_rows
+                self.multiply(self._b(unit.eq(first) | block.tiles[0].eq(0) | int(not keeps_b)))
                 if t.finishes_along_rows:
-                    self._finish_along_rows()
+                    with code.when(self.is_last_step):
+                        self._finish_along_rows()
         code.finish(0)
         return Work(shared, t.cycles)
 
-    def multiply(self, step: Value, is_b_stale: Value) -> None:
-        """One step along K for the whole unit, and its epilogue after the last."""
+    def _b(self, is_stale: Value) -> Operand:
+        block, t = self.block, self.tiling
+        if not t.packs_b:
+            return block.in_place(t.b, t.column_axis, block.columns[0], t.tile_columns)
+        if not t.shares_b:
+            with self.code.when(is_stale):
+                block.pack_b(self.packed_b)
+        start = block.shared_panels() if t.shares_b else self.packed_b
+        return Operand(start, *[n * t.tile_columns for n in (t.depth, t.last_k_axis.extent, 1)])
+
+    def multiply(self, b: Operand) -> None:
+        """The whole block, and its epilogue if this is the last step along K."""
         code, t = self.code, self.tiling
-        if t.packs_b:
-            with code.when(is_b_stale):
-                self.pack_b()
-            strides = (
-                t.depth * t.tile_columns,
-                t.last_k_axis.extent * t.tile_columns,
-                t.tile_columns,
-            )
-            b = _Operand(self.packed_b, *strides)
-        else:
-            b = self.in_place(t.b, t.column_axis, self.columns[0], t.tile_columns)
         heights = {min(t.tile_rows, t.row_axis.extent), t.row_axis.extent % t.tile_rows} - {0}
         with self.each_tile() as (number, first_row):
             kept = number * (t.tile_rows * t.column_block) if t.keeps_sums else 0
             rows = code.smaller(t.row_axis.extent - first_row, t.tile_rows)
-            c = self.destination(first_row, self.at(self.sums, kept))
+            sums = self.at(self.sums, kept)
             for height in sorted(heights):
                 with code.when(rows.eq(height)):
-                    self._tiles(first_row, height, b, *c, step, number)
-            with code.when(step.eq(self.k_steps - 1)):
-                self.finish_rows(first_row, rows, c[0])
+                    self._tiles(number, first_row, height, b, sums)
+            with code.when(self.is_last_step):
+                self.finish_rows(first_row, rows, sums)
 
     @contextmanager
     def each_tile(self) -> Iterator[tuple[Value, Value]]:
-        """Loop over the unit's row tiles, giving each one's number in it and first row."""
-        t = self.tiling
-        with self.code.loop(*self.tiles, may_be_empty=False) as tile:
+        """Loop over the block's row tiles, giving each one's number in it and first row."""
+        t, span = self.tiling, self.block.tiles
+        with self.code.loop(*span, may_be_empty=False) as tile:
             *outer, number = unflatten(tile, [x.extent for x in t.outer_row_axes] + [t.row_tiles])
             with self.emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
-                yield tile - self.tiles[0], number * t.tile_rows
+                yield tile - span[0], number * t.tile_rows
 
-    @contextmanager
-    def _k_step(self) -> Iterator[Value]:
-        t = self.tiling
-        with self.code.loop(0, self.k_steps) as step:
-            *outer, block = unflatten(step, t.k_steps)
-            self.first_k = block * t.k_block
-            self.k_count = self.code.smaller(t.k_axis.extent - self.first_k, t.k_block)
-            with self.emitter.at(dict(zip(t.outer_k_axes, outer, strict=True))):
-                yield step
+    def destination(self, first_row: Value, sums: Value) -> list[Number]:
+        """For the panel at hand: where its sums go, what is added to them, and both row strides."""
+        emitter, t = self.emitter, self.tiling
 
-    def k_counts(self) -> tuple[Number, Number]:
-        """This step's terms as runs along the innermost axis: how many, and how long."""
-        last = self.tiling.last_k_axis
-        return (1, self.k_count) if last is NO_AXIS else (self.k_count, last.extent)
+        def rows_of(load: Expr) -> list[Number]:
+            with emitter.at({t.row_axis: first_row}):
+                return [emitter.address(load), stride(load, t.row_axis)]
 
-    def each_term(self, body: Callable[[Value], None]) -> None:
-        """Run `body` for each term of this step, with the term's number."""
-        code, t = self.code, self.tiling
-        with (
-            code.loop(0, self.k_count, may_be_empty=False) as j,
-            code.loop(0, t.last_k_axis.extent) as k,
-            self.emitter.at({t.k_axis: self.first_k + j, t.last_k_axis: k}),
-        ):
-            body(j * t.last_k_axis.extent + k)
-
-    def in_place(self, operand: Expr, axis: Axis, first: Value, scale: int = 1) -> _Operand:
-        t = self.tiling
-        with self.emitter.at({axis: first, t.k_axis: self.first_k}):
-            start = self.emitter.address(operand)
-        strides = [stride(operand, x) for x in (axis, t.k_axis, t.last_k_axis)]
-        return _Operand(start, strides[0] * scale, strides[1], strides[2])
-
-    def destination(self, first_row: Value, sums: Value) -> tuple[Value, int]:
-        """Where sums go and their row stride: straight to the output if there is no epilogue."""
-        t = self.tiling
         if self.output is None:
-            return sums, t.column_block
-        with self.emitter.at({t.row_axis: first_row, t.column_axis: self.columns[0]}):
-            return self.emitter.address(self.output), stride(self.output, t.row_axis)
-
-    def pack_b(self) -> None:
-        """Copy this step's part of B into panels, one tile wide."""
-        emitter, code, t = self.emitter, self.code, self.tiling
-        is_streamed = is_contiguous(emitter, t.b, t.column_axis)
-
-        def place(term: Number) -> Value:
-            column = emitter.counters[t.column_axis] - self.columns[0]
-            panel = column // t.tile_columns * (t.depth * t.tile_columns)
-            return self.at(self.packed_b, panel + column % t.tile_columns + term * t.tile_columns)
-
-        def copy_row(term: Value) -> None:
-            def copy() -> None:
-                value = emitter.vector(t.b)
-                if is_streamed:
-                    ahead = _PREFETCH_ROWS * stride(t.b, t.innermost_k_axis)
-                    for line in range(0, value.width, self.line):
-                        code.prefetch(self.at(emitter.address(t.b), ahead + line))
-                whole = ceil_div(value.width, t.lanes) * t.lanes
-                code.store(code.pad(value, whole, code.constant(self.element, 0)), place(term))
-
-            width = t.tile_columns if is_streamed else t.lanes
-            emitter.sweep(t.column_axis, width, copy, span=self.columns)
-
-        def copy_transposed() -> None:
-            source = self.in_place(t.b, t.column_axis, emitter.counters[t.column_axis])
-            routine = tiles.transposing_copy(self.element, t.lanes, emitter.width)
-            runs, length = self.k_counts()
-            with code.loop(0, runs, may_be_empty=False) as j:
-                start = self.at(source.start, j * source.outer_k)
-                code.call(
-                    routine, "void", start, source.across, length, place(j * length), t.tile_columns
-                )
-
-        if not is_streamed and is_contiguous(emitter, t.b, t.innermost_k_axis):
-            emitter.sweep(t.column_axis, t.lanes, copy_transposed, span=self.columns)
+            column = emitter.counters[t.column_axis] - self.block.columns[0]
+            start, row_stride = self.at(sums, column), t.column_block
         else:
-            self.each_term(copy_row)
+            start, row_stride = rows_of(self.output)  # type: ignore[assignment]
+        if self.addend is not None:
+            return [start, row_stride, *rows_of(self.addend)]
+        earlier = self.code.select(self.block.step > 0, start, self.code.pointer(0))
+        return [start, row_stride, earlier, row_stride]
 
-    def _a_operand(self, first_row: Value, rows: int, number: Value) -> _Operand:
-        emitter, code, t = self.emitter, self.code, self.tiling
-        if not t.packs_a:
-            return self.in_place(t.a, t.row_axis, first_row)
+    def routine_width(self) -> int:
+        """Packed panels and the sums have room for whole vectors, which spares a routine."""
+        t, width = self.tiling, self.emitter.width
+        return ceil_div(width, t.lanes) * t.lanes if t.packs_b and self.output is None else width
 
-        def copy(place: Value) -> None:
-            if is_contiguous(emitter, t.a, t.row_axis):
-                code.prefetch(self.at(emitter.address(t.a), 24), locality=2)
-            code.store(emitter.vector(t.a), place)
-
-        def copy_one_tile(term: Value) -> None:
-            with emitter.at({t.row_axis: first_row}, rows):
-                copy(self.at(self.packed_a, term * rows))
-
-        def copy_tiles(term: Value) -> None:
-            def copy_tile() -> None:
-                panel = (emitter.counters[t.row_axis] - first_row) * t.depth
-                copy(self.at(self.packed_a, panel + term * emitter.width))
-
-            last = code.smaller(self.tiles[0] + number + t.packed_tiles, self.tiles[1])
-            span = first_row, code.smaller(last * t.tile_rows, t.row_axis.extent)
-            emitter.sweep(t.row_axis, t.tile_rows, copy_tile, span=span)
-
-        place = number % t.packed_tiles
-        with code.when(place.eq(0)):
-            self.each_term(copy_tiles if t.packed_tiles > 1 else copy_one_tile)
-        start = self.at(self.packed_a, place * (t.depth * t.tile_rows))
-        return _Operand(start, 1, t.last_k_axis.extent * rows, rows)
-
-    def _tiles(
-        self,
-        first_row: Value,
-        rows: int,
-        b: _Operand,
-        c: Value,
-        c_row: int,
-        step: Value,
-        number: Value,
-    ) -> None:
-        emitter, code, t = self.emitter, self.code, self.tiling
-        a, adds, (outer, inner) = (
-            self._a_operand(first_row, rows, number),
-            step > 0,
-            self.k_counts(),
-        )
+    def _tiles(self, number: Value, first_row: Value, rows: int, b: Operand, sums: Value) -> None:
+        emitter, block, t = self.emitter, self.block, self.tiling
+        if t.packs_a:
+            a = block.pack_a(self.packed_a, first_row, rows, number)
+        else:
+            a = block.in_place(t.a, t.row_axis, first_row)
+        outer, inner = block.k_counts()
         if t.last_k_axis is NO_AXIS:
             loops = [outer, 0, 0, inner, a.outer_k, b.outer_k]
         else:
             loops = [outer, a.outer_k, b.outer_k, inner, a.inner_k, b.inner_k]
 
         def multiply() -> None:
-            column = emitter.counters[t.column_axis] - self.columns[0]
-            if rows == t.tile_rows:
-                self._fetch_ahead(first_row, column // t.tile_columns, step, number)
-            # Packed panels and the sums have room for whole vectors, which spares a routine.
-            is_padded = t.packs_b and self.output is None
-            width = ceil_div(emitter.width, t.lanes) * t.lanes if is_padded else emitter.width
-            routine = tiles.product_tile(self.element, t.lanes, rows, width)
-            panel = self.at(b.start, column // t.tile_columns * b.across)
-            code.call(
-                routine, "void", a.start, a.across, panel, self.at(c, column), c_row, adds, *loops
-            )
+            panel = (emitter.counters[t.column_axis] - block.columns[0]) // t.tile_columns
+            if rows == t.tile_rows and emitter.width == min(t.tile_columns, t.column_axis.extent):
+                self._fetch_ahead(number, first_row, panel)
+            routine = tiles.product_tile(self.element, t.lanes, rows, self.routine_width())
+            operands = a.start, a.across, self.at(b.start, panel * b.across)
+            self.code.call(routine, "void", *operands, *self.destination(first_row, sums), *loops)
 
-        emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.columns)
+        emitter.sweep(t.column_axis, t.tile_columns, multiply, span=block.columns)
 
-    def _fetch_ahead(self, first_row: Value, panel: Value, step: Value, tile: Value) -> None:
-        """Spread over the tiles, ask for what the epilogue, next tile and next step will read."""
-        emitter, code, t = self.emitter, self.code, self.tiling
-        column, k_axis = emitter.counters[t.column_axis], t.innermost_k_axis
+    def _is_cold(self, operand: Expr) -> bool:
+        extents = [axis.extent for axis in self.emitter.axes_of[operand]]
+        is_large = math.prod(extents) * operand.dtype.itemsize > _CACHED_BYTES
+        return is_large and is_plain(self.emitter, operand) and self.tiling.last_k_axis is NO_AXIS
 
-        def fetch(node: Expr, at: dict[Axis, Value], across: Axis, runs: int, length: int) -> None:
-            with emitter.at(at):
-                start = emitter.address(node)
-            for run in range(runs):
-                for offset in range(0, length, self.line):
-                    code.prefetch(self.at(start, run * stride(node, across) + offset), locality=2)
+    def _fetches_a_by_block(self) -> bool:
+        t = self.tiling
+        is_small = t.row_block * t.depth * t.a.dtype.itemsize <= _MOST_FETCHED_BYTES
+        return is_small and not t.outer_row_axes
 
+    def _next_operands(self, following: Value) -> list[Region]:
+        """What the block after this one will read."""
+        emitter, t = self.emitter, self.tiling
+        block = self.block_at(following // self.k_steps, following % self.k_steps)
+        corner = {t.column_axis: block.columns[0], t.row_axis: block.tiles[0] * t.tile_rows}
+        regions = []
+        with emitter.at(block.counters | corner | {t.k_axis: block.first_k}):
+            if self._is_cold(t.a) and self._fetches_a_by_block():
+                rows = min(t.row_block, t.row_axis.extent)
+                regions += region_of(emitter, t.a, {t.row_axis: rows, t.k_axis: t.depth})
+            if self._is_cold(t.b) and t.shares_b:
+                size = t.depth * t.column_block * t.b.dtype.itemsize
+                regions.append(Region(block.shared_panels(), 1, 0, size))
+            elif self._is_cold(t.b):
+                columns = min(t.column_block, t.column_axis.extent)
+                regions += region_of(emitter, t.b, {t.column_axis: columns, t.k_axis: t.depth})
+        return regions
+
+    def _fetch_ahead(self, tile: Value, first_row: Value, panel: Value) -> None:
+        """Ask for a share of what the epilogue, the next row tile and the next block will use."""
+        emitter, block, t = self.emitter, self.block, self.tiling
+        panels = max(1, t.panels // t.column_blocks - bool(t.column_axis.extent % t.tile_columns))
+        for region in self.upcoming:
+            region.fetch(tile * panels + panel, max(1, t.all_row_tiles // t.row_runs - 1) * panels)
+        next_rows = {t.row_axis: first_row + t.tile_rows}
+        if self._is_cold(t.a) and not self._fetches_a_by_block() and stride(t.a, t.k_axis) == 1:
+            with emitter.at(next_rows | {t.k_axis: block.first_k}):
+                for region in region_of(emitter, t.a, {t.k_axis: t.depth, t.row_axis: t.tile_rows}):
+                    region.fetch(panel, panels)
         if t.is_large and not t.finishes_along_rows:
-            with code.when(step.eq(self.k_steps - 1)):
+            rows = {t.row_axis: first_row} if self.output is None else next_rows
+            sides = {t.column_axis: min(t.column_block, t.column_axis.extent)}
+            with (
+                self.code.when(self.is_last_step if self.output is None else block.step.eq(0)),
+                emitter.at(rows | {t.column_axis: block.columns[0]}),
+            ):
                 for node in self._streams(t.column_axis, t.row_axis):
-                    at = {t.row_axis: first_row, t.column_axis: column}
-                    fetch(node, at, t.row_axis, t.tile_rows, t.tile_columns)
-        if t.last_k_axis is not NO_AXIS:
-            return
-        if not t.packs_a and stride(t.a, k_axis) == 1 and t.row_tiles > 8:
-            length = ceil_div(t.depth, t.column_block // t.tile_columns * self.line) * self.line
-            at = {t.row_axis: first_row + t.tile_rows, k_axis: self.first_k + panel * length}
-            fetch(t.a, at, t.row_axis, t.tile_rows, min(length, 4 * self.line))
-        if t.packs_b and self.k_steps > 1 and is_contiguous(emitter, t.b, t.column_axis):
-            terms = min(ceil_div(t.depth * t.tile_rows, t.row_block), 16)
-            at = {k_axis: self.first_k + t.depth + tile * terms, t.column_axis: column}
-            fetch(t.b, at, k_axis, terms, t.tile_columns)
+                    for region in region_of(emitter, node, sides | {t.row_axis: t.tile_rows}):
+                        region.fetch(panel, panels)
 
     def _streams(self, axis: Axis, across: Axis) -> list[Expr]:
         """The arrays that the epilogue reads or writes, in runs along `axis`."""
@@ -327,29 +254,24 @@ class Contraction:
                 code.loop(0, rows, may_be_empty=False) as row,
                 self.emitter.at({t.row_axis: first_row + row}),
             ):
-                self._finish(
-                    t.column_axis, self.columns, self.at(sums, row * t.column_block), t.row_axis
-                )
+                sums = self.at(sums, row * t.column_block)
+                self._finish(t.column_axis, self.block.columns, sums, t.row_axis)
 
     def _finish_along_rows(self) -> None:
-        code, t = self.code, self.tiling
-        rows = (
-            self.tiles[0] * t.tile_rows,
-            code.smaller(self.tiles[1] * t.tile_rows, t.row_axis.extent),
-        )
+        code, t, columns = self.code, self.tiling, self.block.columns
+        first_row, end_row = (tile * t.tile_rows for tile in self.block.tiles)
+        rows = first_row, code.smaller(end_row, t.row_axis.extent)
         routine = tiles.transposing_copy(self.element, t.lanes, t.lanes)
-        with code.loop(*self.columns, t.lanes, may_be_empty=False) as first:
+        with code.loop(*columns, t.lanes, may_be_empty=False) as first:
             # The last rows are whatever follows the sums in scratch memory, and are never used.
             with code.loop(0, rows[1] - rows[0], t.lanes, may_be_empty=False) as row:
-                source = self.at(self.sums, row * t.column_block + (first - self.columns[0]))
+                source = self.at(self.sums, row * t.column_block + (first - columns[0]))
                 target = self.at(self.turned, row)
                 code.call(
                     routine, "void", source, t.column_block, t.lanes, target, self.turned_stride
                 )
             with (
-                code.loop(
-                    0, code.smaller(self.columns[1] - first, t.lanes), may_be_empty=False
-                ) as n,
+                code.loop(0, code.smaller(columns[1] - first, t.lanes), may_be_empty=False) as n,
                 self.emitter.at({t.column_axis: first + n}),
             ):
                 self._finish(
@@ -358,17 +280,12 @@ class Contraction:
 
     def _finish(self, axis: Axis, span: tuple[Value, Value], sums: Value, across: Axis) -> None:
         """The epilogue along one row or column."""
-        emitter, code = self.emitter, self.code
-        t = self.tiling
+        emitter, code, t = self.emitter, self.code, self.tiling
         is_fetched = not t.is_large or not (t.finishes_along_rows or t.skips_zeros)
         streams = [] if is_fetched else self._streams(axis, across)
         # Two vectors at a time hide the latency of a long formula.
-        is_long = (
-            len(self.epilogue) > LONG_FORMULA
-            and axis == t.column_axis
-            and not t.tile_columns // t.lanes % 2
-        )
-        width = t.lanes * (2 if is_long else 1)
+        is_paired = axis == t.column_axis and not t.tile_columns // t.lanes % 2
+        width = t.lanes * (2 if is_paired and len(self.epilogue) > LONG_FORMULA else 1)
 
         def finish() -> None:
             for node in streams:

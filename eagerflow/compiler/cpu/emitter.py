@@ -67,15 +67,16 @@ class Emitter:
     def __init__(self, module: Module, name: str, kernel: Kernel) -> None:
         self.kernel = kernel
         self.code = code = Function(module, name, "i64", ["ptr", "i64", "i64", "ptr"])
-        table, self.first_unit, self.end_unit, self.scratch = code.parameters
-        self.buffers = [
-            code.load(code.at(table, n), "ptr") for n in range(len(kernel.buffer_types))
-        ]
+        self._table, self.first_unit, self.end_unit, self.scratch = code.parameters
+        self.buffers = [self.buffer(number) for number in range(len(kernel.buffer_types))]
         self.axes_of = axes_used(kernel.nodes)
         self.counters: dict[Axis, Value] = {}
         self.vector_axis: Axis | None = None
         self.width = 1
         self.values: dict[Expr, Value] = {}
+
+    def buffer(self, number: int) -> Value:
+        return self.code.load(self.code.at(self._table, number), "ptr")
 
     @contextmanager
     def at(self, counters: dict[Axis, Value], width: int = 1) -> Iterator[None]:

@@ -12,6 +12,7 @@ import numpy as np
 from eagerflow.compiler.cpu.codegen import CompiledKernel, compile_kernels
 from eagerflow.compiler.cpu.jit import Target, host_target
 from eagerflow.compiler.cpu.runtime import Header, Opcode, Operand, runtime
+from eagerflow.compiler.cpu.shared_panels import SharedPanels
 from eagerflow.compiler.cpu.small_loops import compile_small_loop, is_small
 from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES
 from eagerflow.compiler.kernels import Kernel
@@ -53,19 +54,22 @@ class Program:
         self,
         lowered: Lowered,
         target: Target | None = None,
-        layout: Layout | None = None,
+        plan: Callable[[Sequence[Step]], Layout] = plan_arena,
         is_timed: bool = False,
     ) -> None:
         self.lowered, self.target = lowered, target or host_target()
-        self.layout = layout or plan_arena(lowered.steps)
-        self.kernels = compile_kernels(_kernels_in(lowered.steps), self.target)
+        panels = SharedPanels(lowered.steps)
+        kernels = {kernel: panels.steady(kernel) for kernel in _kernels_in(lowered.steps)}
+        self.kernels = compile_kernels(kernels, self.target)
+        steps = panels.with_packers(lowered.steps, self.kernels)
+        self.layout = plan(steps)
         self._words: list[int | Buffer | _Label] = []
         self._loops = 0
         self._small_loops: list[CompiledKernel] = []
         # If timed, the clock ticks spent in each launch so far; and under None, in whole calls.
         self.ticks: dict[Kernel | None, Array] | None = {} if is_timed else None
         with self._timed(None):
-            self.cycles = self._assemble(lowered.steps)
+            self.cycles = self._assemble(steps)
         self._instruction(Opcode.END, 0, 0, 0)
         buffers = {word for word in self._words if isinstance(word, Buffer)}
         self._constants = {b: aligned_copy(b.constant) for b in buffers if b.constant is not None}

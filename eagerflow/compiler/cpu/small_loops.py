@@ -52,7 +52,9 @@ def compile_small_loop(loop: Repeat, target: Target) -> tuple[CompiledKernel, li
                     with code.when(choice.eq(number)):
                         run(arm)
             elif isinstance(step, Launch):
-                units = emit_kernel(module, f"k{len(module.functions)}", step.kernel, target).units
+                units = emit_kernel(
+                    module, f"k{len(module.functions)}", step.kernel, target
+                ).work.units
                 callee, table = module.functions[-1], code.stack_memory(8 * len(step.buffers))
                 callee.is_inlined = True
                 for number, buffer in enumerate(step.buffers):

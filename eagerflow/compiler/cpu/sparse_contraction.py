@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from eagerflow.compiler.cpu import tiles
+from eagerflow.compiler.cpu.blocks import Operand
 from eagerflow.compiler.cpu.builder import Number, Value
 from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.emitter import Emitter
@@ -10,7 +11,6 @@ from eagerflow.compiler.cpu.tiling import (
     MASK_BITS,
     NO_AXIS,
     Tiling,
-    ceil_div,
     is_contiguous,
     stride,
 )
@@ -26,35 +26,31 @@ class SparseContraction(Contraction):
         super().__init__(emitter, tiling)
         self.masks = self.reserve(tiling.row_block * 2)
 
-    def multiply(self, step: Value, is_b_stale: Value) -> None:
-        emitter, code, t = self.emitter, self.code, self.tiling
-        first_row, end_row = self.tiles
-        rows, terms = end_row - first_row, self.k_count * t.last_k_axis.extent
-        with code.when(is_b_stale):
-            self.pack_b()
+    def multiply(self, b: Operand) -> None:
+        emitter, code, block, t = self.emitter, self.code, self.block, self.tiling
+        first_row, end_row = block.tiles
+        rows, terms = end_row - first_row, block.k_count * t.last_k_axis.extent
         self._pack_a()
         code.call(tiles.nonzero_masks(self.element), "void", self.packed_a, rows, self.masks)
-        c, c_row = self.destination(first_row, self.sums)
 
         def multiply() -> None:
-            column = emitter.counters[t.column_axis] - self.columns[0]
-            width = emitter.width if self.output else ceil_div(emitter.width, t.lanes) * t.lanes
-            routine = tiles.sparse_rows(self.element, t.lanes, width)
-            b = self.at(self.packed_b, column * t.depth), t.tile_columns
+            column = emitter.counters[t.column_axis] - block.columns[0]
+            routine = tiles.sparse_rows(self.element, t.lanes, self.routine_width())
             a = self.packed_a, self.masks, rows, terms
-            code.call(routine, "void", *a, *b, self.at(c, column), c_row, step > 0)
+            panel = self.at(b.start, column * t.depth), t.tile_columns
+            code.call(routine, "void", *a, *panel, *self.destination(first_row, self.sums))
 
-        emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.columns)
-        with code.when(step.eq(self.k_steps - 1)), self.each_tile() as (number, row):
-            self.finish_rows(row, 1, self.at(c, number * c_row))
+        emitter.sweep(t.column_axis, t.tile_columns, multiply, span=block.columns)
+        with code.when(self.is_last_step), self.each_tile() as (number, row):
+            self.finish_rows(row, 1, self.at(self.sums, number * t.column_block))
 
     def _pack_a(self) -> None:
         """Copy this step's part of A, `MASK_BITS` elements to a row."""
         emitter, code, t = self.emitter, self.code, self.tiling
-        first_row, end_row = self.tiles
-        innermost, (runs, length) = t.innermost_k_axis, self.k_counts()
+        first_row, end_row = self.block.tiles
+        innermost, (runs, length) = t.innermost_k_axis, self.block.k_counts()
         is_turned = is_contiguous(emitter, t.a, t.row_axis)
-        first_k = self.first_k if t.last_k_axis is NO_AXIS else code.coerce(0)
+        first_k = self.block.first_k if t.last_k_axis is NO_AXIS else code.coerce(0)
 
         def place(number: Number, run: Value) -> Value:
             term = run * length + (emitter.counters[innermost] - first_k)
@@ -72,7 +68,7 @@ class SparseContraction(Contraction):
         span = first_k, first_k + length
         with (
             code.loop(0, runs, may_be_empty=False) as run,
-            emitter.at({t.k_axis: self.first_k + run}),
+            emitter.at({t.k_axis: self.block.first_k + run}),
         ):
             if is_turned:
                 emitter.sweep(innermost, t.lanes, copy_transposed, span=span)

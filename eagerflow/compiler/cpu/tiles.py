@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from eagerflow.compiler.cpu.builder import Function, Module, Value, vector_of
+from eagerflow.compiler.cpu.builder import Function, Module, Number, Value, vector_of
 from eagerflow.compiler.cpu.jit import Library
 
 _KEPT: list[Library] = []
+_TARGET = ["ptr", "i64"] * 2
 
 
 def _compiled(code: Function) -> int:
@@ -16,34 +17,41 @@ def _compiled(code: Function) -> int:
     return _KEPT[-1].address(code.name)
 
 
-def _write(code: Function, sums: Sequence[tuple[Value, int, Value]], adds: Value) -> None:
-    """Store the first lanes of each vector at its address, or add them to what is there."""
-    for is_added in (True, False):
-        with code.when(adds.eq(int(is_added))):
-            for place, width, total in sums:
-                part = total if width == total.width else code.shuffle(total, None, range(width))
-                if is_added:
-                    part = code.pure(part.type, f"fadd {part}, {code.load(place, part.type).name}")
-                code.store(part, place)
+def _write(
+    code: Function, rows: Sequence[tuple[Number, Sequence[Value]]], columns: int, *target: Value
+) -> None:
+    """Store numbered rows of sums. `target` is c and its stride, then an addend and its stride."""
+    c, c_row, addend, addend_row = target
+    is_added = code.convert("ptrtoint", addend, "i64").ne(0)
+    for adds in (True, False):
+        with code.when(is_added.eq(int(adds))):
+            for row, sums in rows:
+                lanes, element = sums[0].width, sums[0].element
+                for start, part in zip(range(0, columns, lanes), sums, strict=True):
+                    if columns - start < lanes:
+                        part = code.shuffle(part, None, range(columns - start))
+                    if adds:
+                        term = code.load(
+                            code.at(addend, addend_row * row + start, element), part.type
+                        )
+                        part = code.pure(part.type, f"fadd {part}, {term.name}")
+                    code.store(part, code.at(c, c_row * row + start, element))
 
 
 @functools.cache
 def product_tile(element: str, lanes: int, rows: int, columns: int) -> int:
     """The address of a routine that holds a tile of C in registers while it runs over K.
 
-    It takes a, a's row stride, b, c, c's row stride and whether to add to c; then the count, a's
-    stride and b's stride for each of two nested loops over K. Strides are in elements. Both counts
-    are at least 1. Rows of c must have room for whole vectors only where `columns` fills them.
+    It takes a, a's row stride and b; c and its row stride; an array to add, which may be c or null,
+    and its row stride; then the count, a's stride and b's stride for each of two nested loops over
+    K. Strides are in elements. Both counts are at least 1.
     """
-    code = Function(
-        Module(), "tile", "void", ["ptr", "i64", "ptr", "ptr", "i64", "i1"] + ["i64"] * 6
-    )
-    a, a_row, b, c, c_row, adds, *loops = code.parameters
-    outer_count, a_outer, b_outer, inner_count, a_inner, b_inner = loops
+    code = Function(Module(), "tile", "void", ["ptr", "i64", "ptr", *_TARGET, *["i64"] * 6])
+    a, a_row, b, *target = code.parameters[:-6]
+    outer_count, a_outer, b_outer, inner_count, a_inner, b_inner = code.parameters[-6:]
     widths = [min(lanes, columns - start) for start in range(0, columns, lanes)]
     zero = code.constant(element, 0)
-    cells = [(row, v) for row in range(rows) for v in range(len(widths))]
-    sums = [code.splat(zero, lanes) for _ in cells]
+    sums = [code.splat(zero, lanes)] * (rows * len(widths))
     a_rows = [code.at(a, a_row * row, element) for row in range(rows)]
 
     def vector(base: Value, v: int) -> Value:
@@ -65,8 +73,8 @@ def product_tile(element: str, lanes: int, rows: int, columns: int) -> int:
             state[:] = [*sums, a_offset + a_inner, code.at(b_row, b_inner, element)]
         sums[:] = state[:-2]
 
-    places = [code.at(code.at(c, c_row * row, element), v * lanes, element) for row, v in cells]
-    _write(code, list(zip(places, widths * rows, sums, strict=True)), adds)
+    by_row = [sums[start : start + len(widths)] for start in range(0, len(sums), len(widths))]
+    _write(code, list(enumerate(by_row)), columns, *target)
     code.finish()
     return _compiled(code)
 
@@ -140,11 +148,12 @@ def sparse_rows(element: str, lanes: int, columns: int) -> int:
     """The address of a routine that multiplies rows of A by one panel of B, skipping A's zeros.
 
     It takes a and its masks as in `nonzero_masks`, the numbers of rows and terms, b and its stride,
-    c and its stride, and whether to add to c. Rows of b are whole vectors.
+    and then c and an addend as `product_tile` does. Rows of b are whole vectors.
     """
-    parameters = ["ptr", "ptr", "i64", "i64", "ptr", "i64", "ptr", "i64", "i1"]
-    code = Function(Module(), "sparse", "void", parameters)
-    a, masks, rows, terms, b, b_row, c, c_row, adds = code.parameters
+    code = Function(
+        Module(), "sparse", "void", ["ptr", "ptr", "i64", "i64", "ptr", "i64", *_TARGET]
+    )
+    a, masks, rows, terms, b, b_row, *target = code.parameters
     widths = [min(lanes, columns - start) for start in range(0, columns, lanes)]
     zero = code.constant(element, 0)
     zeros = code.splat(zero, lanes)
@@ -165,7 +174,6 @@ def sparse_rows(element: str, lanes: int, columns: int) -> int:
     forced = code.select(is_unsafe, every_term, 0)
 
     with code.loop(0, rows, may_be_empty=False) as row:
-        places = [code.at(c, row * c_row + v * lanes, element) for v in range(len(widths))]
         mask = (code.load(code.at(masks, row)) & every_term) | forced
         values = code.at(a, row * 64, element)
         state = [mask, *[zeros for _ in widths]]
@@ -174,6 +182,6 @@ def sparse_rows(element: str, lanes: int, columns: int) -> int:
             k = code.intrinsic("cttz", remaining, code.constant("i1", 1))
             add_term(sums, code.splat(code.load(code.at(values, k, element), element), lanes), k)
             state[:] = [remaining & (remaining - 1), *sums]
-        _write(code, list(zip(places, widths, state[1:], strict=True)), adds)
+        _write(code, [(row, state[1:])], columns, *target)
     code.finish()
     return _compiled(code)

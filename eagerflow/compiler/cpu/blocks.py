@@ -1,0 +1,173 @@
+"""One block of a contraction: where it lies, and the copying of its operands into panels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from eagerflow.compiler.cpu import tiles
+from eagerflow.compiler.cpu.builder import Number, Value
+from eagerflow.compiler.cpu.emitter import Emitter, register_type
+from eagerflow.compiler.cpu.nests import Work, unflatten
+from eagerflow.compiler.cpu.tiling import NO_AXIS, Tiling, ceil_div, is_contiguous, stride
+from eagerflow.loops.expressions import Expr
+from eagerflow.loops.indices import Axis
+
+_PREFETCH_ROWS = 8
+
+
+class Operand(NamedTuple):
+    """Where the tile routine finds an operand, and its strides in elements."""
+
+    start: Value
+    across: Number  # From row to row for A; from panel to panel for B.
+    outer_k: Number
+    inner_k: Number
+
+
+def _share(number: Value, parts: int, total: int, scale: int, limit: int) -> tuple[Value, Value]:
+    """The bounds of one of several near-equal parts of `total` items, each `scale` long."""
+    code = number.code
+    if parts == 1:
+        return code.coerce(0), code.coerce(limit)
+    first, end = ((number + side) * total // parts * scale for side in (0, 1))
+    return first, code.smaller(end, limit)
+
+
+class Block:
+    """Some columns, times a run of row tiles, times one step along K."""
+
+    def __init__(
+        self,
+        emitter: Emitter,
+        tiling: Tiling,
+        batch: dict[Axis, Value],
+        column_block: Value,
+        run: Value,
+        step: Value,
+    ) -> None:
+        self.emitter, self.code, self.tiling, t = emitter, emitter.code, tiling, tiling
+        self.element, self.step = register_type(t.b.dtype), step
+        self.columns = _share(
+            column_block, t.column_blocks, t.panels, t.tile_columns, t.column_axis.extent
+        )
+        self.tiles = _share(run, t.row_runs, t.groups, t.tiles_per_group, t.all_row_tiles)
+        *outer, k_block = unflatten(step, t.k_steps)
+        self.first_k = k_block * t.k_block
+        self.k_count = self.code.smaller(t.k_axis.extent - self.first_k, t.k_block)
+        self.counters = batch | dict(zip(t.outer_k_axes, outer, strict=True))
+
+    def at(self, base: Value, offset: Number) -> Value:
+        return self.code.at(base, offset, self.element)
+
+    def k_counts(self) -> tuple[Number, Number]:
+        """This step's terms as runs along the innermost axis: how many, and how long."""
+        last = self.tiling.last_k_axis
+        return (1, self.k_count) if last is NO_AXIS else (self.k_count, last.extent)
+
+    def each_term(self, body: Callable[[Value], None]) -> None:
+        """Run `body` for each term of this step, with the term's number."""
+        code, t = self.code, self.tiling
+        with (
+            code.loop(0, self.k_count, may_be_empty=False) as j,
+            code.loop(0, t.last_k_axis.extent) as k,
+            self.emitter.at({t.k_axis: self.first_k + j, t.last_k_axis: k}),
+        ):
+            body(j * t.last_k_axis.extent + k)
+
+    def in_place(self, operand: Expr, axis: Axis, first: Value, scale: int = 1) -> Operand:
+        t = self.tiling
+        with self.emitter.at({axis: first, t.k_axis: self.first_k}):
+            start = self.emitter.address(operand)
+        strides = [stride(operand, x) for x in (axis, t.k_axis, t.last_k_axis)]
+        return Operand(start, strides[0] * scale, strides[1], strides[2])
+
+    def shared_panels(self) -> Value:
+        """This block's part of the whole of B in panels, which follows the kernel's buffers."""
+        t, number = self.tiling, self.code.coerce(0)
+        for axis in t.b_batch_axes:
+            number = number * axis.extent + self.counters[axis]
+        number = number * math.prod(t.k_steps) + self.step
+        column = number * (t.panels * t.tile_columns) + self.columns[0]
+        return self.at(self.emitter.buffer(len(self.emitter.buffers)), column * t.depth)
+
+    def pack_b(self, panels: Value) -> None:
+        """Copy the block's part of B into panels, one tile wide."""
+        emitter, code, t = self.emitter, self.code, self.tiling
+        is_streamed = is_contiguous(emitter, t.b, t.column_axis)
+
+        def place(term: Number) -> Value:
+            column = emitter.counters[t.column_axis] - self.columns[0]
+            panel = column // t.tile_columns * (t.depth * t.tile_columns)
+            return self.at(panels, panel + column % t.tile_columns + term * t.tile_columns)
+
+        def copy_row(term: Value) -> None:
+            def copy() -> None:
+                value = emitter.vector(t.b)
+                if is_streamed:
+                    ahead = _PREFETCH_ROWS * stride(t.b, t.innermost_k_axis)
+                    for line in range(0, value.width, 64 // t.b.dtype.itemsize):
+                        code.prefetch(self.at(emitter.address(t.b), ahead + line))
+                whole = ceil_div(value.width, t.lanes) * t.lanes
+                code.store(code.pad(value, whole, code.constant(self.element, 0)), place(term))
+
+            width = t.tile_columns if is_streamed else t.lanes
+            emitter.sweep(t.column_axis, width, copy, span=self.columns)
+
+        def copy_transposed() -> None:
+            source = self.in_place(t.b, t.column_axis, emitter.counters[t.column_axis])
+            routine = tiles.transposing_copy(self.element, t.lanes, emitter.width)
+            runs, length = self.k_counts()
+            with code.loop(0, runs, may_be_empty=False) as j:
+                start = self.at(source.start, j * source.outer_k)
+                code.call(
+                    routine, "void", start, source.across, length, place(j * length), t.tile_columns
+                )
+
+        if not is_streamed and is_contiguous(emitter, t.b, t.innermost_k_axis):
+            emitter.sweep(t.column_axis, t.lanes, copy_transposed, span=self.columns)
+        else:
+            self.each_term(copy_row)
+
+    def pack_a(self, panels: Value, first_row: Value, rows: int, number: Value) -> Operand:
+        """A's part of one row tile, term by term. The next few tiles are copied with it."""
+        emitter, code, t = self.emitter, self.code, self.tiling
+
+        def copy(place: Value) -> None:
+            if is_contiguous(emitter, t.a, t.row_axis):
+                code.prefetch(self.at(emitter.address(t.a), 24), locality=2)
+            code.store(emitter.vector(t.a), place)
+
+        def copy_one_tile(term: Value) -> None:
+            with emitter.at({t.row_axis: first_row}, rows):
+                copy(self.at(panels, term * rows))
+
+        def copy_tiles(term: Value) -> None:
+            def copy_tile() -> None:
+                panel = (emitter.counters[t.row_axis] - first_row) * t.depth
+                copy(self.at(panels, panel + term * emitter.width))
+
+            last = code.smaller(self.tiles[0] + number + t.packed_tiles, self.tiles[1])
+            span = first_row, code.smaller(last * t.tile_rows, t.row_axis.extent)
+            emitter.sweep(t.row_axis, t.tile_rows, copy_tile, span=span)
+
+        place = number % t.packed_tiles
+        with code.when(place.eq(0)):
+            self.each_term(copy_tiles if t.packed_tiles > 1 else copy_one_tile)
+        start = self.at(panels, place * (t.depth * t.tile_rows))
+        return Operand(start, 1, t.last_k_axis.extent * rows, rows)
+
+
+def emit_packer(emitter: Emitter, tiling: Tiling) -> Work:
+    """The kernel that copies the whole of B into panels, for many blocks to share."""
+    code, t = emitter.code, tiling
+    counts = [*[axis.extent for axis in t.b_batch_axes], t.column_blocks, math.prod(t.k_steps)]
+    with code.loop(emitter.first_unit, emitter.end_unit, may_be_empty=False) as unit:
+        *digits, column_block, step = unflatten(unit, counts)
+        batch = dict(zip(t.b_batch_axes, digits, strict=True))
+        block = Block(emitter, t, batch, column_block, code.coerce(0), step)
+        with emitter.at(block.counters):
+            block.pack_b(block.shared_panels())
+    code.finish(0)
+    return Work(math.prod(counts), t.shared_elements * 0.5)

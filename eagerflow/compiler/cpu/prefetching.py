@@ -1,0 +1,56 @@
+"""Asks for the memory that a contraction needs next, a little before each of its tiles."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from eagerflow.compiler.cpu.builder import Value
+from eagerflow.compiler.cpu.emitter import Emitter
+from eagerflow.compiler.cpu.tiling import ceil_div, is_contiguous, stride
+from eagerflow.loops.expressions import Expr
+from eagerflow.loops.indices import Axis
+
+_LINE_BYTES = 64
+_MOST_LINES = 48  # At once. With more to fetch for each tile, there is no work to hide them behind.
+_MOST_UNROLLED = 4
+
+
+class Region(NamedTuple):
+    """Evenly spaced runs of memory. Sizes are in bytes."""
+
+    start: Value
+    runs: int
+    spacing: int
+    length: int
+
+    def fetch(self, turn: Value, turns: int) -> None:
+        """Fetch one of several shares. They go in address order, which memory serves fastest."""
+        code, (start, runs, spacing, length) = self.start.code, self
+        if spacing <= length:
+            runs, length = 1, (runs - 1) * spacing + length
+        lines = ceil_div(length, _LINE_BYTES)
+        if runs >= turns:
+            runs = ceil_div(runs, turns)
+            offset = turn * (runs * spacing)
+        else:
+            parts = turns // runs
+            lines = ceil_div(lines, parts)
+            offset = code.smaller(turn // parts, runs - 1) * spacing
+            offset, runs = offset + turn % parts * (lines * _LINE_BYTES), 1
+        if runs * lines > _MOST_LINES:
+            return
+        unrolled = lines if lines <= _MOST_UNROLLED else _MOST_UNROLLED // 2
+        with code.loop(0, runs) as run, code.loop(0, lines, unrolled) as line:
+            first = code.at(start, offset + run * spacing + line * _LINE_BYTES, "i8")
+            for number in range(unrolled):
+                code.prefetch(code.at(first, number * _LINE_BYTES, "i8"), locality=2)
+
+
+def region_of(emitter: Emitter, load: Expr, sides: dict[Axis, int]) -> list[Region]:
+    """The block of an array at the current point, if it is contiguous along one of two axes."""
+    size = load.dtype.itemsize
+    for along, across in (sides, reversed(sides)):
+        if is_contiguous(emitter, load, along) and stride(load, across) >= 0:
+            spacing = stride(load, across) * size
+            return [Region(emitter.address(load), sides[across], spacing, sides[along] * size)]
+    return []

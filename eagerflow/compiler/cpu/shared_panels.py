@@ -1,0 +1,110 @@
+"""Packs an operand once for all the launches that multiply by it, as a recurrent net's do."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from eagerflow.compiler.cpu.codegen import CompiledKernel
+from eagerflow.compiler.kernels import Kernel
+from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
+
+_MANY_LAUNCHES = 3
+
+
+@dataclass(eq=False)
+class _Spell:
+    """Launches of one contraction between which one of its operands stays the same."""
+
+    first: Step  # The first of them, or a loop around it.
+    launches: int = 0
+
+
+def _written(step: Step) -> set[Buffer]:
+    buffers = set()
+    for inner in flattened([step]):
+        if isinstance(inner, Launch):
+            buffers.update(inner.buffers[store.target.detail[0]] for store in inner.kernel.stores)
+        elif isinstance(inner, Copy):
+            buffers.add(inner.target)
+    return buffers
+
+
+def _operands(step: Step) -> list[int]:
+    """The numbers of the buffers that a contraction multiplies, unless it looks elements up."""
+    if not isinstance(step, Launch) or not step.kernel.densities or step.kernel.anchor is None:
+        return []
+    return [x.detail[0] for x in step.kernel.anchor.args if x.kind == "load" and not x.args]
+
+
+def _bodies(step: Step) -> list[list[Step]]:
+    if isinstance(step, Repeat):
+        return [step.test, step.body]
+    return step.arms if isinstance(step, Choose) else []
+
+
+class SharedPanels:
+    """Finds the operands that are worth packing once, and then adds the launches that do so."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._spells: dict[tuple[Kernel, int], _Spell] = {}
+        self._find_spells(steps)
+
+    def _find_spells(self, steps: Sequence[Step]) -> None:
+        current: dict[Buffer, dict[Hashable, _Spell]] = defaultdict(dict)
+        for step in steps:
+            written, is_loop = _written(step), isinstance(step, Repeat)
+            for launch in flattened([step]) if is_loop else [step]:
+                for number in _operands(launch):
+                    assert isinstance(launch, Launch)
+                    buffer, use = launch.buffers[number], (launch.kernel, number)
+                    if buffer not in written and use not in self._spells:
+                        spells = current[buffer]
+                        spell = spells.setdefault((launch.kernel.key, number), _Spell(step))
+                        spell.launches += _MANY_LAUNCHES if is_loop else 1
+                        self._spells[use] = spell
+            for buffer in written:
+                current.pop(buffer, None)
+            for body in _bodies(step):
+                self._find_spells(body)
+
+    def steady(self, kernel: Kernel) -> frozenset[int]:
+        """The buffers that many launches of this kernel will find the same."""
+        spells = {n: self._spells.get((kernel, n)) for n in range(len(kernel.buffer_types))}
+        return frozenset(n for n, s in spells.items() if s and s.launches >= _MANY_LAUNCHES)
+
+    def with_packers(
+        self, steps: Sequence[Step], kernels: dict[Kernel, CompiledKernel]
+    ) -> list[Step]:
+        """The steps, with launches of the packers that `kernels` call for, which join them."""
+        before: dict[int, list[Step]] = defaultdict(list)
+        packed: dict[Hashable, Buffer] = {}
+        panels: dict[Kernel, Buffer] = {}
+        for step in flattened(steps):
+            compiled = kernels.get(step.kernel) if isinstance(step, Launch) else None
+            if not isinstance(step, Launch) or not compiled or not (packer := compiled.packer):
+                continue
+            spell = self._spells.get((step.kernel, packer.sources[0])) or _Spell(step)
+            if (key := (spell, compiled)) not in packed:
+                target = packed[key] = Buffer(packer.size)
+                # It is given only what it reads, since the other buffers may not exist yet.
+                buffers = [b if n in packer.sources else target for n, b in enumerate(step.buffers)]
+                kernels[twin := copy.copy(step.kernel)] = packer.kernel
+                before[id(spell.first)].append(Launch(twin, [*buffers, target]))
+            panels[step.kernel] = packed[key]
+
+        def extended(steps: Sequence[Step]) -> list[Step]:
+            return [each for step in steps for each in (*before[id(step)], changed(step))]
+
+        def changed(step: Step) -> Step:
+            if isinstance(step, Repeat):
+                return step._replace(test=extended(step.test), body=extended(step.body))
+            if isinstance(step, Choose):
+                return step._replace(arms=list(map(extended, step.arms)))
+            if isinstance(step, Launch) and step.kernel in panels:
+                return step._replace(buffers=[*step.buffers, panels[step.kernel]])
+            return step
+
+        return extended(steps) if panels else list(steps)
