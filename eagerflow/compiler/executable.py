@@ -24,7 +24,7 @@ from eagerflow.core.op import Effect
 from eagerflow.core.settings import native_holders, settings
 from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot, aligned_copy
 from eagerflow.core.tensor import Array
-from eagerflow.loops.fields import CannotLowerError
+from eagerflow.loops.fields import SHORTCUT_FAILED, CannotLowerError
 
 if TYPE_CHECKING:
     from eagerflow.compiler.cpu.program import Program
@@ -61,6 +61,7 @@ class Variant:
     strided: Sequence[int] = ()  # The arguments that it reads where they lie, without a copy.
     instances: list[Callable[..., Any]] = field(default_factory=list)
     capacities: dict[Any, int] = field(default_factory=dict)  # Of lists that grow.
+    takes_shortcuts: bool = True
     fallback: Executable | None = None  # The segment, cut around a node that would not lower.
 
 
@@ -122,8 +123,11 @@ class Segment:
         if variant.fallback is not None:
             return variant.fallback.run(arrays)
         outcome = self._run_native(variant, arrays)
-        while type(outcome) is int and outcome >= FIRST_OVERFLOW:
-            variant.capacities[list(variant.capacities)[outcome - FIRST_OVERFLOW]] *= 4
+        while type(outcome) is int and outcome >= SHORTCUT_FAILED:
+            if outcome == SHORTCUT_FAILED:
+                variant.takes_shortcuts = False
+            else:
+                variant.capacities[list(variant.capacities)[outcome - FIRST_OVERFLOW]] *= 4
             self._compile(variant, arrays)
             outcome = self._run_native(variant, arrays)
         # After a failed check the interpreter meets the same fault, and names it.
@@ -154,7 +158,8 @@ class Segment:
             *[arrays[position].tobytes() for position in self.fixed],
             *[np.shape(cell.get()) for cell in self.reshapable],
         )
-        variant = self.variants[key] = self.variants.pop(key, Variant(gpu=gpu, strided=strided))
+        variant = self.variants.pop(key, None) or Variant(gpu=gpu, strided=strided)
+        self.variants[key] = variant
         if len(self.variants) > _MOST_SHAPES:
             self.variants.pop(next(iter(self.variants)), None)
         return variant
@@ -190,7 +195,8 @@ class Segment:
         variables = {slot: cell.get() for slot, cell in self.cells.items()}
         try:
             lowered = lower_call(
-                self.body, arrays, self.fixed, variables, variant.capacities, variant.strided
+                self.body, arrays, self.fixed, variables, variant.capacities, variant.strided,
+                variant.takes_shortcuts and variant.gpu is None,
             )
             variant.program = _program(lowered, variant.gpu)
             if is_first_try:

@@ -30,7 +30,7 @@ from eagerflow.loops.fields import CannotLowerError, Field
 
 _MOST_FOLDED_ELEMENTS = 1024
 _FIRST_CAPACITY = 32
-FIRST_OVERFLOW = 2  # Statuses from here on name a list in `capacities` that needs more room.
+FIRST_OVERFLOW = 3  # Statuses from here on name a list in `capacities` that needs more room.
 
 
 class RefusedError(Exception):
@@ -63,6 +63,7 @@ def lower_call(
     variables: dict[Slot, Array],
     capacities: dict[Any, int] | None = None,
     strided: Sequence[int] = (),
+    takes_shortcuts: bool = False,
 ) -> Lowered:
     """Lower `body` for arguments like `arrays`.
 
@@ -73,6 +74,7 @@ def lower_call(
     lowering = Lowering(
         {**before, PASSED: fields.full((), np.dtype(bool), True)},
         {} if capacities is None else capacities,
+        takes_shortcuts,
     )
     inputs = [
         fields.constant(arrays[n].copy()) if n in fixed else f for n, f in enumerate(arguments)
@@ -118,14 +120,17 @@ def spec_of_field(field: Field) -> Spec:
 class Lowering:
     """Lowers bodies in turn, following the values that they leave in variables."""
 
-    def __init__(self, state: dict[Any, Field], capacities: dict[Any, int]) -> None:
+    def __init__(
+        self, state: dict[Any, Field], capacities: dict[Any, int], takes_shortcuts: bool
+    ) -> None:
         self.state = state
+        self.takes_shortcuts = takes_shortcuts
         self.capacities = capacities
         self._seen: ChainMap[Hashable, list[Field]] = ChainMap()
 
     def nested(self, state: dict[Any, Field]) -> Lowering:
         """For a body that may not run, whose work therefore cannot be shared outside it."""
-        inner = Lowering(self.state | state, self.capacities)
+        inner = Lowering(self.state | state, self.capacities, self.takes_shortcuts)
         inner._seen = self._seen.new_child()
         return inner
 
@@ -210,7 +215,8 @@ class Lowering:
             )
         if op.effect is not Effect.CHECK and not any(shapes.element_count(s.dims) for s in specs):
             return [fields.full(spec.dims, spec.dtype.numpy, 0) for spec in specs]
-        lowered = op.lower(out, *inputs, **attrs)
+        shortcut = self.takes_shortcuts and op.shortcut and op.shortcut(out, *inputs, **attrs)
+        lowered: Any = shortcut or op.lower(out, *inputs, **attrs)
         results = lowered if isinstance(out, list) else [lowered]
         assert list(map(spec_of_field, results)) == specs, f"{op} lowered to the wrong type"
         return list(results)

@@ -52,8 +52,16 @@ def _native(segment: Segment, values: dict[SymbolicTensor, Array], source: bool)
     arrays = [aligned_copy(values[tensor]) for tensor in segment.body.inputs]
     variables = {slot: slot.value_in(cell) for slot, cell in segment.cells.items()}
     capacities = {key: n for v in segment.variants.values() for key, n in v.capacities.items()}
+    takes_shortcuts = all(variant.takes_shortcuts for variant in segment.variants.values())
     try:
-        lowered = lower_call(segment.body, arrays, segment.fixed, variables, capacities)
+        lowered = lower_call(
+            segment.body,
+            arrays,
+            segment.fixed,
+            variables,
+            capacities,
+            takes_shortcuts=takes_shortcuts,
+        )
     except RefusedError as error:
         refused = {**segment.refused, error.node: str(error)}
         yield from _parts(Executable(segment.body, segment.cell_of, refused), values, source)

@@ -71,6 +71,9 @@ class Op:
     gradient: Rule | tuple[Rule | None, ...] | None = None
     # `lower(out, *fields, **attrs)` gives the `loops.Field` with the `Spec` `out`, or a list.
     lower: Rule | None = None
+    # As `lower`, by a method that CPUs find quicker; it gives None where that does not pay. If one
+    # of its checks fails with `fields.SHORTCUT_FAILED`, the step is compiled again without any.
+    shortcut: Rule | None = None
     # The op applied across a leading batch axis; see `eagerflow.ops.batch_rules`.
     batch: Rule | None = None
     effect: Effect = Effect.NONE

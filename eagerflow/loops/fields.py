@@ -17,6 +17,7 @@ Shape: TypeAlias = tuple[int, ...]
 Indices: TypeAlias = tuple[Index, ...]
 
 FIRST_REDUCED_AXIS = 1000  # Keeps reduced axes apart from those of any field or kernel.
+SHORTCUT_FAILED = 2  # The status of a step whose data did not suit an op's `shortcut`.
 next_serial = itertools.count().__next__
 
 

@@ -19,7 +19,7 @@ from eagerflow.core.forking import blas
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor
-from eagerflow.ops import window_lowering
+from eagerflow.ops import window_lowering, winograd
 from eagerflow.ops.batch_rules import all_batched, sizes_of
 from eagerflow.ops.exponentials import widened
 from eagerflow.ops.shaping import permute, requested_dims, reshape
@@ -179,6 +179,7 @@ CONVOLUTION: Op = Op(
         ),
     ),
     lower=window_lowering.convolution,
+    shortcut=winograd.convolution,
     batch=_batch,
 )
 # `(y, filters)` to the `x` of the attribute `shape`.
@@ -193,6 +194,7 @@ CONVOLUTION_BY_INPUT: Op = Op(
         ),
     ),
     lower=window_lowering.convolution_by_input,
+    shortcut=winograd.convolution_by_input,
     batch=_batch,
 )
 # `(x, y)` to the filters of the attribute `shape`.
@@ -205,5 +207,6 @@ CONVOLUTION_BY_FILTERS: Op = Op(
         lambda g, x, attrs: _convolved(x, g, attrs),
     ),
     lower=window_lowering.convolution_by_filters,
+    shortcut=winograd.convolution_by_filters,
     batch=_batch,
 )

@@ -29,7 +29,7 @@ def _inside(at: Indices, axes: Sequence[Axis]) -> list[Any]:
     return [at[0], *spatial, *at[1 + len(axes) :]]
 
 
-def _padded(x: Field, axes: Sequence[Axis], filler: Any = 0) -> Field:
+def padded(x: Field, axes: Sequence[Axis], filler: Any = 0) -> Field:
     shape = _padded_shape(x.shape, axes)
     if shape == x.shape:
         return x
@@ -37,7 +37,7 @@ def _padded(x: Field, axes: Sequence[Axis], filler: Any = 0) -> Field:
     return fields.patched(border, x.shape, lambda at: _inside(at, axes), x.__getitem__)
 
 
-def _under(at: Sequence[Any], taps: Sequence[Any], axes: Sequence[Axis]) -> list[Any]:
+def under(at: Sequence[Any], taps: Sequence[Any], axes: Sequence[Axis]) -> list[Any]:
     """The example, and the place in the padded input, of one tap of the window at `at`."""
     places = zip(at[1:], taps, axes, strict=False)
     return [at[0], *[window * a.stride + tap * a.dilation for window, tap, a in places]]
@@ -50,7 +50,7 @@ def _added_back(
     count = len(axes)
 
     def target(at: Indices) -> list[Any]:
-        return [*_under(at, at[1 + count :], axes), *at[1 + 2 * count :]]
+        return [*under(at, at[1 + count :], axes), *at[1 + 2 * count :]]
 
     total = fields.full(_padded_shape(shape, axes), fields.compute_type(dtype), 0)
     total = fields.patched(total, shares.shape, target, shares.__getitem__, "add")
@@ -66,10 +66,10 @@ def convolution(out: Any, x: Field, filters: Field, **attrs: Any) -> Field:
         window_axes(x.shape, filters.shape[:-2], **attrs),
         x.shape[-1] // filters.shape[-2],
     )
-    source, weights = _in_groups(_padded(x, axes), groups), _in_groups(filters, groups)
+    source, weights = _in_groups(padded(x, axes), groups), _in_groups(filters, groups)
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
-        return source[(*_under(at, k, axes), at[-2], k[-1])], weights[(*k, *at[-2:])]
+        return source[(*under(at, k, axes), at[-2], k[-1])], weights[(*k, *at[-2:])]
 
     shape = (*out.dims[:-1], *weights.shape[-2:])
     return fields.reshape(fields.contract(shape, filters.shape[:-1], factors, x.dtype), out.dims)
@@ -92,11 +92,11 @@ def convolution_by_input(out: Any, y: Field, filters: Field, *, shape: Any, **at
 
 def convolution_by_filters(out: Any, x: Field, y: Field, *, shape: Any, **attrs: Any) -> Field:
     axes, groups = window_axes(x.shape, shape[:-2], **attrs), x.shape[-1] // shape[-2]
-    source, seeds = _in_groups(_padded(x, axes), groups), _in_groups(y, groups)
+    source, seeds = _in_groups(padded(x, axes), groups), _in_groups(y, groups)
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
         channel, group, output = at[-3:]
-        return source[(*_under(k, at, axes), group, channel)], seeds[(*k, group, output)]
+        return source[(*under(k, at, axes), group, channel)], seeds[(*k, group, output)]
 
     dims = (*shape[:-1], *seeds.shape[-2:])
     return fields.reshape(fields.contract(dims, y.shape[:-1], factors, x.dtype), shape)
@@ -125,8 +125,8 @@ def _over_taps(
 
 
 def _tap_reader(x: Field, axes: Sequence[Axis], filler: Any) -> Callable[[Indices, Indices], Expr]:
-    source = _padded(x, axes, filler)
-    return lambda at, taps: source[(*_under(at, taps, axes), at[-1])]
+    source = padded(x, axes, filler)
+    return lambda at, taps: source[(*under(at, taps, axes), at[-1])]
 
 
 def _tap_number(taps: Sequence[Any], axes: Sequence[Axis]) -> Expr:
@@ -146,7 +146,7 @@ def max_pool_choice(out: Any, x: Field, y: Field, **attrs: Any) -> Field:
     def number_if_peak(at: Indices, taps: Indices) -> Expr:
         value = tap(at, taps)
         is_peak = value.eq(y[at]) | value.ne(value)
-        for place, axis in zip(_under(at, taps, axes)[1:], axes, strict=True):
+        for place, axis in zip(under(at, taps, axes)[1:], axes, strict=True):
             if axis.before or axis.after:
                 offset = ex.position(place - axis.before)
                 is_peak &= (offset >= 0) & (offset < axis.size)

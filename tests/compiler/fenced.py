@@ -27,7 +27,7 @@ def buffers_in(item):
 def run_fenced(body, arrays, target, fence_after):
     """The outputs, then the variables' new values. The real variables do not change."""
     variables = {slot: slot.cell.array for slot in slots_of(body)}
-    lowered = lower_call(body, arrays, [], variables)
+    lowered = lower_call(body, arrays, [], variables, takes_shortcuts=True)
     given = [*arrays, *variables.values()]
     offsets, fences, operands, contents = {}, [], {}, {}
 

@@ -1,0 +1,173 @@
+"""Convolutions with about half the multiplications, by Winograd's method along the first axis.
+
+A tile of the input and the filter's taps are taken as polynomials, and evaluated at a few points.
+At each point there remains a convolution over the other axes. Interpolation then gives the tile's
+outputs. Working along one axis keeps both the rounding error and the temporary arrays small.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eagerflow.loops import expressions as ex
+from eagerflow.loops import fields
+from eagerflow.loops.expressions import FLOAT32, Expr
+from eagerflow.loops.fields import Field, Indices
+from eagerflow.ops.window_geometry import Axis, window_axes
+from eagerflow.ops.window_lowering import padded, under
+
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would lose too many digits.
+_LEAST_MULTIPLICATIONS = 1 << 24
+_TRANSFORM_COST = 24  # For each transformed element, in multiplications.
+
+
+class _Plan(NamedTuple):
+    """Tiles of `step` windows each, along the first of `axes`."""
+
+    axes: Sequence[Axis]
+    step: int
+
+    @property
+    def points(self) -> int:
+        return self.step + self.axes[0].taps - 1
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.axes[0].windows // self.step)
+
+    def _roots(self, without: int) -> Any:
+        return np.delete(_POINTS[: self.points - 1], range(self.points - 1)[without : without + 1])
+
+    def powers(self, count: int) -> Any:
+        """Row by row, how to evaluate a polynomial with this many coefficients at each point."""
+        finite = np.vander(_POINTS[: self.points - 1], count, increasing=True)
+        return np.vstack([finite, np.eye(count)[-1]])
+
+    def for_taps(self) -> Any:
+        """`powers`, over the denominators of Lagrange's polynomials."""
+        scales = [np.prod(_POINTS[n] - self._roots(n)) for n in range(self.points - 1)]
+        return self.powers(self.axes[0].taps) / np.array([*scales, 1])[:, None]
+
+    def for_input(self) -> Any:
+        """The numerators of Lagrange's polynomials."""
+        rows = [np.poly(self._roots(n))[::-1] for n in range(self.points)]
+        return np.array([np.pad(row, (0, self.points - len(row))) for row in rows])
+
+
+def _plan(axes: Sequence[Axis], x: Field, filters: Sequence[int], density: float) -> _Plan | None:
+    """None where multiplying directly, and skipping zeros, would cost about as little."""
+    first, (*taps, inputs, outputs) = axes[0], filters
+    if x.dtype != FLOAT32 or inputs != x.shape[-1] or (first.stride, first.dilation) != (1, 1):
+        return None
+    lines = x.shape[0] * math.prod(axis.windows for axis in axes[1:])
+    per_tap = lines * math.prod(taps[1:]) * inputs * outputs
+    direct = per_tap * first.taps * first.windows * min(1, 0.1 + 1.4 * density)
+    transforms = _TRANSFORM_COST * (inputs + outputs)
+
+    def cost(plan: _Plan) -> float:
+        return plan.points * (plan.tiles * (per_tap + lines * transforms) + 16 * per_tap / lines)
+
+    steps = range(2, min(4, len(_POINTS) + 2 - first.taps) + 1)
+    if direct < _LEAST_MULTIPLICATIONS or not steps:
+        return None
+    best = min((_Plan(axes, step) for step in steps), key=cost)
+    return best if cost(best) < 0.85 * direct else None
+
+
+def _mixed(matrix: Any, source: Field, leading: Sequence[int], place: Any) -> Field:
+    """`matrix` times the rows `source[place(leading indices, row)]`, which are whole arrays."""
+    weights, count = fields.constant(np.asarray(matrix, FLOAT32)), len(leading)
+    rest = source.shape[len(place((0,) * count, 0)) :]
+
+    def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
+        return weights[at[count], k[0]], source[(*place(at[:count], k[0]), *at[count + 1 :])]
+
+    return fields.contract([*leading, len(matrix), *rest], matrix.shape[1:], factors, FLOAT32)
+
+
+def _evaluated(plan: _Plan, matrix: Any, x: Field, axes: Sequence[Axis]) -> Field:
+    """`[examples, tiles, points, ...]`, from `x` padded as `axes` say and then to whole tiles."""
+    first = axes[0]
+    spare = plan.tiles * plan.step - plan.axes[0].windows
+    source = padded(x, [first._replace(after=first.after + spare), *axes[1:]])
+    leading = x.shape[0], plan.tiles
+    return _mixed(matrix, source, leading, lambda at, row: (at[0], at[1] * plan.step + row))
+
+
+def _at_point(x: Field, at: Indices, point: Any, taps: Indices, channel: Any, plan: _Plan) -> Expr:
+    """An evaluated input under one tap of a window. `at` is the example, tile and other axes."""
+    return x[(at[0], at[1], point, *under(at[1:], taps, plan.axes[1:])[1:], channel)]
+
+
+def _finite(field: Field) -> Field:
+    """One infinity would spoil its whole tile, so then the plain convolution has to run."""
+    return fields.pointwise(
+        lambda x: ex.checked(x, abs(x) < math.inf, fields.SHORTCUT_FAILED), field
+    )
+
+
+def _convolved(plan: _Plan, x: Field, filters: Field) -> Field:
+    inputs = _evaluated(plan, plan.for_input(), x, plan.axes)
+    weights = _mixed(plan.for_taps(), filters, (), lambda at, tap: (tap,))
+
+    def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
+        window = (*at[:2], *at[3:])
+        return _at_point(inputs, window, at[2], k, k[-1], plan), weights[(at[2], *k, at[-1])]
+
+    leading = x.shape[0], plan.tiles
+    height, *rest = [*[axis.windows for axis in plan.axes], filters.shape[-1]]
+    products = fields.contract(
+        [*leading, plan.points, *rest], filters.shape[1:-1], factors, FLOAT32
+    )
+    tiles = _mixed(plan.powers(plan.step).T, products, leading, lambda at, point: (*at, point))
+    rows = fields.reshape(tiles, [x.shape[0], plan.tiles * plan.step, *rest])
+    return _finite(fields.view(rows, [x.shape[0], height, *rest], lambda at: at))
+
+
+def convolution(out: Any, x: Field, filters: Field, **attrs: Any) -> Field | None:
+    plan = _plan(window_axes(x.shape, filters.shape[:-2], **attrs), x, filters.shape, x.density)
+    return plan and _convolved(plan, x, filters)
+
+
+def convolution_by_input(
+    out: Any, y: Field, filters: Field, *, shape: Any, **attrs: Any
+) -> Field | None:
+    """With strides of 1, this is a convolution by the filters turned around."""
+    *taps, inputs, outputs = filters.shape
+    axes = [
+        a._replace(size=a.windows, before=a.span - 1 - a.before, after=a.span - 1 - a.after)
+        for a in window_axes(shape, taps, **attrs)
+    ]
+    if inputs != shape[-1] or any(a.stride > 1 or min(a.before, a.after) < 0 for a in axes):
+        return None
+    turned = fields.view(
+        filters,
+        [*taps, outputs, inputs],
+        lambda at: [*[n - 1 - tap for n, tap in zip(taps, at, strict=False)], at[-1], at[-2]],
+    )
+    plan = _plan(axes, y, turned.shape, y.density)
+    return plan and _convolved(plan, y, turned)
+
+
+def convolution_by_filters(
+    out: Any, x: Field, y: Field, *, shape: Any, **attrs: Any
+) -> Field | None:
+    axes = window_axes(x.shape, shape[:-2], **attrs)
+    if (plan := _plan(axes, x, shape, min(x.density, y.density))) is None:
+        return None
+    inputs = _evaluated(plan, plan.for_input(), x, axes)
+    unpadded = [axis._replace(size=axis.windows, before=0, after=0) for axis in axes]
+    seeds = _evaluated(plan, plan.powers(plan.step), y, unpadded)
+
+    def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
+        return _at_point(inputs, k, at[0], at[1:], at[-2], plan), seeds[
+            (*k[:2], at[0], *k[2:], at[-1])
+        ]
+
+    windows = [x.shape[0], plan.tiles, *y.shape[2:-1]]
+    products = fields.contract([plan.points, *shape[1:]], windows, factors, FLOAT32)
+    return _finite(_mixed(plan.for_taps().T, products, (), lambda at, point: (point,)))
