@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from eagerflow.compiler.cpu import tiles
 from eagerflow.compiler.cpu.builder import Number, Value
 from eagerflow.compiler.cpu.emitter import Emitter, register_type
-from eagerflow.compiler.cpu.nests import Work, unflatten
+from eagerflow.compiler.cpu.nests import unflatten
 from eagerflow.compiler.cpu.tiling import NO_AXIS, Tiling, ceil_div, is_contiguous, stride
 from eagerflow.loops.expressions import Expr
 from eagerflow.loops.indices import Axis
@@ -61,6 +62,15 @@ class Block:
     def at(self, base: Value, offset: Number) -> Value:
         return self.code.at(base, offset, self.element)
 
+    @contextmanager
+    def each_tile(self) -> Iterator[tuple[Value, Value]]:
+        """Loop over the block's row tiles, giving each one's number in it and first row."""
+        t, span = self.tiling, self.tiles
+        with self.code.loop(*span, may_be_empty=False) as tile:
+            *outer, number = unflatten(tile, [x.extent for x in t.outer_row_axes] + [t.row_tiles])
+            with self.emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
+                yield tile - span[0], number * t.tile_rows
+
     def k_counts(self) -> tuple[Number, Number]:
         """This step's terms as runs along the innermost axis: how many, and how long."""
         last = self.tiling.last_k_axis
@@ -83,14 +93,22 @@ class Block:
         strides = [stride(operand, x) for x in (axis, t.k_axis, t.last_k_axis)]
         return Operand(start, strides[0] * scale, strides[1], strides[2])
 
-    def shared_panels(self) -> Value:
-        """This block's part of the whole of B in panels, which follows the kernel's buffers."""
-        t, number = self.tiling, self.code.coerce(0)
-        for axis in t.b_batch_axes:
+    def number(self, batch_axes: Sequence[Axis]) -> Value:
+        """The block's place among the steps along K of an operand with these batch axes."""
+        number = self.code.coerce(0)
+        for axis in batch_axes:
             number = number * axis.extent + self.counters[axis]
-        number = number * math.prod(t.k_steps) + self.step
-        column = number * (t.panels * t.tile_columns) + self.columns[0]
-        return self.at(self.emitter.buffer(len(self.emitter.buffers)), column * t.depth)
+        return number * math.prod(self.tiling.k_steps) + self.step
+
+    def shared_buffer(self, is_a: bool) -> Value:
+        """Operands that were packed beforehand follow the kernel's own buffers, A first."""
+        return self.emitter.buffer(len(self.emitter.buffers) + (not is_a and self.tiling.shares_a))
+
+    def shared_panels(self) -> Value:
+        """This block's part of the whole of B in panels."""
+        t = self.tiling
+        column = self.number(t.b_batch_axes) * (t.panels * t.tile_columns) + self.columns[0]
+        return self.at(self.shared_buffer(is_a=False), column * t.depth)
 
     def pack_b(self, panels: Value) -> None:
         """Copy the block's part of B into panels, one tile wide."""
@@ -157,17 +175,3 @@ class Block:
             self.each_term(copy_tiles if t.packed_tiles > 1 else copy_one_tile)
         start = self.at(panels, place * (t.depth * t.tile_rows))
         return Operand(start, 1, t.last_k_axis.extent * rows, rows)
-
-
-def emit_packer(emitter: Emitter, tiling: Tiling) -> Work:
-    """The kernel that copies the whole of B into panels, for many blocks to share."""
-    code, t = emitter.code, tiling
-    counts = [*[axis.extent for axis in t.b_batch_axes], t.column_blocks, math.prod(t.k_steps)]
-    with code.loop(emitter.first_unit, emitter.end_unit, may_be_empty=False) as unit:
-        *digits, column_block, step = unflatten(unit, counts)
-        batch = dict(zip(t.b_batch_axes, digits, strict=True))
-        block = Block(emitter, t, batch, column_block, code.coerce(0), step)
-        with emitter.at(block.counters):
-            block.pack_b(block.shared_panels())
-    code.finish(0)
-    return Work(math.prod(counts), t.shared_elements * 0.5)

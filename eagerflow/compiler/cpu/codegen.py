@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from eagerflow.compiler.cpu.blocks import emit_packer
 from eagerflow.compiler.cpu.builder import Module
 from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.cost_model import choose_tiling
 from eagerflow.compiler.cpu.emitter import Emitter, for_cpu
 from eagerflow.compiler.cpu.jit import COMPILE_LOCK, Library, Target, host_target
 from eagerflow.compiler.cpu.nests import Nest, Work
+from eagerflow.compiler.cpu.packers import Packer, emit_packers
 from eagerflow.compiler.cpu.sparse_contraction import SparseContraction
-from eagerflow.compiler.cpu.tiling import Tiling
 from eagerflow.compiler.kernels import Kernel
-from eagerflow.loops.expressions import in_order
 
 
 @dataclass(eq=False)
@@ -25,15 +23,7 @@ class CompiledKernel:
     address: int
     work: Work
     library: Library
-    packer: Packer | None = None
-
-
-class Packer(NamedTuple):
-    """What must run before a contraction, to fill the buffer that follows its own."""
-
-    kernel: CompiledKernel
-    size: int
-    sources: list[int]  # The buffers that it reads, the operand's own first.
+    packers: list[tuple[Packer, CompiledKernel]] = field(default_factory=list)  # These run first.
 
 
 # A kernel's code is freed with the last step that uses its library.
@@ -45,16 +35,11 @@ class Emitted(NamedTuple):
 
     name: str
     work: Work
-    tiling: Tiling | None = None
-    packing: Work | None = None
+    packers: Sequence[Packer] = ()
 
     def linked(self, library: Library) -> CompiledKernel:
-        compiled = CompiledKernel(library.address(self.name), self.work, library)
-        if (t := self.tiling) and self.packing:
-            packer = CompiledKernel(library.address(f"{self.name}_pack"), self.packing, library)
-            sources = [node.detail[0] for node in reversed(in_order([t.b])) if node.kind == "load"]
-            compiled.packer = Packer(packer, t.shared_elements * t.b.dtype.itemsize, sources)
-        return compiled
+        packers = [(each, Emitted(each.name, each.work).linked(library)) for each in self.packers]
+        return CompiledKernel(library.address(self.name), self.work, library, packers)
 
 
 def emit_kernel(
@@ -69,10 +54,7 @@ def emit_kernel(
         t = choose_tiling(emitter, target, steady, nest.cycles)
         if t is not None:
             work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t).emit()
-            if not t.shares_b:
-                return Emitted(name, work, t)
-            packing = emit_packer(Emitter(module, f"{name}_pack", emitter.kernel), t)
-            return Emitted(name, work, t, packing)
+            return Emitted(name, work, emit_packers(module, name, emitter.kernel, t))
     return Emitted(name, nest.emit())
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from eagerflow.compiler.cpu import tiles
 from eagerflow.compiler.cpu.blocks import Block, Operand
@@ -58,8 +56,8 @@ class Contraction:
     def _direct_store(self) -> tuple[Expr | None, Expr | None]:
         """Where the tile routine can store its sums with no epilogue, and what it adds to them."""
         t, (store, *others) = self.tiling, self.emitter.kernel.stores
-        is_scattered = t.finishes_along_rows or (t.skips_zeros and t.outer_row_axes)
-        if others or is_scattered or not is_contiguous(self.emitter, store.target, t.column_axis):
+        is_in_rows = is_contiguous(self.emitter, store.target, t.column_axis)
+        if others or t.finishes_along_rows or not is_in_rows:
             return None, None
         terms = list(store.value.args) if store.value.kind == "add" else [store.value]
         if store.combine:
@@ -126,7 +124,7 @@ class Contraction:
         """The whole block, and its epilogue if this is the last step along K."""
         code, t = self.code, self.tiling
         heights = {min(t.tile_rows, t.row_axis.extent), t.row_axis.extent % t.tile_rows} - {0}
-        with self.each_tile() as (number, first_row):
+        with self.block.each_tile() as (number, first_row):
             kept = number * (t.tile_rows * t.column_block) if t.keeps_sums else 0
             rows = code.smaller(t.row_axis.extent - first_row, t.tile_rows)
             sums = self.at(self.sums, kept)
@@ -135,15 +133,6 @@ class Contraction:
                     self._tiles(number, first_row, height, b, sums)
             with code.when(self.is_last_step):
                 self.finish_rows(first_row, rows, sums)
-
-    @contextmanager
-    def each_tile(self) -> Iterator[tuple[Value, Value]]:
-        """Loop over the block's row tiles, giving each one's number in it and first row."""
-        t, span = self.tiling, self.block.tiles
-        with self.code.loop(*span, may_be_empty=False) as tile:
-            *outer, number = unflatten(tile, [x.extent for x in t.outer_row_axes] + [t.row_tiles])
-            with self.emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
-                yield tile - span[0], number * t.tile_rows
 
     def destination(self, first_row: Value, sums: Value) -> list[Number]:
         """For the panel at hand: where its sums go, what is added to them, and both row strides."""
@@ -242,9 +231,11 @@ class Contraction:
 
     def _streams(self, axis: Axis, across: Axis) -> list[Expr]:
         """The arrays that the epilogue reads or writes, in runs along `axis`."""
-        nodes = [node for node in self.emitter.kernel.nodes if node not in self.anchor.args]
-        runs = [n for n in nodes if is_contiguous(self.emitter, n, axis) and stride(n, across)]
-        return list({node.detail: node for node in runs}.values())
+        loads, targets = (
+            [n for n in nodes if is_contiguous(self.emitter, n, axis) and stride(n, across)]
+            for nodes in (self.epilogue, [store.target for store in self.emitter.kernel.stores])
+        )
+        return loads + targets[len(loads) :]  # Results tend to replace what they are made from.
 
     def finish_rows(self, first_row: Value, rows: Number, sums: Value) -> None:
         """Run the epilogue on these rows, unless it goes another way."""

@@ -24,6 +24,7 @@ from eagerflow.loops.indices import Axis
 _PANEL_BYTES = 160 << 10  # Of B at a time, so that it stays in the second-level cache.
 _SUMS_BYTES = 192 << 10
 _FIRST_CACHE_BYTES = 24 << 10
+_LAST_CACHE_BYTES = 6 << 20  # What one array can expect to keep of it.
 _MOST_SHARED_BYTES = 16 << 20
 _LONGEST_K = 400
 _CYCLES_PER_UNIT = 10_000
@@ -112,18 +113,19 @@ class _CostModel:
             if vectors <= all_vectors and 2 * vectors < registers + 2
         ]
         if self.densities[a] < 1:
-            shapes.append((1, _even_block(all_vectors, 8), True))
+            most = min(max(_FIRST_CACHE_BYTES // (MASK_BITS * self.target.vector_bytes), 8), 12)
+            shapes.append((1, _even_block(all_vectors, most), True))
         turns = self.finishing[row_axis] + 0.6 < self.finishing[column_axis]
         for tile_rows, vectors, skips_zeros in shapes:
             is_turned = skips_zeros and is_contiguous(self.emitter, a, row_axis)
             others: list[Axis] = [] if is_turned or turns else [x for x in rows if x != row_axis]
             taken = (row_axis, column_axis, *others, *self.apart)
             batch = [*self.apart, *[axis for axis in self.kernel.axes if axis not in taken]]
-            of_b = [axis for axis in batch if axis in self.emitter.axes_of[b]]
+            used = [[axis for axis in batch if axis in self.emitter.axes_of[x]] for x in (a, b)]
             longest = MASK_BITS if skips_zeros else self._longest_step(column_axis)
             tile = lanes, tile_rows, vectors * lanes, *_split_k(self.kernel.inner_axes, longest)
             yield Tiling(
-                a, b, row_axis, column_axis, others, batch, of_b, *tile, skips_zeros, turns
+                a, b, row_axis, column_axis, others, batch, *used, *tile, skips_zeros, turns
             )
 
     def _longest_step(self, column_axis: Axis) -> int:
@@ -137,7 +139,7 @@ class _CostModel:
             return 0
         vectors = ceil_div(columns, t.lanes)
         if t.skips_zeros:
-            return max(vectors / 2 + 1, 4) * self.densities[t.a] + (2 * vectors + 10) / t.depth
+            return max(0.58 * (vectors + 1), 4) * self.densities[t.a] + (2 * vectors + 14) / t.depth
         loads = rows + vectors + (columns % t.lanes).bit_count() // 2 * 2
         is_cached = t.depth * t.column_axis.extent * self.itemsize < _FIRST_CACHE_BYTES
         streaming = 0 if is_cached else 1.7 * vectors
@@ -201,14 +203,19 @@ class _CostModel:
         ):
             runs += 1
         t.row_runs = min(runs, t.groups)
-        cycles += self._packing_a(t) + self._packing_b(t, batches)
+        cycles += self._packing_a(t, batches) + self._packing_b(t, batches)
         # The epilogue waits for memory at the start of each run of each large array that it walks.
         run = t.row_block if t.finishes_along_rows else t.column_block
-        cycles += self.streams * 60 * t.all_row_tiles * t.tile_rows * t.column_axis.extent / run
+        results = t.all_row_tiles * t.tile_rows * t.column_axis.extent
+        cycles += self.streams * 60 * results / run
+        if (t.skips_zeros or t.finishes_along_rows) and results * self.itemsize > _LAST_CACHE_BYTES:
+            cycles += self.streams * results  # No tile fetches them meanwhile.
         units = math.prod(t.unit_counts)
         if cycles * batches > 2 * _CYCLES_PER_UNIT:
             # The time goes by the busiest thread, and threads never run at quite the same speed.
             cycles *= (ceil_div(units, threads) + 0.1) * threads / units
+            if units == blocks:  # The last panel may be narrow.
+                cycles *= t.panels * t.tile_columns / t.column_axis.extent
         t.cycles = cycles * batches
         return t
 
@@ -218,7 +225,7 @@ class _CostModel:
             return 2.5 / min(t.lanes, along.extent)
         return 0.6 if is_contiguous(self.emitter, operand, across) else 2
 
-    def _packing_a(self, t: Tiling) -> float:
+    def _packing_a(self, t: Tiling, batches: int) -> float:
         """Decide whether A is copied first, and give the cycles that reading it takes."""
         t.packs_a, t.packed_tiles = t.skips_zeros or not is_plain(self.emitter, t.a), 1
         step = 0 if t.packs_a else abs(stride(t.a, t.innermost_k_axis)) * self.itemsize
@@ -233,7 +240,15 @@ class _CostModel:
             is_grouped = stride(t.a, t.row_axis) == 1 and not t.outer_row_axes
             t.packed_tiles = min(8, t.row_tiles) if is_grouped else 1
         rows = t.all_row_tiles * t.tile_rows
-        return self.terms * max(cycles, 0.05) * rows * t.column_blocks
+        elements = self.terms * rows
+        alone = max(cycles, 0.05) * elements * t.column_blocks
+        if not t.skips_zeros or t.shared_a_bytes > _MOST_SHARED_BYTES:
+            t.shares_a = False
+            return alone
+        shared = _shared(cycles, elements, t.a_batch_axes) / batches
+        shared += 0.1 * elements * t.column_blocks
+        t.shares_a = shared < alone
+        return min(shared, alone)
 
     def _packing_b(self, t: Tiling, batches: int) -> float:
         """The same for B, which is copied for each block or else once for all."""
@@ -243,10 +258,14 @@ class _CostModel:
             step = abs(stride(t.b, t.innermost_k_axis))
             t.packs_b = step > 2 * t.tile_columns and t.depth * step * self.itemsize > 32 << 10
         elements = self.terms * t.column_axis.extent
-        once = self._copying(t, t.b, t.column_axis, t.innermost_k_axis) * elements * t.packs_b
-        copies = 0 if is_steady else math.prod(axis.extent for axis in t.b_batch_axes)
-        # Shared panels leave the first-level cache, and half of them come from another core's.
-        shared = ((once + 1.2 * elements) * copies + _CYCLES_PER_LAUNCH * bool(copies)) / batches
-        fits = t.shared_elements * self.itemsize <= _MOST_SHARED_BYTES
-        t.shares_b = t.packs_b and fits and shared < once * t.row_runs
-        return (shared if t.shares_b else once * t.row_runs) + 0.05 * elements * t.row_runs
+        cycles = self._copying(t, t.b, t.column_axis, t.innermost_k_axis) * t.packs_b
+        alone = cycles * elements * t.row_runs
+        shared = 0 if is_steady else _shared(cycles, elements, t.b_batch_axes) / batches
+        t.shares_b = t.packs_b and t.shared_b_bytes <= _MOST_SHARED_BYTES and shared < alone
+        return (shared if t.shares_b else alone) + 0.05 * elements * t.row_runs
+
+
+def _shared(cycles: float, elements: int, batch_axes: list[Axis]) -> float:
+    """The cost of packing an operand beforehand. Half of it then comes from another core."""
+    copies = math.prod(axis.extent for axis in batch_axes)
+    return (cycles + 1.2) * elements * copies + _CYCLES_PER_LAUNCH

@@ -81,19 +81,21 @@ class SharedPanels:
         """The steps, with launches of the packers that `kernels` call for, which join them."""
         before: dict[int, list[Step]] = defaultdict(list)
         packed: dict[Hashable, Buffer] = {}
-        panels: dict[Kernel, Buffer] = {}
+        panels: dict[Kernel, list[Buffer]] = defaultdict(list)
         for step in flattened(steps):
-            compiled = kernels.get(step.kernel) if isinstance(step, Launch) else None
-            if not isinstance(step, Launch) or not compiled or not (packer := compiled.packer):
+            if not isinstance(step, Launch) or step.kernel not in kernels:
                 continue
-            spell = self._spells.get((step.kernel, packer.sources[0])) or _Spell(step)
-            if (key := (spell, compiled)) not in packed:
-                target = packed[key] = Buffer(packer.size)
-                # It is given only what it reads, since the other buffers may not exist yet.
-                buffers = [b if n in packer.sources else target for n, b in enumerate(step.buffers)]
-                kernels[twin := copy.copy(step.kernel)] = packer.kernel
-                before[id(spell.first)].append(Launch(twin, [*buffers, target]))
-            panels[step.kernel] = packed[key]
+            for packer, compiled in (packers := kernels[step.kernel].packers):
+                spell = self._spells.get((step.kernel, packer.sources[0])) or _Spell(step)
+                if (key := (spell, compiled)) not in packed:
+                    target = packed[key] = Buffer(packer.size)
+                    # It is given only what it reads, since the other buffers may not exist yet.
+                    buffers = [target] * (len(step.buffers) + len(packers))
+                    for number in packer.sources:
+                        buffers[number] = step.buffers[number]
+                    kernels[twin := copy.copy(step.kernel)] = compiled
+                    before[id(spell.first)].append(Launch(twin, buffers))
+                panels[step.kernel].append(packed[key])
 
         def extended(steps: Sequence[Step]) -> list[Step]:
             return [each for step in steps for each in (*before[id(step)], changed(step))]
@@ -104,7 +106,7 @@ class SharedPanels:
             if isinstance(step, Choose):
                 return step._replace(arms=list(map(extended, step.arms)))
             if isinstance(step, Launch) and step.kernel in panels:
-                return step._replace(buffers=[*step.buffers, panels[step.kernel]])
+                return step._replace(buffers=step.buffers + panels[step.kernel])
             return step
 
         return extended(steps) if panels else list(steps)

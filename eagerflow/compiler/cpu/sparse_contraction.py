@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from eagerflow.compiler.cpu import tiles
-from eagerflow.compiler.cpu.blocks import Operand
+from eagerflow.compiler.cpu.blocks import Block, Operand
 from eagerflow.compiler.cpu.builder import Number, Value
 from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.emitter import Emitter
-from eagerflow.compiler.cpu.tiling import (
-    MASK_BITS,
-    NO_AXIS,
-    Tiling,
-    is_contiguous,
-    stride,
-)
+from eagerflow.compiler.cpu.nests import unflatten
+from eagerflow.compiler.cpu.tiling import MASK_BITS, NO_AXIS, Tiling, is_contiguous, stride
 
 
 class SparseContraction(Contraction):
@@ -28,50 +26,77 @@ class SparseContraction(Contraction):
 
     def multiply(self, b: Operand) -> None:
         emitter, code, block, t = self.emitter, self.code, self.block, self.tiling
-        first_row, end_row = block.tiles
-        rows, terms = end_row - first_row, block.k_count * t.last_k_axis.extent
-        self._pack_a()
-        code.call(tiles.nonzero_masks(self.element), "void", self.packed_a, rows, self.masks)
+        values, masks = shared_rows(block) if t.shares_a else (self.packed_a, self.masks)
+        if not t.shares_a:
+            pack_rows(block, values, masks)
+        terms = block.k_count * t.last_k_axis.extent
 
         def multiply() -> None:
             column = emitter.counters[t.column_axis] - block.columns[0]
-            routine = tiles.sparse_rows(self.element, t.lanes, self.routine_width())
-            a = self.packed_a, self.masks, rows, terms
-            panel = self.at(b.start, column * t.depth), t.tile_columns
-            code.call(routine, "void", *a, *panel, *self.destination(first_row, self.sums))
+            panel = terms, self.at(b.start, column * t.depth), t.tile_columns
+            width = self.routine_width()
+            is_unsafe = code.call(tiles.has_non_finite(self.element, t.lanes, width), "i1", *panel)
+            with self._each_stretch() as (number, first_row, rows):
+                a = self.at(values, number * MASK_BITS), code.at(masks, number), is_unsafe, rows
+                routine = tiles.sparse_rows(self.element, t.lanes, width)
+                code.call(routine, "void", *a, *panel, *self.destination(first_row, self.sums))
 
         emitter.sweep(t.column_axis, t.tile_columns, multiply, span=block.columns)
-        with code.when(self.is_last_step), self.each_tile() as (number, row):
+        with code.when(self.is_last_step), block.each_tile() as (number, row):
             self.finish_rows(row, 1, self.at(self.sums, number * t.column_block))
 
-    def _pack_a(self) -> None:
-        """Copy this step's part of A, `MASK_BITS` elements to a row."""
-        emitter, code, t = self.emitter, self.code, self.tiling
-        first_row, end_row = self.block.tiles
-        innermost, (runs, length) = t.innermost_k_axis, self.block.k_counts()
-        is_turned = is_contiguous(emitter, t.a, t.row_axis)
-        first_k = self.block.first_k if t.last_k_axis is NO_AXIS else code.coerce(0)
+    @contextmanager
+    def _each_stretch(self) -> Iterator[tuple[Value, Value, Value]]:
+        """Loop over rows whose results are evenly spaced: their number, first row and count."""
+        code, t, (first, end) = self.code, self.tiling, self.block.tiles
+        if self.output is None or not t.outer_row_axes:
+            yield code.coerce(0), first, end - first
+            return
+        length = t.row_axis.extent
+        with code.loop(first // length, (end - 1) // length + 1, may_be_empty=False) as outer:
+            digits = unflatten(outer, [axis.extent for axis in t.outer_row_axes])
+            start = code.larger(first, outer * length)
+            count = code.smaller(end, outer * length + length) - start
+            with self.emitter.at(dict(zip(t.outer_row_axes, digits, strict=True))):
+                yield start - first, start - outer * length, count
 
-        def place(number: Number, run: Value) -> Value:
-            term = run * length + (emitter.counters[innermost] - first_k)
-            return self.at(self.packed_a, term + number * MASK_BITS)
 
-        def copy_transposed() -> None:
-            with emitter.at({t.row_axis: first_row}):
-                source = emitter.address(t.a), stride(t.a, innermost), end_row - first_row
-            routine = tiles.transposing_copy(self.element, t.lanes, emitter.width)
-            code.call(routine, "void", *source, place(0, run), MASK_BITS)
+def shared_rows(block: Block) -> tuple[Value, Value]:
+    """The block's part of the whole of A in rows, and of their masks, which follow."""
+    t, start = block.tiling, block.shared_buffer(is_a=True)
+    row = block.number(t.a_batch_axes) * t.all_row_tiles + block.tiles[0]
+    masks = block.at(start, t.shared_rows * MASK_BITS)
+    return block.at(start, row * MASK_BITS), block.code.at(masks, row)
 
-        def copy() -> None:
-            code.store(emitter.vector(t.a), place(number, run))
 
-        span = first_k, first_k + length
-        with (
-            code.loop(0, runs, may_be_empty=False) as run,
-            emitter.at({t.k_axis: self.block.first_k + run}),
-        ):
-            if is_turned:
-                emitter.sweep(innermost, t.lanes, copy_transposed, span=span)
-            else:
-                with self.each_tile() as (number, row), emitter.at({t.row_axis: row}):
-                    emitter.sweep(innermost, t.lanes, copy, span=span)
+def pack_rows(block: Block, values: Value, masks: Value) -> None:
+    """Copy the block's part of A, `MASK_BITS` elements to a row, and mark those that are not 0."""
+    emitter, code, t = block.emitter, block.code, block.tiling
+    first_row, end_row = block.tiles
+    innermost, (runs, length) = t.innermost_k_axis, block.k_counts()
+    first_k = block.first_k if t.last_k_axis is NO_AXIS else code.coerce(0)
+
+    def place(number: Number, run: Value) -> Value:
+        term = run * length + (emitter.counters[innermost] - first_k)
+        return block.at(values, term + number * MASK_BITS)
+
+    def copy_transposed() -> None:
+        with emitter.at({t.row_axis: first_row}):
+            source = emitter.address(t.a), stride(t.a, innermost), end_row - first_row
+        routine = tiles.transposing_copy(block.element, t.lanes, emitter.width)
+        code.call(routine, "void", *source, place(0, run), MASK_BITS)
+
+    def copy() -> None:
+        code.store(emitter.vector(t.a), place(number, run))
+
+    span = first_k, first_k + length
+    with (
+        code.loop(0, runs, may_be_empty=False) as run,
+        emitter.at({t.k_axis: block.first_k + run}),
+    ):
+        if is_contiguous(emitter, t.a, t.row_axis):
+            emitter.sweep(innermost, t.lanes, copy_transposed, span=span)
+        else:
+            with block.each_tile() as (number, row), emitter.at({t.row_axis: row}):
+                emitter.sweep(innermost, t.lanes, copy, span=span)
+    code.call(tiles.nonzero_masks(block.element), "void", values, end_row - first_row, masks)

@@ -143,44 +143,50 @@ def nonzero_masks(element: str) -> int:
     return _compiled(code)
 
 
+def _plus_row(sums: Sequence[Value], scale: Value, row: Value) -> list[Value]:
+    code, lanes = scale.code, scale.width
+    places = [code.at(row, v * lanes, scale.element) for v in range(len(sums))]
+    pairs = zip(places, sums, strict=True)
+    return [code.intrinsic("fmuladd", scale, code.load(at, scale.type), sum) for at, sum in pairs]
+
+
+@functools.cache
+def has_non_finite(element: str, lanes: int, columns: int) -> int:
+    """The address of a routine that tests a panel, given its rows, start and row stride."""
+    code = Function(Module(), "probe", "i1", ["i64", "ptr", "i64"])
+    rows, b, b_row = code.parameters
+    zeros = code.splat(code.constant(element, 0), lanes)
+    sums = [zeros] * -(-columns // lanes)
+    with code.loop(0, rows, 1, sums, may_be_empty=False) as k:
+        sums[:] = _plus_row(sums, zeros, code.at(b, k * b_row, element))
+    total = functools.reduce(lambda x, y: code.pure(x.type, f"fadd {x}, {y.name}"), sums)
+    code.finish(code.any_lane(code.pure(vector_of("i1", lanes), f"fcmp uno {total}, {total.name}")))
+    return _compiled(code)
+
+
 @functools.cache
 def sparse_rows(element: str, lanes: int, columns: int) -> int:
     """The address of a routine that multiplies rows of A by one panel of B, skipping A's zeros.
 
-    It takes a and its masks as in `nonzero_masks`, the numbers of rows and terms, b and its stride,
-    and then c and an addend as `product_tile` does. Rows of b are whole vectors.
+    It takes a and its masks as in `nonzero_masks`, whether to skip nothing after all, the numbers
+    of rows and terms, b and its stride, and then c and an addend as `product_tile` does. Rows of b
+    are whole vectors.
     """
-    code = Function(
-        Module(), "sparse", "void", ["ptr", "ptr", "i64", "i64", "ptr", "i64", *_TARGET]
-    )
-    a, masks, rows, terms, b, b_row, *target = code.parameters
-    widths = [min(lanes, columns - start) for start in range(0, columns, lanes)]
-    zero = code.constant(element, 0)
-    zeros = code.splat(zero, lanes)
-
-    def add_term(sums: list[Value], scale: Value, k: Value) -> None:
-        start = code.at(b, k * b_row, element)
-        for v, total in enumerate(sums):
-            vector = code.load(code.at(start, v * lanes, element), zeros.type)
-            sums[v] = code.intrinsic("fmuladd", scale, vector, total)
-
-    # A row of zeros tells whether skipping them is safe: it sums to NaN if B is not finite.
-    probe = [zeros for _ in widths]
-    with code.loop(0, terms, 1, probe, may_be_empty=False) as k:
-        add_term(probe, zeros, k)
-    total = functools.reduce(lambda x, y: code.pure(x.type, f"fadd {x}, {y.name}"), probe)
-    is_unsafe = code.any_lane(code.pure(vector_of("i1", lanes), f"fcmp uno {total}, {total.name}"))
+    parameters = ["ptr", "ptr", "i1", "i64", "i64", "ptr", "i64", *_TARGET]
+    code = Function(Module(), "sparse", "void", parameters)
+    a, masks, skips_nothing, rows, terms, b, b_row, *target = code.parameters
+    zeros = code.splat(code.constant(element, 0), lanes)
     every_term = code.coerce(-1) >> (64 - terms)
-    forced = code.select(is_unsafe, every_term, 0)
-
+    forced = code.select(skips_nothing, every_term, 0)
     with code.loop(0, rows, may_be_empty=False) as row:
         mask = (code.load(code.at(masks, row)) & every_term) | forced
         values = code.at(a, row * 64, element)
-        state = [mask, *[zeros for _ in widths]]
+        state = [mask, *[zeros] * -(-columns // lanes)]
         with code.loop(0, code.intrinsic("ctpop", mask), 1, state):
             remaining, *sums = state
             k = code.intrinsic("cttz", remaining, code.constant("i1", 1))
-            add_term(sums, code.splat(code.load(code.at(values, k, element), element), lanes), k)
+            scale = code.splat(code.load(code.at(values, k, element), element), lanes)
+            sums = _plus_row(sums, scale, code.at(b, k * b_row, element))
             state[:] = [remaining & (remaining - 1), *sums]
         _write(code, [(row, state[1:])], columns, *target)
     code.finish()

@@ -31,7 +31,8 @@ class Tiling:
     column_axis: Axis
     outer_row_axes: list[Axis]  # Further axes that B does not depend on.
     batch_axes: list[Axis]
-    b_batch_axes: list[Axis]  # Those of them that B depends on.
+    a_batch_axes: list[Axis]  # Those of them that each operand depends on.
+    b_batch_axes: list[Axis]
     lanes: int
     tile_rows: int
     tile_columns: int
@@ -48,7 +49,8 @@ class Tiling:
     packs_a: bool = False
     packed_tiles: int = 1  # Of A at a time, so that its cache lines are used whole.
     packs_b: bool = False
-    shares_b: bool = False  # A kernel of its own packs all of it beforehand.
+    shares_a: bool = False  # A kernel of its own packs all of it beforehand.
+    shares_b: bool = False
     cycles: float = 0.0
 
     @property
@@ -97,10 +99,19 @@ class Tiling:
         return self.k_block * self.last_k_axis.extent
 
     @property
-    def shared_elements(self) -> int:
-        """The size of all of B in panels."""
+    def shared_rows(self) -> int:
+        """The rows of A in all steps along K."""
+        blocks = math.prod([*[axis.extent for axis in self.a_batch_axes], *self.k_steps])
+        return blocks * self.all_row_tiles
+
+    @property
+    def shared_a_bytes(self) -> int:
+        return self.shared_rows * (MASK_BITS * self.a.dtype.itemsize + MASK_BITS // 8)
+
+    @property
+    def shared_b_bytes(self) -> int:
         blocks = math.prod([*[axis.extent for axis in self.b_batch_axes], *self.k_steps])
-        return blocks * self.depth * self.panels * self.tile_columns
+        return blocks * self.depth * self.panels * self.tile_columns * self.b.dtype.itemsize
 
     @property
     def keeps_sums(self) -> bool:
