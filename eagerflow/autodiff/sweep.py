@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 from eagerflow.autodiff.rules import Application, BoundRule, derivative_of
+from eagerflow.autodiff.shared_weights import SharedWeights
 from eagerflow.core import shapes
 from eagerflow.core.context import overridden
 from eagerflow.core.convert import convert
@@ -47,6 +49,8 @@ class Masked(NamedTuple):
 Gradient: TypeAlias = Tensor | IndexedSlices
 _Cotangent: TypeAlias = Tensor | IndexedSlices | Masked | lists.Cotangent
 _WRAPPERS = Masked, lists.Cotangent
+_Cotangent: TypeAlias = Tensor | IndexedSlices | Masked
+_UNCHANGED = nullcontext()
 
 
 def backpropagate(
@@ -99,10 +103,17 @@ def _sweep(
     made: set[int],
 ) -> dict[int, Gradient]:
     cotangents: dict[int, _Cotangent] = {}
-    for uid, seed in seeds:
-        _accumulate(cotangents, uid, seed)
+    shared = SharedWeights(path)
+
+    def add(pairs: Iterable[tuple[int, Any]]) -> None:
+        for uid, cotangent in pairs:
+            _accumulate(cotangents, uid, cotangent)
+
+    add(seeds)
     while path:
         use, needed = path.pop()
+        if shared.held:
+            add(shared.release([t.uid for t in use.outputs]))
         incoming = [
             None
             if t.uid in stops
@@ -113,11 +124,13 @@ def _sweep(
         ]
         if all(g is None for g in incoming):
             continue
-        if (line := getattr(use, "line", None)) is None:
+        line = getattr(use, "line", None)
+        with overridden(line=line._replace(gradient_of=use.op.label)) if line else _UNCHANGED:
+            if shared.wants(use):
+                incoming, needed = [dense(incoming[0])], (needed[0], False)
+                add(shared.hold(use, incoming[0]))
             _pass(use, incoming, needed, made, cotangents)
-            continue
-        with overridden(line=line._replace(gradient_of=use.op.label)):
-            _pass(use, incoming, needed, made, cotangents)
+    add(shared.release(list(shared.held)))
     found = {uid: cotangents[uid] for uid in sources if uid in cotangents}
     return {uid: g.value if isinstance(g, _WRAPPERS) else g for uid, g in found.items()}
 

@@ -195,7 +195,12 @@ class Segment:
         variables = {slot: cell.get() for slot, cell in self.cells.items()}
         try:
             lowered = lower_call(
-                self.body, arrays, self.fixed, variables, variant.capacities, variant.strided,
+                self.body,
+                arrays,
+                self.fixed,
+                variables,
+                variant.capacities,
+                variant.strided,
                 variant.takes_shortcuts and variant.gpu is None,
             )
             variant.program = _program(lowered, variant.gpu)
@@ -216,7 +221,7 @@ class Segment:
 
     def _compare_kernels(self, lowered: Lowered) -> None:
         kernels = [step.kernel for step in flattened(lowered.steps) if isinstance(step, Launch)]
-        sizes: dict[Hashable, int] = {kernel.key: len(kernel.nodes) for kernel in kernels}
+        sizes: dict[Hashable, int] = {k.structure: len(k.nodes) for k in kernels}
         new = sum(size for key, size in sizes.items() if key not in self._latest_kernels)
         self.novelty, self._latest_kernels = new / (sum(sizes.values()) or 1), sizes
 

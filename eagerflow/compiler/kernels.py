@@ -57,16 +57,30 @@ class Kernel:
         return next((node for node in self.nodes if node.kind in ("reduce", "contract")), None)
 
     @cached_property
+    def origins(self) -> tuple[int, ...]:
+        """For each buffer, the least constant part of an index into it."""
+        constants: list[list[int]] = [[] for _ in self.buffer_types]
+        for number, index in (node.detail for node in self.nodes if node.kind == "load"):
+            constants[number].append(index.constant)
+        return tuple(min(each, default=0) for each in constants)
+
+    @property
     def key(self) -> Hashable:
-        """Equal for kernels that compile to the same code."""
+        """Equal for kernels that do the same."""
+        return self.structure, self.origins
+
+    @cached_property
+    def structure(self) -> Hashable:
+        """Equal for kernels that differ only in their origins, as those of unrolled steps do."""
         numbers = {node: number for number, node in enumerate(self.nodes)}
+
+        def detail(node: Expr) -> Hashable:
+            if node.kind == "load":
+                return node.detail[0], node.detail[1] + -self.origins[node.detail[0]]
+            return repr(node.detail) if node.kind == "const" else node.detail  # type: ignore[no-any-return]
+
         nodes = tuple(
-            (
-                node.kind,
-                node.dtype,
-                repr(node.detail) if node.kind == "const" else node.detail,
-                *[numbers[arg] for arg in node.args],
-            )
+            (node.kind, node.dtype, detail(node), *[numbers[arg] for arg in node.args])
             for node in self.nodes
         )
         stores = tuple((numbers[s.target], numbers[s.value], *s[2:]) for s in self.stores)

@@ -62,7 +62,7 @@ def compile_kernels(
     kernels: Mapping[Kernel, frozenset[int]], target: Target
 ) -> dict[Kernel, CompiledKernel]:
     """Each kernel comes with the numbers of its steady buffers."""
-    keys = {kernel: (target, kernel.key, steady) for kernel, steady in kernels.items()}
+    keys = {kernel: (target, kernel.structure, steady) for kernel, steady in kernels.items()}
     with COMPILE_LOCK:
         found = {key: _COMPILED.get(key) for key in keys.values()}
         missing = {key: kernel for kernel, key in keys.items() if found[key] is None}

@@ -51,6 +51,11 @@ def memory_type(dtype: Type) -> str:
     return register_type(dtype) if is_plain else f"i{dtype.itemsize * 8}"
 
 
+def origins_in_bytes(kernel: Kernel) -> list[int]:
+    pairs = zip(kernel.origins, kernel.buffer_types, strict=True)
+    return [origin * dtype.itemsize for origin, dtype in pairs]
+
+
 def for_cpu(kernel: Kernel) -> Kernel:
     """The kernel in terms that the emitter knows."""
     new = rewrite(kernel.nodes, lambda node: halves.rounded(expanded(node)))
@@ -61,6 +66,7 @@ def for_cpu(kernel: Kernel) -> Kernel:
 class Emitter:
     """Builds `i64 kernel(buffers, first unit, end unit, scratch)`, which gives a status.
 
+    Each buffer's address is that of its origin.
     A value is a scalar unless it depends on the vector axis.
     """
 
@@ -165,7 +171,8 @@ class Emitter:
         """Where the affine part of a load points, at the first lane."""
         number, index = load.detail
         element = memory_type(self.kernel.buffer_types[number])
-        return self.code.at(self.buffers[number], self.offset(index), element)
+        offset = self.offset(index + -self.kernel.origins[number])
+        return self.code.at(self.buffers[number], offset, element)
 
     def _stride(self, index: Index) -> int:
         return index.stride(self.vector_axis) if self.vector_axis else 0

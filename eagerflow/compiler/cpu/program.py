@@ -5,11 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import starmap, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eagerflow.compiler.cpu.codegen import CompiledKernel, compile_kernels
+from eagerflow.compiler.cpu.emitter import origins_in_bytes
 from eagerflow.compiler.cpu.jit import Target, host_target
 from eagerflow.compiler.cpu.runtime import Header, Opcode, Operand, runtime
 from eagerflow.compiler.cpu.shared_panels import SharedPanels
@@ -32,6 +34,13 @@ class _Label(NamedTuple):
     """Stands for the address of an instruction. The list gets its position once that is known."""
 
     position: list[int]
+
+
+class _Inside(NamedTuple):
+    """Stands for an address in a buffer."""
+
+    buffer: Buffer
+    offset: int = 0
 
 
 class _Table(np.ndarray[Any, Any]):
@@ -63,7 +72,7 @@ class Program:
         self.kernels = compile_kernels(kernels, self.target)
         steps = panels.with_packers(lowered.steps, self.kernels)
         self.layout = plan(steps)
-        self._words: list[int | Buffer | _Label] = []
+        self._words: list[int | _Inside | _Label] = []
         self._loops = 0
         self._small_loops: list[CompiledKernel] = []
         # If timed, the clock ticks spent in each launch so far; and under None, in whole calls.
@@ -71,7 +80,7 @@ class Program:
         with self._timed(None):
             self.cycles = self._assemble(steps)
         self._instruction(Opcode.END, 0, 0, 0)
-        buffers = {word for word in self._words if isinstance(word, Buffer)}
+        buffers = {word.buffer for word in self._words if isinstance(word, _Inside)}
         self._constants = {b: aligned_copy(b.constant) for b in buffers if b.constant is not None}
 
     @property
@@ -82,7 +91,8 @@ class Program:
 
     def _instruction(self, opcode: Opcode, *words: Any, then: _Label | None = None) -> None:
         following = _Label([len(self._words) + 2 + len(words)])
-        self._words += [int(opcode), then or following, *words]
+        operands = [_Inside(word) if isinstance(word, Buffer) else word for word in words]
+        self._words += [int(opcode), then or following, *operands]
 
     @contextmanager
     def _timed(self, kernel: Kernel | None) -> Iterator[None]:
@@ -104,8 +114,9 @@ class Program:
             if isinstance(step, Launch):
                 kernel = self.kernels[step.kernel]
                 chunks = max(1, min(kernel.work.units, int(kernel.work.cycles / _CYCLES_PER_CHUNK)))
+                starts = zip_longest(step.buffers, origins_in_bytes(step.kernel), fillvalue=0)
                 with self._timed(step.kernel):
-                    words = kernel.address, kernel.work.units, chunks, *step.buffers
+                    words = kernel.address, kernel.work.units, chunks, *starmap(_Inside, starts)
                     self._instruction(Opcode.LAUNCH, *words)
                 cycles += kernel.work.cycles + 20
             elif isinstance(step, Copy):
@@ -200,14 +211,14 @@ class Program:
         for position, word in enumerate(self._words):
             if isinstance(word, _Label):
                 word = start + 8 * word.position[0]
-            elif isinstance(word, Buffer):
-                if word.operand is not None:
-                    patches.append((start + 8 * position, word.operand))
-                    word = 0
-                elif word.constant is not None:
-                    word = self._constants[word].ctypes.data
+            elif isinstance(word, _Inside):
+                buffer, word = word
+                if buffer.operand is not None:
+                    patches.append((start + 8 * position, buffer.operand, word))
+                elif buffer.constant is not None:
+                    word += self._constants[buffer].ctypes.data
                 else:
-                    word = arena_start + self.layout.offsets[word]
+                    word += arena_start + self.layout.offsets[buffer]
             words.append(word)
         code[: len(words)] = words
         return code, np.array(patches, np.int64)

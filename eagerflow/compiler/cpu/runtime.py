@@ -41,7 +41,7 @@ class Header(enum.IntEnum):
     VARIABLES = 2
     RESULTS = 3
     OPERANDS = 4
-    PATCHES = 5  # Pairs: where in the instructions an operand's address goes, and which operand.
+    PATCHES = 5  # Triples: where in the instructions an address goes, its operand and its offset.
     PATCH_COUNT = 6
     CODE = 7
     SCRATCH = 8
@@ -278,10 +278,11 @@ class _Entry:
     def execute(self) -> Value:
         code, header = self.code, self.header
         with code.loop(0, header[Header.PATCH_COUNT]) as number:
-            place, operand = (
-                code.load(code.at(header[Header.PATCHES], number * 2 + n)) for n in (0, 1)
+            place, operand, offset = (
+                code.load(code.at(header[Header.PATCHES], number * 3 + n)) for n in range(3)
             )
-            code.store(_field(code, code.load(self.word(operand, Operand.ARRAY)), _DATA), place)
+            start = _field(code, code.load(self.word(operand, Operand.ARRAY)), _DATA)
+            code.store(start + offset, place)
         thread_state, releases = code.local(0), header[Header.RELEASES_GIL].ne(0)
         with code.when(releases):
             code.store(_python(code, "PyThread_get_thread_ident"), code.at(self.table, Header.BUSY))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from eagerflow.compiler.cpu.builder import Function, Module, Value
 from eagerflow.compiler.cpu.codegen import CompiledKernel, emit_kernel
+from eagerflow.compiler.cpu.emitter import origins_in_bytes
 from eagerflow.compiler.cpu.jit import Library, Target
 from eagerflow.compiler.cpu.nests import Work
 from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
@@ -57,8 +58,9 @@ def compile_small_loop(loop: Repeat, target: Target) -> tuple[CompiledKernel, li
                 ).work.units
                 callee, table = module.functions[-1], code.stack_memory(8 * len(step.buffers))
                 callee.is_inlined = True
-                for number, buffer in enumerate(step.buffers):
-                    code.store(places[buffer], code.at(table, number))
+                for number, origin in enumerate(origins_in_bytes(step.kernel)):
+                    start = code.at(places[step.buffers[number]], origin, "i8")
+                    code.store(start, code.at(table, number))
                 status = code.call(callee, "i64", table, 0, units, code.parameters[3])
                 with code.when(status.ne(0)):
                     code.leave(status)
