@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import copy
 import dis
 import functools
 import itertools
 import linecache
+import pickle
 import sys
 import warnings
 from collections.abc import Iterator
@@ -35,6 +35,8 @@ def _fingerprint(code: CodeType) -> set[str]:
 
 def _same(fresh: CodeType, running: CodeType, node: ast.AST) -> bool:
     """Whether the text is still what runs. Test runners add code to assertions."""
+    if fresh == running:
+        return True
     new, old = _fingerprint(fresh), _fingerprint(running)
     return new == old or (new <= old and any(isinstance(n, ast.Assert) for n in ast.walk(node)))
 
@@ -46,7 +48,8 @@ def _definitions(text: str) -> tuple[list[Any], list[CodeType]]:
             tree = ast.parse(text)
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             # With assertions, for the lambdas in them; and without, for `_same`.
-            modules = [compile(tree, "<source>", "exec", flags, True, level) for level in (0, 1)]
+            levels = (0, 1) if "assert" in text else (0,)
+            modules = [compile(tree, "<source>", "exec", flags, True, level) for level in levels]
     except (SyntaxError, ValueError):
         return [], []
     nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
@@ -91,5 +94,6 @@ def definition_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None
         twins = [fresh for fresh in compiled if (fresh.co_name, fresh.co_firstlineno) == place]
         for node in reversed(nodes):  # Inner lambdas first.
             if _is_at(node, code) and any(_same(fresh, code, node) for fresh in twins):
-                return copy.deepcopy(node)  # type: ignore[no-any-return]
+                # A deep copy, several times quicker than `copy.deepcopy`.
+                return pickle.loads(pickle.dumps(node))  # type: ignore[no-any-return]
     return None
