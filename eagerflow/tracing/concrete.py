@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import ctypes
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ from eagerflow.core.errors import DTypeError, locate
 from eagerflow.core.graph import Body, Node
 from eagerflow.core.op import Op, Spec
 from eagerflow.core.subgraph import FunctionGraph, replay_body
-from eagerflow.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, with_origin
+from eagerflow.core.tensor import Array, EagerTensor, Origin, SymbolicTensor, Tensor, with_origin
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.core.variable import Variable
 from eagerflow.tracing.signature import (
@@ -50,9 +51,8 @@ def _with_sources(template: Any, tensors: Iterator[Any]) -> Any:
     tensor, origin = next(tensors), getattr(template, "origin", None)
     if origin is None:
         return tensor
-    return with_origin(
-        tensor, origin._replace(sources=tuple(next(tensors) for _ in origin.sources))
-    )
+    sources = tuple(itertools.islice(tensors, len(origin.sources)))
+    return with_origin(tensor, Origin(origin.kind, origin.axis, sources))
 
 
 def _as_output(value: Any) -> Tensor | None:
@@ -291,5 +291,7 @@ class ConcreteFunction:
 
     def _packed(self, tensors: Sequence[Tensor]) -> Any:
         remaining = iter(tensors)
+        if isinstance(self.structured_outputs, Tensor):
+            return _with_sources(self.structured_outputs, remaining)
         leaves = [None if leaf is None else _with_sources(leaf, remaining) for leaf in self._leaves]
         return nest.pack_sequence_as(self.structured_outputs, leaves, expand_composites=True)

@@ -92,10 +92,11 @@ def swap_last_axes(g: Builder, x: Value) -> Value:
     return g.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
-def _order(g: Builder, x: Value, *, count: Any, descending: bool) -> Value:
+def _top_k(g: Builder, x: Value, count: Any, descending: bool) -> Any:
+    """The values and their places."""
     length = g.Shape(x, start=-1) if count is None else g.vector(count)
     outputs = [g.new_value(x.dtype), g.new_value(dtypes.int64)]
-    return g.cast(g.add("TopK", [x, length], outputs, largest=int(descending))[1], dtypes.int32)
+    return g.add("TopK", [x, length], outputs, largest=int(descending))
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -132,7 +133,8 @@ CONVERTERS: dict[str, Converter] = {
     "Sum": _reduction("ReduceSum"),
     "ArgMax": _arg_extremum("ArgMax"),
     "ArgMin": _arg_extremum("ArgMin"),
-    "ArgSort": _order,
+    "ArgSort": lambda g, x, **attrs: g.cast(_top_k(g, x, **attrs)[1], dtypes.int32),
+    "Sort": lambda g, x, descending: _top_k(g, x, None, descending)[0],
     "Cumsum": lambda g, x, axis, exclusive, reverse: g.CumSum(
         x, g.int64(axis), exclusive=int(exclusive), reverse=int(reverse)
     ),

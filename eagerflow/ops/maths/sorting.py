@@ -9,7 +9,7 @@ import numpy as np
 
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import convert, convert_pair, integer_tensor
-from eagerflow.core.dispatch import apply
+from eagerflow.core.dispatch import apply, graph_for
 from eagerflow.core.dtypes import REALS
 from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype, require_index_fits
@@ -43,7 +43,7 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
-def _infer_order(x: Typed, *, count: Any, descending: bool) -> Spec:
+def _infer_order(x: Typed, *, count: Any, descending: bool = False) -> Spec:
     require_dtype(REALS, x)
     if x.dims == ():
         raise ShapeError("cannot sort a scalar.")
@@ -127,6 +127,29 @@ def _lower_order(out: Any, x: Field, *, count: int | None, descending: bool) -> 
 ORDER = Op("ArgSort", impl=_order, infer=_infer_order, lower=_lower_order, batch=same_op())
 
 
+def _sort(xp: Any, x: Array, *, descending: bool) -> Array:
+    wide = x if x.dtype.kind in "iu" else widened(x)
+    if xp.count_nonzero(xp.signbit(wide[wide == 0])):  # NumPy's sort can turn -0.0 into 0.0.
+        return xp.take_along_axis(x, _stable_order(xp, wide, descending), -1)
+    rising = xp.sort(wide, -1).astype(x.dtype, copy=False)
+    return rising[..., ::-1].copy() if descending else rising
+
+
+def _sort_gradient(g: Tensor, x: Tensor, descending: bool) -> Tensor:
+    order = apply(ORDER, x, count=None, descending=descending)
+    return picked_from_rows(g, argsort(order))
+
+
+# Several times quicker than finding the order and gathering by it.
+SORT = Op(
+    "Sort",
+    impl=_sort,
+    infer=lambda x, *, descending: Spec(_infer_order(x, count=None).dims, x.dtype),
+    gradient=_sort_gradient,
+    batch=same_op(),
+)
+
+
 def picked_from_rows(x: Tensor, indices: Tensor, name: str | None = None) -> Tensor:
     """From each row of `x`, the elements at the matching row of `indices`."""
     if x.dims is not None:
@@ -164,6 +187,12 @@ def along_axis(x: TensorLike, axis: Any, work: Callable[[Tensor], Tensor]) -> Te
     return permute(work(permute(tensor, swap)), swap)
 
 
+def _is_descending(direction: str) -> bool:
+    if direction not in ("ASCENDING", "DESCENDING"):
+        raise ValueError(f"direction must be ASCENDING or DESCENDING, got {direction!r}")
+    return direction == "DESCENDING"
+
+
 def argsort(
     values: TensorLike,
     axis: Any = -1,
@@ -172,9 +201,7 @@ def argsort(
     name: str | None = None,
 ) -> Tensor:
     """The indices that sort along an axis. Equal elements always keep their order."""
-    if direction not in ("ASCENDING", "DESCENDING"):
-        raise ValueError(f"direction must be ASCENDING or DESCENDING, got {direction!r}")
-    descending = direction == "DESCENDING"
+    descending = _is_descending(direction)
     return along_axis(
         values, axis, lambda x: apply(ORDER, x, count=None, descending=descending, name=name)
     )
@@ -184,7 +211,14 @@ def sort(
     values: TensorLike, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
     """The elements in order along an axis. NaN counts as the largest."""
-    return along_axis(values, axis, lambda x: picked_from_rows(x, argsort(x, -1, direction), name))
+
+    def sort_rows(x: Tensor) -> Tensor:
+        length = x.dims[-1] if x.dims else None
+        if graph_for([x]) is not None and (length is None or length <= _LONGEST_NATIVE_SORT):
+            return picked_from_rows(x, argsort(x, -1, direction), name)  # It may be compiled.
+        return apply(SORT, x, descending=_is_descending(direction), name=name)
+
+    return along_axis(values, axis, sort_rows)
 
 
 def in_top_k(

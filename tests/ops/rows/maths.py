@@ -133,6 +133,12 @@ ROWS = [
     ),
     Row("sort", lambda x: tf.sort(x, 0), lambda x: np.sort(x, 0), of_rank(3), ORDERED),
     Row(
+        "sort of long rows",
+        lambda x: tf.sort(x, -1, "DESCENDING"),
+        lambda x: np.sort(x)[:, ::-1],
+        lambda draw: [draw.array((2, 70))],
+    ),
+    Row(
         "top_k",
         lambda x: tuple(tf.math.top_k(x, 3)),
         lambda x: (-np.sort(-x)[:, :3], np.argsort(-x, kind="stable")[:, :3]),
