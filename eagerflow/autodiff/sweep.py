@@ -49,7 +49,6 @@ class Masked(NamedTuple):
 Gradient: TypeAlias = Tensor | IndexedSlices
 _Cotangent: TypeAlias = Tensor | IndexedSlices | Masked | lists.Cotangent
 _WRAPPERS = Masked, lists.Cotangent
-_Cotangent: TypeAlias = Tensor | IndexedSlices | Masked
 _UNCHANGED = nullcontext()
 
 

@@ -15,8 +15,6 @@ from eagerflow.compiler.cpu.tiling import NO_AXIS, Tiling, ceil_div, is_contiguo
 from eagerflow.loops.expressions import Expr
 from eagerflow.loops.indices import Axis
 
-_PREFETCH_ROWS = 8
-
 
 class Operand(NamedTuple):
     """Where the tile routine finds an operand, and its strides in elements."""
@@ -123,10 +121,6 @@ class Block:
         def copy_row(term: Value) -> None:
             def copy() -> None:
                 value = emitter.vector(t.b)
-                if is_streamed:
-                    ahead = _PREFETCH_ROWS * stride(t.b, t.innermost_k_axis)
-                    for line in range(0, value.width, 64 // t.b.dtype.itemsize):
-                        code.prefetch(self.at(emitter.address(t.b), ahead + line))
                 whole = ceil_div(value.width, t.lanes) * t.lanes
                 code.store(code.pad(value, whole, code.constant(self.element, 0)), place(term))
 
@@ -152,19 +146,14 @@ class Block:
         """A's part of one row tile, term by term. The next few tiles are copied with it."""
         emitter, code, t = self.emitter, self.code, self.tiling
 
-        def copy(place: Value) -> None:
-            if is_contiguous(emitter, t.a, t.row_axis):
-                code.prefetch(self.at(emitter.address(t.a), 24), locality=2)
-            code.store(emitter.vector(t.a), place)
-
         def copy_one_tile(term: Value) -> None:
             with emitter.at({t.row_axis: first_row}, rows):
-                copy(self.at(panels, term * rows))
+                code.store(emitter.vector(t.a), self.at(panels, term * rows))
 
         def copy_tiles(term: Value) -> None:
             def copy_tile() -> None:
                 panel = (emitter.counters[t.row_axis] - first_row) * t.depth
-                copy(self.at(panels, panel + term * emitter.width))
+                code.store(emitter.vector(t.a), self.at(panels, panel + term * emitter.width))
 
             last = code.smaller(self.tiles[0] + number + t.packed_tiles, self.tiles[1])
             span = first_row, code.smaller(last * t.tile_rows, t.row_axis.extent)

@@ -27,6 +27,7 @@ _FIRST_CACHE_BYTES = 24 << 10
 _LAST_CACHE_BYTES = 6 << 20  # What one array can expect to keep of it.
 _MOST_SHARED_BYTES = 16 << 20
 _LONGEST_K = 400
+_TURNING_CYCLES = 1.2  # For each element of the result.
 _CYCLES_PER_UNIT = 10_000
 _CYCLES_PER_LAUNCH = 10_000
 
@@ -115,7 +116,7 @@ class _CostModel:
         if self.densities[a] < 1:
             most = min(max(_FIRST_CACHE_BYTES // (MASK_BITS * self.target.vector_bytes), 8), 12)
             shapes.append((1, _even_block(all_vectors, most), True))
-        turns = self.finishing[row_axis] + 0.6 < self.finishing[column_axis]
+        turns = self.finishing[row_axis] + _TURNING_CYCLES < self.finishing[column_axis]
         for tile_rows, vectors, skips_zeros in shapes:
             is_turned = skips_zeros and is_contiguous(self.emitter, a, row_axis)
             others: list[Axis] = [] if is_turned or turns else [x for x in rows if x != row_axis]
@@ -156,7 +157,7 @@ class _CostModel:
             m * n * self._term_cycles(t, r, c) for r, m in row_cuts for c, n in column_cuts
         )
         finishing = (
-            self.finishing[t.row_axis] + 0.6
+            self.finishing[t.row_axis] + _TURNING_CYCLES
             if t.finishes_along_rows
             else self.finishing[t.column_axis]
         )
@@ -165,7 +166,9 @@ class _CostModel:
         )
 
         worthwhile = 1 if self.kernel.is_ordered else int(cycles * batches / _CYCLES_PER_UNIT)
-        wanted, plenty = (ceil_div(max(1, min(n * threads, worthwhile)), batches) for n in (2, 8))
+        few, wanted, plenty = (
+            ceil_div(max(1, min(each * threads, worthwhile)), batches) for each in (1, 2, 8)
+        )
         widest = max(1, min(_PANEL_BYTES // (t.depth * self.itemsize), 512) // t.tile_columns)
         fewest = ceil_div(t.panels, widest)
         counts = {
@@ -180,7 +183,7 @@ class _CostModel:
             self._with_units(t, blocks, units, threads, cycles)
             for blocks in sorted(counts)
             if fewest <= blocks <= t.panels
-            for units in sorted({wanted, plenty if blocks == fewest else wanted})
+            for units in sorted({few, wanted, plenty} if blocks == fewest else {few})
         ]
         return min(options, key=_cycles)
 
@@ -222,8 +225,8 @@ class _CostModel:
     def _copying(self, t: Tiling, operand: Expr, along: Axis, across: Axis) -> float:
         """The cycles for each element."""
         if is_contiguous(self.emitter, operand, along):
-            return 2.5 / min(t.lanes, along.extent)
-        return 0.6 if is_contiguous(self.emitter, operand, across) else 2
+            return 5 / min(t.lanes, along.extent)
+        return 0.9 if is_contiguous(self.emitter, operand, across) else 2
 
     def _packing_a(self, t: Tiling, batches: int) -> float:
         """Decide whether A is copied first, and give the cycles that reading it takes."""
