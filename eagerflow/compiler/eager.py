@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow.compiler.layouts import is_plain_view
 from eagerflow.core.context import overridden
 from eagerflow.core.dispatch import Native, spec_of
 from eagerflow.core.op import LARGE, Effect, Op
@@ -75,8 +76,7 @@ def _admitted(key: Hashable, op: Op, arrays: Sequence[Array], attrs: dict[str, A
 
 
 def _segment(op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
-    # This is most of the compiler, so it is loaded late.
-    from eagerflow.compiler.executable import Executable, is_plain_view
+    from eagerflow.compiler.executable import Executable  # Most of the compiler; loaded late.
     from eagerflow.compiler.partition import NATIVE_DTYPES
 
     needs_copy = not all(array.flags.c_contiguous or is_plain_view(array) for array in arrays)

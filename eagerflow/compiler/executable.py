@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eagerflow.compiler.interpreter import Interpreter, OverBudgetError, last_uses
+from eagerflow.compiler.layouts import dense, is_plain_view
 from eagerflow.compiler.lowering import FIRST_OVERFLOW, Lowered, RefusedError, lower_call
 from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_of
 from eagerflow.compiler.schedule import Launch, flattened
 from eagerflow.core import shapes
 from eagerflow.core.context import overridden
 from eagerflow.core.dispatch import as_array, run_impl
-from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.core.gpus import Gpu, placement
 from eagerflow.core.graph import Body, Node
 from eagerflow.core.op import Effect
 from eagerflow.core.settings import native_holders, settings
-from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot, aligned_copy
+from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot
 from eagerflow.core.tensor import Array
 from eagerflow.loops.fields import SHORTCUT_FAILED, CannotLowerError
 
@@ -238,17 +238,17 @@ class Segment:
         if variant.gpu is not None:
             with WRITE_LOCK:
                 return program.run(arrays, self.cells, lambda: self._raise_on_host(arrays))
-        dense = [a if n in variant.strided else _dense(a) for n, a in enumerate(arrays)]
+        operands = [a if n in variant.strided else dense(a) for n, a in enumerate(arrays)]
         with WRITE_LOCK if self.written else nullcontext():
             for _ in range(3):  # Another thread's native call can get in between these steps.
                 for slot, cell in self.cells.items():
-                    if (array := cell.get()) is not (ready := _dense(array)):
+                    if (array := cell.get()) is not (ready := dense(array)):
                         cell.array = ready
                     del array, ready  # `exclusive` counts references.
                     if slot in program.lowered.written:
                         cell.exclusive()
                 for instance in instances:
-                    if (results := instance(*dense)) is not None:
+                    if (results := instance(*operands)) is not None:
                         self.native = _decline if settings.uses_gpu else instance
                         return results
                 try:
@@ -281,28 +281,9 @@ def _program(lowered: Lowered, gpu: Gpu | None) -> Program | CudaProgram:
     return CudaProgram(lowered, gpu)
 
 
-def is_plain_view(array: Array) -> bool:
-    """Whether it is not dense, but runs forwards through memory by whole elements."""
-    return (
-        type(array) is np.ndarray
-        and not array.flags.c_contiguous
-        and array.flags.aligned
-        and array.dtype is OF_NUMPY[array.dtype].numpy
-        and all(stride > 0 and not stride % array.itemsize for stride in array.strides)
-    )
-
-
-def _dense(array: Array) -> Array:
-    """The array in the form that native code takes."""
-    dtype = OF_NUMPY[array.dtype].numpy
-    if (
-        type(array) is np.ndarray
-        and array.flags.c_contiguous
-        and array.flags.aligned
-        and array.dtype is dtype
-    ):
-        return array
-    return aligned_copy(array.astype(dtype, copy=False).view(dtype))
+def _are_same(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """By identity, as `==` on tensors is an op."""
+    return [*map(id, first)] == [*map(id, second)]
 
 
 class HostStep:
@@ -318,7 +299,8 @@ class HostStep:
         self.is_simple = (
             node.effect is Effect.NONE
             and not (node.late or node.is_multiple or node.bodies or "cell_of" in node.attrs)
-            and (list(node.inputs), list(node.outputs)) == (self.body.inputs, self.body.outputs)
+            and _are_same(node.inputs, self.body.inputs)
+            and _are_same(node.outputs, self.body.outputs)
         )
         self._checked: list[Any] | None = None  # The shapes of the last call that succeeded.
 
@@ -372,18 +354,14 @@ class Executable:
             else Segment(part, cell_of, refused or {}, follows_strides)
             for part in parts
         ]
+        self.is_whole = is_whole
         self.whole: Any = self.steps[0] if is_whole else _NotWhole
-        self._plan = list(
-            zip(
-                self.steps,
-                last_uses([s.body.inputs for s in self.steps], body.outputs),
-                strict=True,
-            )
-        )
+        dying = last_uses([step.body.inputs for step in self.steps], body.outputs)
+        self._plan = list(zip(self.steps, dying, strict=True))
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """The outputs, which may share memory with the inputs, constants and variables."""
-        if self.whole is not _NotWhole:
+        if self.is_whole:
             return self.steps[0].run(arrays)
         values = dict(zip(self.body.inputs, arrays, strict=True))
         value_of = values.__getitem__

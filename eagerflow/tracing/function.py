@@ -124,7 +124,8 @@ class Function:
                 if len(self._routes) >= _MOST_ROUTES:
                     self._routes.clear()
                 check, later = self._routes[route] = trace.runner
-                if not kwargs and len(args) == len(operands) and all(map(_is_operand, args)):
+                is_flat = not kwargs and len(args) == len(operands) and all(map(_is_operand, args))
+                if is_flat and later.executable.is_whole:
                     self._recent = (check, later.executable.whole, later.wrap)
         return concrete.call_flat([*call.tensors, *map(convert, hidden)])
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import eagerflow as tf
-from eagerflow.compiler import executable
+from eagerflow.compiler import layouts
 from tests.modes import assert_agree, gradient_of, in_tier
 
 WHOLE = np.random.default_rng(0).normal(size=(390, 390)).astype(np.float32)
@@ -46,7 +46,7 @@ def test_an_op_follows_each_layout_of_one_shape(function, reference):
 
 
 def test_views_that_run_forwards_are_not_copied_for_ops_or_gradients(monkeypatch):
-    monkeypatch.setattr(executable, "aligned_copy", None)
+    monkeypatch.setattr(layouts, "aligned_copy", None)
     gradient = gradient_of(lambda x: tf.reduce_sum(tf.square(x) * x))
     with in_tier(compiled=True):
         for tensor, array in [*views(FORWARDS)] * 2:

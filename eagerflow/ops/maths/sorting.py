@@ -9,7 +9,7 @@ import numpy as np
 
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import convert, convert_pair, integer_tensor
-from eagerflow.core.dispatch import apply, graph_for
+from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import REALS
 from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype, require_index_fits
@@ -214,7 +214,7 @@ def sort(
 
     def sort_rows(x: Tensor) -> Tensor:
         length = x.dims[-1] if x.dims else None
-        if graph_for([x]) is not None and (length is None or length <= _LONGEST_NATIVE_SORT):
+        if length is None or length <= _LONGEST_NATIVE_SORT:
             return picked_from_rows(x, argsort(x, -1, direction), name)  # It may be compiled.
         return apply(SORT, x, descending=_is_descending(direction), name=name)
 
