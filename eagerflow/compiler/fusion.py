@@ -19,6 +19,7 @@ from eagerflow.loops.fields import Field, Indices, instantiate
 from eagerflow.loops.indices import Axis, Digit, Index, Lookup
 
 _MOST_MEMBERS = 48  # Bounds compile time, and lets the pieces of a long chain share one kernel.
+_LARGE_FIELD, _NARROW_ROW = 1 << 15, 64
 
 
 class Use(NamedTuple):
@@ -191,6 +192,8 @@ class _Fusion:
             return False
         if not is_whole and (is_stored or any(n.kind == "check" for n in in_order([field.body]))):
             return False
+        if is_stored and use.is_inner and _is_by_columns(field, use.position, group):
+            return False
         if field.body.kind in ("reduce", "contract") and not _can_anchor(group, use.at):
             return False
         if group.inner_axes and not use.is_inner and _follows_contraction(field):
@@ -231,6 +234,12 @@ def _lookups(positions: Iterable[Index]) -> Iterator[Lookup]:
     for position in positions:
         if not position.is_affine:
             yield from (atom for atom in position.atoms() if isinstance(atom, Lookup))
+
+
+def _is_by_columns(field: Field, position: Index, group: Group) -> bool:
+    """Whether a reduction's loops would write a large field a narrow column at a time."""
+    strides = [abs(position.stride(axis)) for axis in group.inner_axes]
+    return field.size >= _LARGE_FIELD and min(strides) > _NARROW_ROW
 
 
 def _follows_contraction(field: Field) -> bool:

@@ -227,6 +227,22 @@ def fold(
 
 _LONG_REDUCTION = 1 << 15
 _PARTIAL_RESULTS = 32
+_ROWS_PER_PART = 32
+_LARGE_MATRIX = 1 << 20
+
+
+def _partial_results(field: Field, axes: Sequence[int], results: int) -> int:
+    """How many parts of the first axis to reduce on their own, before reducing those results.
+
+    That lets threads share a few long reductions, and keeps sums of columns to nearby rows.
+    """
+    if field.size < _LONG_REDUCTION or not axes:
+        return 1
+    length, terms = field.shape[axes[0]], field.size // results
+    if results > 64 and (field.rank - 1 in axes or field.size < _LARGE_MATRIX):
+        return 1
+    most = _PARTIAL_RESULTS if results <= 64 else terms // _ROWS_PER_PART
+    return max(n for n in range(1, max(1, min(most, length - 1, 256)) + 1) if not length % n)
 
 
 def reduce(combine: str, field: Field, axes: Sequence[int], keepdims: bool = False) -> Field:
@@ -236,9 +252,8 @@ def reduce(combine: str, field: Field, axes: Sequence[int], keepdims: bool = Fal
     shape = [field.shape[axis] for axis in kept]
     order = np.argsort([*kept, *axes])
     result_shape = [1 if axis in axes else n for axis, n in enumerate(field.shape)]
-    parts = math.gcd(extents[0], _PARTIAL_RESULTS) if extents else 1
-    if field.size >= _LONG_REDUCTION and math.prod(shape) <= 64 and 1 < parts < extents[0]:
-        # Too few results to share among threads, so reduce in two stages.
+    parts = _partial_results(field, axes, math.prod(shape))
+    if parts > 1:
         first, length = axes[0], extents[0] // parts
         split = reshape(field, (*field.shape[:first], parts, length, *field.shape[first + 1 :]))
         shifted = [first, *[a + (a > first) for a in kept], *[a + 1 for a in axes]]

@@ -148,19 +148,24 @@ class Block:
 
         def copy_one_tile(term: Value) -> None:
             with emitter.at({t.row_axis: first_row}, rows):
-                code.store(emitter.vector(t.a), self.at(panels, term * rows))
+                code.store(emitter.vector(t.a), self.at(start, term * rows))
 
         def copy_tiles(term: Value) -> None:
-            def copy_tile() -> None:
-                panel = (emitter.counters[t.row_axis] - first_row) * t.depth
-                code.store(emitter.vector(t.a), self.at(panels, panel + term * emitter.width))
-
-            last = code.smaller(self.tiles[0] + number + t.packed_tiles, self.tiles[1])
-            span = first_row, code.smaller(last * t.tile_rows, t.row_axis.extent)
-            emitter.sweep(t.row_axis, t.tile_rows, copy_tile, span=span)
+            for tile in range(t.packed_tiles):
+                # Whole vectors are quicker to copy. The next term overwrites what is too much.
+                width = min(ceil_div(rows, 4) * 4, (t.packed_tiles - tile) * rows)
+                with emitter.at({t.row_axis: first_row + tile * rows}, width):
+                    target = self.at(panels, term * rows + tile * t.packed_tile_size)
+                    code.store(emitter.vector(t.a), target)
 
         place = number % t.packed_tiles
-        with code.when(place.eq(0)):
-            self.each_term(copy_tiles if t.packed_tiles > 1 else copy_one_tile)
-        start = self.at(panels, place * (t.depth * t.tile_rows))
+        is_grouped = (
+            first_row - place * t.tile_rows + t.packed_tiles * t.tile_rows <= t.row_axis.extent
+        )
+        start = self.at(panels, place * t.packed_tile_size)
+        if t.packed_tiles > 1 and rows == t.tile_rows:
+            with code.when(is_grouped & place.eq(0)):
+                self.each_term(copy_tiles)
+        with code.when(is_grouped.eq(0) | int(t.packed_tiles == 1)):
+            self.each_term(copy_one_tile)
         return Operand(start, 1, t.last_k_axis.extent * rows, rows)

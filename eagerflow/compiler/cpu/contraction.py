@@ -45,7 +45,7 @@ class Contraction:
         self.packed_a = self.reserve(
             (t.row_block + t.lanes) * MASK_BITS
             if t.skips_zeros
-            else t.depth * t.tile_rows * t.packed_tiles
+            else t.packed_tile_size * t.packed_tiles
         )
         self.sums = self.reserve((t.row_block if t.keeps_sums else t.tile_rows) * t.column_block)
         self.turned_stride = ceil_div(t.row_block, t.lanes) * t.lanes
@@ -213,17 +213,18 @@ class Contraction:
         panels = max(1, t.panels // t.column_blocks - bool(t.column_axis.extent % t.tile_columns))
         for region in self.upcoming:
             region.fetch(tile * panels + panel, max(1, t.all_row_tiles // t.row_runs - 1) * panels)
-        next_rows = {t.row_axis: first_row + t.tile_rows}
-        if self._is_cold(t.a) and not self._fetches_a_by_block() and stride(t.a, t.k_axis) == 1:
-            with emitter.at(next_rows | {t.k_axis: block.first_k}):
-                for region in region_of(emitter, t.a, {t.k_axis: t.depth, t.row_axis: t.tile_rows}):
-                    region.fetch(panel, panels)
+        if self._is_cold(t.a) and not self._fetches_a_by_block():
+            place, rows = tile % t.packed_tiles, t.packed_tiles * t.tile_rows
+            corner = {t.row_axis: first_row + rows - place * t.tile_rows, t.k_axis: block.first_k}
+            with emitter.at(corner):
+                for region in region_of(emitter, t.a, {t.k_axis: t.depth, t.row_axis: rows}):
+                    region.fetch(place * panels + panel, t.packed_tiles * panels)
         if t.is_large and not t.finishes_along_rows:
-            rows = {t.row_axis: first_row} if self.output is None else next_rows
+            row = first_row if self.output is None else first_row + t.tile_rows
             sides = {t.column_axis: min(t.column_block, t.column_axis.extent)}
             with (
                 self.code.when(self.is_last_step if self.output is None else block.step.eq(0)),
-                emitter.at(rows | {t.column_axis: block.columns[0]}),
+                emitter.at({t.row_axis: row, t.column_axis: block.columns[0]}),
             ):
                 for node in self._streams(t.column_axis, t.row_axis):
                     for region in region_of(emitter, node, sides | {t.row_axis: t.tile_rows}):

@@ -241,7 +241,7 @@ class _CostModel:
             # Each term is on a line of its own, which costs about as much copied as not.
             t.packs_a, cycles = t.column_block >= 3 * t.tile_columns, 3 / t.tile_rows
             is_grouped = stride(t.a, t.row_axis) == 1 and not t.outer_row_axes
-            t.packed_tiles = min(8, t.row_tiles) if is_grouped else 1
+            t.packed_tiles = min(8, t.row_axis.extent // t.tile_rows) if is_grouped else 1
         rows = t.all_row_tiles * t.tile_rows
         elements = self.terms * rows
         alone = max(cycles, 0.05) * elements * t.column_blocks

@@ -15,6 +15,7 @@ from eagerflow.loops.indices import Axis
 
 LONG_FORMULA = 30  # Nodes.
 _ENOUGH_UNITS = 16
+_MANY_POINTS = 1 << 15
 _SHORT_SUM = 128  # Terms that one float32 lane may add up. Longer sums are kept in float64.
 _CYCLES = {"const": 0.0, "div": 4.0, "sqrt": 5.0, "rem": 20.0, "call": 200.0}
 
@@ -58,7 +59,13 @@ class Nest:
         self.width = 1 if self.axis is None else self.lanes
         if self.axis is not None and (self.kernel.inner_axes or len(self.nodes) > LONG_FORMULA):
             # Two vectors at a time hide the latency of adding up, or of a long formula.
-            while self.width < 2 * self.lanes and self.axis.extent >= 4 * self.width:
+            # Down columns, more of them use more of each row while it is at hand.
+            is_down_columns = self.kernel.inner_axes and self.axis in self.kernel.axes
+            most = 4 if is_down_columns and self.kernel.points > _MANY_POINTS else 2
+            while (
+                self.width < most * self.lanes
+                and self.axis.extent >= (2 if most > 2 else 4) * self.width
+            ):
                 self.width *= 2
         while self.axis is not None and self.width >= 2 * self.axis.extent:
             self.width //= 2

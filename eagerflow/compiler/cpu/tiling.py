@@ -99,6 +99,11 @@ class Tiling:
         return self.k_block * self.last_k_axis.extent
 
     @property
+    def packed_tile_size(self) -> int:
+        """The room for one tile's part of A, with some to spare."""
+        return self.depth * self.tile_rows + 16
+
+    @property
     def shared_rows(self) -> int:
         """The rows of A in all steps along K."""
         blocks = math.prod([*[axis.extent for axis in self.a_batch_axes], *self.k_steps])
