@@ -127,7 +127,7 @@ def _sweep(
         with overridden(line=line._replace(gradient_of=use.op.label)) if line else _UNCHANGED:
             if shared.wants(use):
                 incoming, needed = [dense(incoming[0])], (needed[0], False)
-                add(shared.hold(use, incoming[0]))
+                add(shared.hold(use, dense(incoming[0])))
             _pass(use, incoming, needed, made, cotangents)
     add(shared.release(list(shared.held)))
     found = {uid: cotangents[uid] for uid in sources if uid in cotangents}
