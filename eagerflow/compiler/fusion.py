@@ -121,8 +121,12 @@ class _Fusion:
             starts, shape = self.part_read(field, is_root)
             at = tuple(i + start for i, start in zip(ix.counters(shape), starts, strict=True))
             body = instantiate(field.body, field.shape, at)
-        group.axes = tuple(axis for axis in ix.axes_for(shape) if axis.extent > 1)
-        self.add_member(group, Member(field, body, ix.flatten(at, field.shape), False, True))
+        scanned = body.detail[1] if body.kind == "scan" else ()
+        if scanned:
+            body = Expr("reduce", body.dtype, body.args, body.detail)
+        group.axes = tuple(x for x in ix.axes_for(shape) if x.extent > 1 and x not in scanned)
+        position = ix.flatten(at, field.shape)
+        self.add_member(group, Member(field, body, position, bool(scanned), True))
 
     def part_read(self, field: Field, is_root: bool) -> tuple[list[int], tuple[int, ...]]:
         """The start and shape of the box that holds all that is read of a contraction."""
@@ -177,7 +181,7 @@ class _Fusion:
     def sink(self, field: Field, is_root: bool) -> bool:
         """Compute `field` inside the first group that reads it, if that repeats no work."""
         readers = self.readers[field]
-        if field.body is None or field.body.kind == "blank" or not readers:
+        if field.body is None or field.body.kind in ("blank", "scan") or not readers:
             return False
         group = min(readers, key=lambda reader: reader.owner.serial)
         if field in group.bases or len(group.members) >= _MOST_MEMBERS:

@@ -33,6 +33,8 @@ class Expr:
     - "read": a field and the indices of one element; in a kernel, "load": a buffer number and an
       affine `Index`, plus an optional argument to add to it.
     - "reduce": how to combine ("add", "mul", "max", "min") and the axes to run over.
+    - "scan": the same, for one of a field's own axes. In a kernel it is a "reduce" that is stored
+      inside its loop.
     - "contract": the axes over which the product of the two arguments is summed.
     - "call": the name of a C math function.
     """

@@ -225,6 +225,15 @@ def fold(
     return Field(shape, dtype, Expr("reduce", dtype, (inner,), (combine, axes)) if axes else inner)
 
 
+def running(combine: str, field: Field, axis: int) -> Field:
+    """Each element combined with all before it along an axis. Only CPUs have this."""
+    dtype, counter = compute_type(field.dtype), ix.axes_for(field.shape)[axis]
+    if counter.extent == 1:
+        return stored_as(field, dtype)
+    term = field[ix.counters(field.shape)]
+    return Field(field.shape, dtype, Expr("scan", dtype, (term,), (combine, (counter,))))
+
+
 _LONG_REDUCTION = 1 << 15
 _PARTIAL_RESULTS = 32
 _ROWS_PER_PART = 32

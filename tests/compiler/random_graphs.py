@@ -117,6 +117,36 @@ class Program:
         return self.choose([tf.reduce_mean, tf.reduce_max, tf.reduce_min])(x, axes, self.count(1))
 
     @step
+    def running(self, x):
+        if not x.ndim:
+            return None
+        axis, flags = self.axis(x), [self.count(1), self.count(1)]
+        if self.count(2):
+            return tf.cumsum(x, axis, *flags) / (x.shape[axis] + 1)
+        return tf.math.cumprod(tf.tanh(x), axis, *flags)
+
+    @step
+    def repeat(self, x):
+        """Each row several times, as the gradient of a mean has them."""
+        if not x.ndim:
+            return None
+        times = 2 + self.count(3)
+        rows = tf.broadcast_to(x[:, None], [x.shape[0], times, *x.shape[1:]])
+        return tf.reshape(rows, [x.shape[0] * times, *x.shape[1:]])
+
+    @step
+    def recur(self, x):
+        """An unrolled recurrent net, or its gradient."""
+        if x.ndim < 2 or x.shape[-1] ** 2 > MOST_ELEMENTS:
+            return None
+        w, is_turned = self.fresh([x.shape[-1]] * 2), not self.count(3)
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            for _ in range(3 + self.count(2)):
+                x = tf.tanh(tf.matmul(x, w, transpose_b=is_turned) / (w.shape[0] + 1) ** 0.5)
+        return self.choose([x, tape.gradient(x, w) / (math.prod(x.shape[:-1]) + 1)])
+
+    @step
     def softmax(self, x):
         return tf.nn.softmax(x, self.axis(x)) if x.ndim else None
 

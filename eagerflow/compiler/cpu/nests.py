@@ -72,7 +72,9 @@ class Nest:
 
     def _candidates(self) -> list[Axis | None]:
         axes = self.kernel.axes + self.kernel.inner_axes
-        if self.kernel.is_ordered:
+        if any(store.is_inner and store.value.kind == "reduce" for store in self.kernel.stores):
+            axes = self.kernel.axes  # A running total takes its terms in order.
+        elif self.kernel.is_ordered:
             # Lanes must not collide; and where a store replaces, later points must stay later.
             target, _, _, combine = self.kernel.stores[-1]
             axes = tuple(
@@ -178,7 +180,12 @@ class Nest:
                 emitter.cast(term, anchor.dtype, dtype) if widens else term, width, identity
             )
             total[0] = emitter.operate(combine, dtype, total[0], term)
+            if any(store.value is anchor for store in stores):
+                emitter.values[anchor] = narrowed(total[0])
             emitter.store_all(stores)
+
+        def narrowed(value: Value) -> Value:
+            return emitter.cast(value, dtype, anchor.dtype) if widens else value
 
         outer_nodes, self.nodes = self.nodes, in_order(anchor.args)
         self._loops([axis for axis in inner if axis != self.axis], inner, accumulate, total)
@@ -188,7 +195,7 @@ class Nest:
             half = result.width // 2
             parts = [code.shuffle(result, None, range(s, s + half)) for s in (0, half)]
             result = emitter.operate(combine, dtype, *parts)
-        return emitter.cast(result, dtype, anchor.dtype) if widens else result
+        return narrowed(result)
 
 
 def _count(axes: Sequence[Axis]) -> int:

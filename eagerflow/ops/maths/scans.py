@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Collection, Sequence
@@ -24,11 +25,12 @@ from eagerflow.loops.fields import CannotLowerError, Field, Indices, compute_typ
 from eagerflow.ops.arithmetic import conj
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.exponentials import exp, widened
+from eagerflow.ops.joining import replaced
 from eagerflow.ops.logic import keep_where
 from eagerflow.ops.reductions import reduced_dims
 from eagerflow.ops.shaping import single_axis
 
-_LONGEST_NATIVE = 1024  # Native code takes log n passes, which one pass of NumPy's beats past this.
+_LONGEST_NATIVE = 1024  # Doubling takes log n passes, which one pass of NumPy's beats past this.
 _LONGEST_NARROW_SUM = 64
 
 
@@ -69,14 +71,33 @@ def _on_fields(scan: Rule, inputs: Sequence[Field], axis: Any, reverse: bool) ->
     return fields.stored_as(fields.view(result, shape, target), inputs[0].dtype)
 
 
-def _delayed(x: Field, steps: int, first: float) -> Field:
-    """`x` moved along its last axis, with `first` in the places left empty."""
+def _delayed(x: Field, steps: int, first: float, axis: int = -1) -> Field:
+    """`x` moved along an axis, with `first` in the places left empty."""
+    axis %= x.rank
     return fields.patched(
         fields.full(x.shape, x.dtype, first),
-        (*x.shape[:-1], x.shape[-1] - steps),
-        lambda at: (*at[:-1], at[-1] + steps),
+        replaced(x.shape, axis, x.shape[axis] - steps),
+        lambda at: replaced(at, axis, at[axis] + steps),
         x.__getitem__,
     )
+
+
+def _in_one_pass(
+    combine: str, out: Spec, x: Field, *, axis: Any, exclusive: bool, reverse: bool
+) -> Field | None:
+    """A CPU has few enough threads to give each of them whole rows."""
+    if len(axes := positive_axes(axis, x.rank)) != 1:
+        return None
+    (axis,) = axes
+
+    def turned(rows: Field) -> Field:
+        last = x.shape[axis] - 1
+        return fields.view(rows, x.shape, lambda at: replaced(at, axis, last - at[axis]))
+
+    rows = turned(x) if reverse else x
+    rows = _delayed(rows, 1, fields.identity_of(combine, x.dtype), axis) if exclusive else rows
+    totals = fields.running(combine, rows, axis)
+    return fields.stored_as(turned(totals) if reverse else totals, x.dtype)
 
 
 def _doublings(length: int) -> list[int]:
@@ -113,7 +134,16 @@ def _scan(
         reduced_dims(x.dims, axis, True)  # Checks the axis.
         return Spec(x.dims, require_dtype(allowed, x))
 
-    return Op(name, impl=impl, infer=infer, gradient=gradient, lower=lower, batch=same_op("axis"))
+    reduction = {"add": "add", "multiply": "mul"}.get(ufunc)
+    return Op(
+        name,
+        impl=impl,
+        infer=infer,
+        gradient=gradient,
+        lower=lower,
+        shortcut=functools.partial(_in_one_pass, reduction) if reduction else None,
+        batch=same_op("axis"),
+    )
 
 
 def _recur(xp: Any, a: Array, b: Array, *, axis: Any, reverse: bool) -> Array:
