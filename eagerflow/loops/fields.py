@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -237,7 +238,7 @@ def running(combine: str, field: Field, axis: int) -> Field:
 _LONG_REDUCTION = 1 << 15
 _PARTIAL_RESULTS = 32
 _ROWS_PER_PART = 32
-_LARGE_MATRIX = 1 << 20
+_LARGE_FIELD = 1 << 20
 
 
 def _partial_results(field: Field, axes: Sequence[int], results: int) -> int:
@@ -248,7 +249,7 @@ def _partial_results(field: Field, axes: Sequence[int], results: int) -> int:
     if field.size < _LONG_REDUCTION or not axes:
         return 1
     length, terms = field.shape[axes[0]], field.size // results
-    if results > 64 and (field.rank - 1 in axes or field.size < _LARGE_MATRIX):
+    if results > 64 and (field.rank - 1 in axes or field.size < _LARGE_FIELD):
         return 1
     most = _PARTIAL_RESULTS if results <= 64 else terms // _ROWS_PER_PART
     return max(n for n in range(1, max(1, min(most, length - 1, 256)) + 1) if not length % n)
@@ -325,6 +326,29 @@ def patched(
     field = Field(base.shape, base.dtype)
     field.patch, field.density = patch, max(base.density, density(patch.value))
     return field
+
+
+def padded(field: Field, margins: Sequence[Sequence[int]], filler: Expr) -> Field:
+    """`field`, with `filler` in a margin before and after it along each axis."""
+    shape = tuple(n + sum(pair) for n, pair in zip(field.shape, margins, strict=True))
+    if shape == field.shape:
+        return field
+    starts = [before for before, _ in margins]
+
+    def with_box(base: Field, corner: Sequence[int], sizes: Sequence[int], value: Any) -> Field:
+        return patched(base, sizes, lambda at: list(map(operator.add, at, corner)), value)
+
+    if field.size < _LARGE_FIELD:
+        result = tabulate(shape, lambda at: filler, field.dtype)
+    else:  # More kernels, but each element is written only once.
+        result = blank(shape, field.dtype)
+        result.density = 0.0
+        for axis, (before, after) in enumerate(margins):
+            for start, width in ((0, before), (shape[axis] - after, after)):
+                corner = [*starts[:axis], start, *[0] * (field.rank - axis - 1)]
+                sizes = [*field.shape[:axis], width, *shape[axis + 1 :]]
+                result = with_box(result, corner, sizes, lambda at: filler)
+    return with_box(result, starts, field.shape, field.__getitem__)
 
 
 def index_table(

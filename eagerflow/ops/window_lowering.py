@@ -30,11 +30,9 @@ def _inside(at: Indices, axes: Sequence[Axis]) -> list[Any]:
 
 
 def padded(x: Field, axes: Sequence[Axis], filler: Any = 0) -> Field:
-    shape = _padded_shape(x.shape, axes)
-    if shape == x.shape:
-        return x
-    border = fields.full(shape, x.dtype, filler)
-    return fields.patched(border, x.shape, lambda at: _inside(at, axes), x.__getitem__)
+    margins = [(0, 0), *[(axis.before, axis.after) for axis in axes]]
+    margins += [(0, 0)] * (x.rank - len(margins))
+    return fields.padded(x, margins, ex.const(filler, fields.compute_type(x.dtype)))
 
 
 def under(at: Sequence[Any], taps: Sequence[Any], axes: Sequence[Axis]) -> list[Any]:

@@ -160,8 +160,7 @@ def _pad(xp: Any, x: Array, value: Array, *, paddings: Any) -> Array:
 
 
 def _lower_pad(out: Any, x: Field, value: Field, *, paddings: Any) -> Field:
-    inside = _moved([before for before, _ in paddings])
-    return fields.patched(fields.broadcast(value, out.dims), x.shape, inside, x.__getitem__)
+    return fields.padded(x, paddings, value[()])
 
 
 def _unpadded(g: Tensor, x_shape: Any, paddings: Any) -> Tensor:

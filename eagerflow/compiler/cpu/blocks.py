@@ -69,6 +69,14 @@ class Block:
             with self.emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
                 yield tile - span[0], number * t.tile_rows
 
+    @contextmanager
+    def of_height(self, first_row: Value, height: int) -> Iterator[None]:
+        """Code for the row tile at hand, if it has this many rows."""
+        t = self.tiling
+        rows = self.code.smaller(t.row_axis.extent - first_row, t.tile_rows)
+        with self.code.when(rows.eq(height)):
+            yield
+
     def k_counts(self) -> tuple[Number, Number]:
         """This step's terms as runs along the innermost axis: how many, and how long."""
         last = self.tiling.last_k_axis
@@ -108,6 +116,12 @@ class Block:
         column = self.number(t.b_batch_axes) * (t.panels * t.tile_columns) + self.columns[0]
         return self.at(self.shared_buffer(is_a=False), column * t.depth)
 
+    def shared_tile(self, number: Value) -> Value:
+        """One of the block's row tiles in the whole of A, packed."""
+        t = self.tiling
+        tile = self.number(t.a_batch_axes) * t.all_row_tiles + self.tiles[0] + number
+        return self.at(self.shared_buffer(is_a=True), tile * t.packed_tile_size)
+
     def pack_b(self, panels: Value) -> None:
         """Copy the block's part of B into panels, one tile wide."""
         emitter, code, t = self.emitter, self.code, self.tiling
@@ -142,8 +156,8 @@ class Block:
         else:
             self.each_term(copy_row)
 
-    def pack_a(self, panels: Value, first_row: Value, rows: int, number: Value) -> Operand:
-        """A's part of one row tile, term by term. The next few tiles are copied with it."""
+    def pack_a(self, start: Value, first_row: Value, rows: int, number: Value) -> None:
+        """Copy A's part of one row tile, term by term. The first of a group copies them all."""
         emitter, code, t = self.emitter, self.code, self.tiling
 
         def copy_one_tile(term: Value) -> None:
@@ -155,17 +169,15 @@ class Block:
                 # Whole vectors are quicker to copy. The next term overwrites what is too much.
                 width = min(ceil_div(rows, 4) * 4, (t.packed_tiles - tile) * rows)
                 with emitter.at({t.row_axis: first_row + tile * rows}, width):
-                    target = self.at(panels, term * rows + tile * t.packed_tile_size)
+                    target = self.at(start, term * rows + tile * t.packed_tile_size)
                     code.store(emitter.vector(t.a), target)
 
         place = number % t.packed_tiles
         is_grouped = (
             first_row - place * t.tile_rows + t.packed_tiles * t.tile_rows <= t.row_axis.extent
         )
-        start = self.at(panels, place * t.packed_tile_size)
         if t.packed_tiles > 1 and rows == t.tile_rows:
             with code.when(is_grouped & place.eq(0)):
                 self.each_term(copy_tiles)
         with code.when(is_grouped.eq(0) | int(t.packed_tiles == 1)):
             self.each_term(copy_one_tile)
-        return Operand(start, 1, t.last_k_axis.extent * rows, rows)

@@ -24,7 +24,7 @@ from eagerflow.loops.expressions import Expr, in_order
 from eagerflow.loops.indices import Axis
 
 _CACHED_BYTES = 400 << 10  # A smaller operand is likely to be in the second-level cache already.
-_MOST_FETCHED_BYTES = 100 << 10
+_MOST_FETCHED_BYTES = 40 << 10
 
 
 class Contraction:
@@ -123,34 +123,32 @@ class Contraction:
     def multiply(self, b: Operand) -> None:
         """The whole block, and its epilogue if this is the last step along K."""
         code, t = self.code, self.tiling
-        heights = {min(t.tile_rows, t.row_axis.extent), t.row_axis.extent % t.tile_rows} - {0}
         with self.block.each_tile() as (number, first_row):
             kept = number * (t.tile_rows * t.column_block) if t.keeps_sums else 0
             rows = code.smaller(t.row_axis.extent - first_row, t.tile_rows)
             sums = self.at(self.sums, kept)
-            for height in sorted(heights):
-                with code.when(rows.eq(height)):
+            for height in t.heights:
+                with self.block.of_height(first_row, height):
                     self._tiles(number, first_row, height, b, sums)
             with code.when(self.is_last_step):
                 self.finish_rows(first_row, rows, sums)
 
     def destination(self, first_row: Value, sums: Value) -> list[Number]:
         """For the panel at hand: where its sums go, what is added to them, and both row strides."""
-        emitter, t = self.emitter, self.tiling
+        emitter, code, t = self.emitter, self.code, self.tiling
 
         def rows_of(load: Expr) -> list[Number]:
             with emitter.at({t.row_axis: first_row}):
                 return [emitter.address(load), stride(load, t.row_axis)]
 
+        column = emitter.counters[t.column_axis] - self.block.columns[0]
+        own: list[Number] = [self.at(sums, column), t.column_block]
+        earlier = [code.select(self.block.step > 0, own[0], code.pointer(0)), own[1]]
         if self.output is None:
-            column = emitter.counters[t.column_axis] - self.block.columns[0]
-            start, row_stride = self.at(sums, column), t.column_block
-        else:
-            start, row_stride = rows_of(self.output)  # type: ignore[assignment]
-        if self.addend is not None:
-            return [start, row_stride, *rows_of(self.addend)]
-        earlier = self.code.select(self.block.step > 0, start, self.code.pointer(0))
-        return [start, row_stride, earlier, row_stride]
+            return own + earlier
+        pairs = zip(rows_of(self.output), own, strict=True)
+        target: list[Number] = [code.select(self.is_last_step, *pair) for pair in pairs]
+        return target + (earlier if self.addend is None else rows_of(self.addend))
 
     def routine_width(self) -> int:
         """Packed panels and the sums have room for whole vectors, which spares a routine."""
@@ -160,7 +158,12 @@ class Contraction:
     def _tiles(self, number: Value, first_row: Value, rows: int, b: Operand, sums: Value) -> None:
         emitter, block, t = self.emitter, self.block, self.tiling
         if t.packs_a:
-            a = block.pack_a(self.packed_a, first_row, rows, number)
+            if t.shares_a:
+                start = block.shared_tile(number)
+            else:
+                start = self.at(self.packed_a, number % t.packed_tiles * t.packed_tile_size)
+                block.pack_a(start, first_row, rows, number)
+            a = Operand(start, 1, t.last_k_axis.extent * rows, rows)
         else:
             a = block.in_place(t.a, t.row_axis, first_row)
         outer, inner = block.k_counts()
@@ -187,7 +190,7 @@ class Contraction:
     def _fetches_a_by_block(self) -> bool:
         t = self.tiling
         is_small = t.row_block * t.depth * t.a.dtype.itemsize <= _MOST_FETCHED_BYTES
-        return is_small and not t.outer_row_axes
+        return is_small and not t.outer_row_axes and not t.shares_a
 
     def _next_operands(self, following: Value) -> list[Region]:
         """What the block after this one will read."""
@@ -213,7 +216,10 @@ class Contraction:
         panels = max(1, t.panels // t.column_blocks - bool(t.column_axis.extent % t.tile_columns))
         for region in self.upcoming:
             region.fetch(tile * panels + panel, max(1, t.all_row_tiles // t.row_runs - 1) * panels)
-        if self._is_cold(t.a) and not self._fetches_a_by_block():
+        if t.shares_a:
+            size = t.packed_tile_size * t.a.dtype.itemsize
+            Region(block.shared_tile(tile + 1), 1, 0, size).fetch(panel, panels)
+        elif self._is_cold(t.a) and not self._fetches_a_by_block():
             place, rows = tile % t.packed_tiles, t.packed_tiles * t.tile_rows
             corner = {t.row_axis: first_row + rows - place * t.tile_rows, t.k_axis: block.first_k}
             with emitter.at(corner):
@@ -223,7 +229,7 @@ class Contraction:
             row = first_row if self.output is None else first_row + t.tile_rows
             sides = {t.column_axis: min(t.column_block, t.column_axis.extent)}
             with (
-                self.code.when(self.is_last_step if self.output is None else block.step.eq(0)),
+                self.code.when(self.is_last_step),
                 emitter.at({t.row_axis: row, t.column_axis: block.columns[0]}),
             ):
                 for node in self._streams(t.column_axis, t.row_axis):

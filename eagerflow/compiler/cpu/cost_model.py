@@ -25,7 +25,7 @@ _PANEL_BYTES = 160 << 10  # Of B at a time, so that it stays in the second-level
 _SUMS_BYTES = 192 << 10
 _FIRST_CACHE_BYTES = 24 << 10
 _LAST_CACHE_BYTES = 6 << 20  # What one array can expect to keep of it.
-_MOST_SHARED_BYTES = 16 << 20
+_MOST_SHARED_BYTES = 32 << 20
 _LONGEST_K = 400
 _TURNING_CYCLES = 1.2  # For each element of the result.
 _CYCLES_PER_UNIT = 10_000
@@ -123,15 +123,16 @@ class _CostModel:
             taken = (row_axis, column_axis, *others, *self.apart)
             batch = [*self.apart, *[axis for axis in self.kernel.axes if axis not in taken]]
             used = [[axis for axis in batch if axis in self.emitter.axes_of[x]] for x in (a, b)]
-            longest = MASK_BITS if skips_zeros else self._longest_step(column_axis)
+            longest = MASK_BITS if skips_zeros else self._longest_step(rows, column_axis)
             tile = lanes, tile_rows, vectors * lanes, *_split_k(self.kernel.inner_axes, longest)
             yield Tiling(
                 a, b, row_axis, column_axis, others, batch, *used, *tile, skips_zeros, turns
             )
 
-    def _longest_step(self, column_axis: Axis) -> int:
-        """Wide blocks take short steps along K, since memory serves long rows best."""
-        longest = min(_PANEL_BYTES // (4 * min(column_axis.extent, 320)), _LONGEST_K)
+    def _longest_step(self, rows: list[Axis], column_axis: Axis) -> int:
+        """With few rows to use it, B is best read in wide blocks, since memory serves those best."""
+        width = 160 if math.prod(axis.extent for axis in rows) > 256 else 320
+        longest = min(_PANEL_BYTES // (4 * min(column_axis.extent, width)), _LONGEST_K)
         return longest if self.terms > 256 else 512
 
     def _term_cycles(self, t: Tiling, rows: int, columns: int) -> float:
@@ -165,6 +166,11 @@ class _CostModel:
             t.all_row_tiles // t.row_tiles * (per_term * self.terms + rows * columns * finishing)
         )
 
+        place = self.kernel.stores[0].target
+        if self.streams and any(
+            abs(stride(place, axis)) < abs(stride(place, t.row_axis)) for axis in t.outer_row_axes
+        ):
+            cycles += 60 * t.all_row_tiles * t.tile_rows  # Each row is far from the last.
         worthwhile = 1 if self.kernel.is_ordered else int(cycles * batches / _CYCLES_PER_UNIT)
         few, wanted, plenty = (
             ceil_div(max(1, min(each * threads, worthwhile)), batches) for each in (1, 2, 8)
@@ -245,7 +251,7 @@ class _CostModel:
         rows = t.all_row_tiles * t.tile_rows
         elements = self.terms * rows
         alone = max(cycles, 0.05) * elements * t.column_blocks
-        if not t.skips_zeros or t.shared_a_bytes > _MOST_SHARED_BYTES:
+        if not t.packs_a or t.shared_a_bytes > _MOST_SHARED_BYTES:
             t.shares_a = False
             return alone
         shared = _shared(cycles, elements, t.a_batch_axes) / batches

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ def emit_packers(module: Module, name: str, kernel: Kernel, tiling: Tiling) -> l
 
 def _emit(emitter: Emitter, t: Tiling, is_a: bool) -> Packer:
     code, zero = emitter.code, emitter.code.coerce(0)
+    if is_a and not t.skips_zeros:  # Tiles are copied in groups, which runs must not cut.
+        t = dataclasses.replace(t, row_runs=1)
     axes, parts = (t.a_batch_axes, t.row_runs) if is_a else (t.b_batch_axes, t.column_blocks)
     counts = [*[axis.extent for axis in axes], parts, math.prod(t.k_steps)]
     with code.loop(emitter.first_unit, emitter.end_unit, may_be_empty=False) as unit:
@@ -38,11 +41,20 @@ def _emit(emitter: Emitter, t: Tiling, is_a: bool) -> Packer:
         place = (zero, part) if is_a else (part, zero)
         block = Block(emitter, t, dict(zip(axes, digits, strict=True)), *place, step)
         with emitter.at(block.counters):
-            if is_a:
+            if not is_a:
+                block.pack_b(block.shared_panels())
+            elif t.skips_zeros:
                 pack_rows(block, *shared_rows(block))
             else:
-                block.pack_b(block.shared_panels())
+                _pack_tiles(block)
     code.finish(0)
     operand, size = (t.a, t.shared_a_bytes) if is_a else (t.b, t.shared_b_bytes)
     sources = [node.detail[0] for node in reversed(in_order([operand])) if node.kind == "load"]
     return Packer(code.name, Work(math.prod(counts), size / 8), size, sources)
+
+
+def _pack_tiles(block: Block) -> None:
+    with block.each_tile() as (number, first_row):
+        for height in block.tiling.heights:
+            with block.of_height(first_row, height):
+                block.pack_a(block.shared_tile(number), first_row, height, number)

@@ -39,7 +39,8 @@ class SparseContraction(Contraction):
             with self._each_stretch() as (number, first_row, rows):
                 a = self.at(values, number * MASK_BITS), code.at(masks, number), is_unsafe, rows
                 routine = tiles.sparse_rows(self.element, t.lanes, width)
-                code.call(routine, "void", *a, *panel, *self.destination(first_row, self.sums))
+                sums = self.at(self.sums, number * t.column_block)
+                code.call(routine, "void", *a, *panel, *self.destination(first_row, sums))
 
         emitter.sweep(t.column_axis, t.tile_columns, multiply, span=block.columns)
         with code.when(self.is_last_step), block.each_tile() as (number, row):
@@ -65,7 +66,7 @@ def shared_rows(block: Block) -> tuple[Value, Value]:
     """The block's part of the whole of A in rows, and of their masks, which follow."""
     t, start = block.tiling, block.shared_buffer(is_a=True)
     row = block.number(t.a_batch_axes) * t.all_row_tiles + block.tiles[0]
-    masks = block.at(start, t.shared_rows * MASK_BITS)
+    masks = block.at(start, t.shared_tiles * MASK_BITS)
     return block.at(start, row * MASK_BITS), block.code.at(masks, row)
 
 

@@ -58,6 +58,12 @@ class Tiling:
         return ceil_div(self.row_axis.extent, self.tile_rows)
 
     @property
+    def heights(self) -> list[int]:
+        """The numbers of rows that a tile can have."""
+        rows = self.row_axis.extent
+        return sorted({min(self.tile_rows, rows), rows % self.tile_rows} - {0})
+
+    @property
     def all_row_tiles(self) -> int:
         return self.row_tiles * math.prod(axis.extent for axis in self.outer_row_axes)
 
@@ -104,14 +110,16 @@ class Tiling:
         return self.depth * self.tile_rows + 16
 
     @property
-    def shared_rows(self) -> int:
-        """The rows of A in all steps along K."""
+    def shared_tiles(self) -> int:
+        """The row tiles of A in all steps along K."""
         blocks = math.prod([*[axis.extent for axis in self.a_batch_axes], *self.k_steps])
         return blocks * self.all_row_tiles
 
     @property
     def shared_a_bytes(self) -> int:
-        return self.shared_rows * (MASK_BITS * self.a.dtype.itemsize + MASK_BITS // 8)
+        if self.skips_zeros:
+            return self.shared_tiles * (MASK_BITS * self.a.dtype.itemsize + MASK_BITS // 8)
+        return self.shared_tiles * self.packed_tile_size * self.a.dtype.itemsize
 
     @property
     def shared_b_bytes(self) -> int:

@@ -74,12 +74,9 @@ def _on_fields(scan: Rule, inputs: Sequence[Field], axis: Any, reverse: bool) ->
 def _delayed(x: Field, steps: int, first: float, axis: int = -1) -> Field:
     """`x` moved along an axis, with `first` in the places left empty."""
     axis %= x.rank
-    return fields.patched(
-        fields.full(x.shape, x.dtype, first),
-        replaced(x.shape, axis, x.shape[axis] - steps),
-        lambda at: replaced(at, axis, at[axis] + steps),
-        x.__getitem__,
-    )
+    kept = fields.view(x, replaced(x.shape, axis, x.shape[axis] - steps), lambda at: at)
+    margins = replaced([(0, 0)] * x.rank, axis, (steps, 0))
+    return fields.padded(kept, margins, ex.const(first, compute_type(x.dtype)))
 
 
 def _in_one_pass(
