@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -66,6 +68,7 @@ class Module:
     def __init__(self) -> None:
         self.declarations: dict[str, str] = {}
         self.functions: list[Function] = []
+        self.routines: dict[Routine, None] = {}  # Those that its functions call.
 
     def __str__(self) -> str:
         return "\n".join([*self.declarations.values(), *map(str, self.functions)])
@@ -90,6 +93,10 @@ class Function:
         linkage, hint = ("internal", "alwaysinline") if self.is_inlined else ("", "")
         head = f"define {linkage} {self.result} @{self.name}({parameters}) {hint} {_ATTRIBUTES} {{"
         return "\n".join([head, "start:", *self._stack_slots, *self._lines, "}"])
+
+    @property
+    def size(self) -> int:
+        return len(self._lines)
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -232,12 +239,15 @@ class Function:
     # Calls.
 
     def call(self, target: str | Function | Number, result: str, *arguments: Number) -> Value:
-        """Call a symbol, a function of this module, or an address."""
+        """Call a symbol, a function of this module, a routine or an address."""
         values = [self.coerce(argument) for argument in arguments]
         if isinstance(target, str):
             types = ", ".join(value.type for value in values)
             self.module.declarations[target] = f"declare {result} @{target}({types})"
             callee = f"@{target}"
+        elif isinstance(target, Routine):
+            self.module.routines[target] = None
+            callee = self.load(ctypes.addressof(target.slot), "ptr").name
         else:
             callee = (
                 f"@{target.name}" if isinstance(target, Function) else self.pointer(target).name
@@ -349,3 +359,14 @@ class Function:
         self._begin(after)
         if may_be_empty:
             carried[:] = [self.compute(v.type, e) for v, e in zip(final, edges, strict=True)][1:]
+
+
+class Routine(Function):
+    """A function that is compiled once per process, along with its first caller."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, kind: str, result: str, parameters: Sequence[str]) -> None:
+        super().__init__(Module(), f"{kind}.{next(self._numbers)}", result, parameters)
+        self.slot = ctypes.c_size_t()  # Its address, once it has one.
+        self.library: Any = None

@@ -12,6 +12,7 @@ from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.cost_model import choose_tiling
 from eagerflow.compiler.cpu.emitter import Emitter, for_cpu
 from eagerflow.compiler.cpu.jit import COMPILE_LOCK, Library, Target, host_target
+from eagerflow.compiler.cpu.linking import compile_functions
 from eagerflow.compiler.cpu.nests import Nest, Work
 from eagerflow.compiler.cpu.packers import Packer, emit_packers
 from eagerflow.compiler.cpu.sparse_contraction import SparseContraction
@@ -37,8 +38,9 @@ class Emitted(NamedTuple):
     work: Work
     packers: Sequence[Packer] = ()
 
-    def linked(self, library: Library) -> CompiledKernel:
-        packers = [(each, Emitted(each.name, each.work).linked(library)) for each in self.packers]
+    def linked(self, libraries: dict[str, Library]) -> CompiledKernel:
+        library = libraries[self.name]
+        packers = [(each, Emitted(each.name, each.work).linked(libraries)) for each in self.packers]
         return CompiledKernel(library.address(self.name), self.work, library, packers)
 
 
@@ -71,10 +73,9 @@ def compile_kernels(
             key: emit_kernel(module, f"k{number}", kernel, target, kernels[kernel])
             for number, (key, kernel) in enumerate(missing.items())
         }
-        if missing:
-            library = Library(module)
-            for key, functions in emitted.items():
-                found[key] = _COMPILED[key] = functions.linked(library)
+        libraries = compile_functions(module) if missing else {}
+        for key, functions in emitted.items():
+            found[key] = _COMPILED[key] = functions.linked(libraries)
     return {kernel: compiled for kernel, key in keys.items() if (compiled := found[key])}
 
 

@@ -122,15 +122,15 @@ class _CostModel:
             others: list[Axis] = [] if is_turned or turns else [x for x in rows if x != row_axis]
             taken = (row_axis, column_axis, *others, *self.apart)
             batch = [*self.apart, *[axis for axis in self.kernel.axes if axis not in taken]]
-            used = [[axis for axis in batch if axis in self.emitter.axes_of[x]] for x in (a, b)]
+            of_a, of_b = ([x for x in batch if x in self.emitter.axes_of[y]] for y in (a, b))
             longest = MASK_BITS if skips_zeros else self._longest_step(rows, column_axis)
             tile = lanes, tile_rows, vectors * lanes, *_split_k(self.kernel.inner_axes, longest)
             yield Tiling(
-                a, b, row_axis, column_axis, others, batch, *used, *tile, skips_zeros, turns
+                a, b, row_axis, column_axis, others, batch, of_a, of_b, *tile, skips_zeros, turns
             )
 
     def _longest_step(self, rows: list[Axis], column_axis: Axis) -> int:
-        """With few rows to use it, B is best read in wide blocks, since memory serves those best."""
+        """With few rows to use it, B is read in wide blocks, which memory serves best."""
         width = 160 if math.prod(axis.extent for axis in rows) > 256 else 320
         longest = min(_PANEL_BYTES // (4 * min(column_axis.extent, width)), _LONGEST_K)
         return longest if self.terms > 256 else 512

@@ -88,11 +88,19 @@ class Library:
             if optimises_ir:
                 _optimise(parsed, machine)
             self._engine = llvm.create_mcjit_compiler(parsed, machine)
-            self._engine.finalize_object()
         # The engine has to go before its context, which collecting a cycle would not ensure.
         weakref.finalize(
             self, lambda engine, _: engine.close(), self._engine, context
         ).atexit = False
 
+    def generate_code(self) -> None:
+        """Do the slow part of compiling, which `address` otherwise does. Hold `COMPILE_LOCK`.
+
+        Libraries share no LLVM context, so several threads may do this without llvmlite's lock.
+        """
+        _llvm().ffi.lib.LLVMPY_FinalizeObject._cfn(self._engine)
+
     def address(self, name: str) -> int:
+        with COMPILE_LOCK:
+            self._engine.finalize_object()
         return int(self._engine.get_function_address(name))

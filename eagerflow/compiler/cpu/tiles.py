@@ -5,16 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from eagerflow.compiler.cpu.builder import Function, Module, Number, Value, vector_of
-from eagerflow.compiler.cpu.jit import Library
+from eagerflow.compiler.cpu.builder import Function, Number, Routine, Value, vector_of
 
-_KEPT: list[Library] = []
 _TARGET = ["ptr", "i64"] * 2
-
-
-def _compiled(code: Function) -> int:
-    _KEPT.append(Library(code.module))
-    return _KEPT[-1].address(code.name)
 
 
 def _write(
@@ -39,14 +32,14 @@ def _write(
 
 
 @functools.cache
-def product_tile(element: str, lanes: int, rows: int, columns: int) -> int:
-    """The address of a routine that holds a tile of C in registers while it runs over K.
+def product_tile(element: str, lanes: int, rows: int, columns: int) -> Routine:
+    """A routine that holds a tile of C in registers while it runs over K.
 
     It takes a, a's row stride and b; c and its row stride; an array to add, which may be c or null,
     and its row stride; then the count, a's stride and b's stride for each of two nested loops over
     K. Strides are in elements. Both counts are at least 1.
     """
-    code = Function(Module(), "tile", "void", ["ptr", "i64", "ptr", *_TARGET, *["i64"] * 6])
+    code = Routine("tile", "void", ["ptr", "i64", "ptr", *_TARGET, *["i64"] * 6])
     a, a_row, b, *target = code.parameters[:-6]
     outer_count, a_outer, b_outer, inner_count, a_inner, b_inner = code.parameters[-6:]
     widths = [min(lanes, columns - start) for start in range(0, columns, lanes)]
@@ -76,7 +69,7 @@ def product_tile(element: str, lanes: int, rows: int, columns: int) -> int:
     by_row = [sums[start : start + len(widths)] for start in range(0, len(sums), len(widths))]
     _write(code, list(enumerate(by_row)), columns, *target)
     code.finish()
-    return _compiled(code)
+    return code
 
 
 def _transposed(code: Function, vectors: Sequence[Value], side: int) -> list[Value]:
@@ -97,12 +90,12 @@ def _transposed(code: Function, vectors: Sequence[Value], side: int) -> list[Val
 
 
 @functools.cache
-def transposing_copy(element: str, lanes: int, rows: int) -> int:
-    """The address of a routine that turns `rows` contiguous runs into a vector per position.
+def transposing_copy(element: str, lanes: int, rows: int) -> Routine:
+    """A routine that turns `rows` contiguous runs into a vector per position.
 
     It takes the source, its row stride, the length of a run, the target and the target's stride.
     """
-    code = Function(Module(), "transpose", "void", ["ptr", "i64", "i64", "ptr", "i64"])
+    code = Routine("transpose", "void", ["ptr", "i64", "i64", "ptr", "i64"])
     source, row_stride, length, target, target_stride = code.parameters
     side = 4 if element == "float" else 2
     starts = [code.at(source, row_stride * min(row, rows - 1), element) for row in range(lanes)]
@@ -126,21 +119,21 @@ def transposing_copy(element: str, lanes: int, rows: int) -> int:
         column = code.from_lanes([code.load(code.at(s, k, element), element) for s in starts])
         code.store(column, code.at(target, k * target_stride, element))
     code.finish()
-    return _compiled(code)
+    return code
 
 
 @functools.cache
-def nonzero_masks(element: str) -> int:
-    """The address of a routine that takes rows of 64 elements and their count, and stores for each
+def nonzero_masks(element: str) -> Routine:
+    """A routine that takes rows of 64 elements and their count, and stores for each
     a word whose bits say which elements are not zero."""
-    code = Function(Module(), "masks", "void", ["ptr", "i64", "ptr"])
+    code = Routine("masks", "void", ["ptr", "i64", "ptr"])
     values, rows, masks = code.parameters
     with code.loop(0, rows, may_be_empty=False) as row:
         vector = code.load(code.at(values, row * 64, element), vector_of(element, 64))
         flags = code.pure("<64 x i1>", f"fcmp une {vector}, zeroinitializer")
         code.store(code.pure("i64", f"bitcast {flags} to i64"), code.at(masks, row))
     code.finish()
-    return _compiled(code)
+    return code
 
 
 def _plus_row(sums: Sequence[Value], scale: Value, row: Value) -> list[Value]:
@@ -151,9 +144,9 @@ def _plus_row(sums: Sequence[Value], scale: Value, row: Value) -> list[Value]:
 
 
 @functools.cache
-def has_non_finite(element: str, lanes: int, columns: int) -> int:
-    """The address of a routine that tests a panel, given its rows, start and row stride."""
-    code = Function(Module(), "probe", "i1", ["i64", "ptr", "i64"])
+def has_non_finite(element: str, lanes: int, columns: int) -> Routine:
+    """A routine that tests a panel, given its rows, start and row stride."""
+    code = Routine("probe", "i1", ["i64", "ptr", "i64"])
     rows, b, b_row = code.parameters
     zeros = code.splat(code.constant(element, 0), lanes)
     sums = [zeros] * -(-columns // lanes)
@@ -161,19 +154,19 @@ def has_non_finite(element: str, lanes: int, columns: int) -> int:
         sums[:] = _plus_row(sums, zeros, code.at(b, k * b_row, element))
     total = functools.reduce(lambda x, y: code.pure(x.type, f"fadd {x}, {y.name}"), sums)
     code.finish(code.any_lane(code.pure(vector_of("i1", lanes), f"fcmp uno {total}, {total.name}")))
-    return _compiled(code)
+    return code
 
 
 @functools.cache
-def sparse_rows(element: str, lanes: int, columns: int) -> int:
-    """The address of a routine that multiplies rows of A by one panel of B, skipping A's zeros.
+def sparse_rows(element: str, lanes: int, columns: int) -> Routine:
+    """A routine that multiplies rows of A by one panel of B, skipping A's zeros.
 
     It takes a and its masks as in `nonzero_masks`, whether to skip nothing after all, the numbers
     of rows and terms, b and its stride, and then c and an addend as `product_tile` does. Rows of b
     are whole vectors.
     """
     parameters = ["ptr", "ptr", "i1", "i64", "i64", "ptr", "i64", *_TARGET]
-    code = Function(Module(), "sparse", "void", parameters)
+    code = Routine("sparse", "void", parameters)
     a, masks, skips_nothing, rows, terms, b, b_row, *target = code.parameters
     zeros = code.splat(code.constant(element, 0), lanes)
     every_term = code.coerce(-1) >> (64 - terms)
@@ -190,4 +183,4 @@ def sparse_rows(element: str, lanes: int, columns: int) -> int:
             state[:] = [remaining & (remaining - 1), *sums]
         _write(code, [(row, state[1:])], columns, *target)
     code.finish()
-    return _compiled(code)
+    return code
