@@ -66,13 +66,13 @@ def _plan(axes: Sequence[Axis], x: Field, filters: Sequence[int], density: float
     lines = x.shape[0] * math.prod(axis.windows for axis in axes[1:])
     per_tap = lines * math.prod(taps[1:]) * inputs * outputs
     direct = per_tap * first.taps * first.windows * min(1, 0.1 + 1.4 * density)
-    transforms = _TRANSFORM_COST * (inputs + outputs)
 
     def cost(plan: _Plan) -> float:
-        return plan.points * (plan.tiles * (per_tap + lines * transforms) + 16 * per_tap / lines)
+        transformed = plan.tiles * lines * (inputs + outputs) + per_tap / lines
+        return plan.points * (plan.tiles * per_tap + _TRANSFORM_COST * transformed)
 
     steps = range(2, min(4, len(_POINTS) + 2 - first.taps) + 1)
-    if direct < _LEAST_MULTIPLICATIONS or not steps:
+    if direct <= _LEAST_MULTIPLICATIONS or not steps:
         return None
     best = min((_Plan(axes, step) for step in steps), key=cost)
     return best if cost(best) < 0.85 * direct else None

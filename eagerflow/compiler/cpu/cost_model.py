@@ -26,7 +26,7 @@ _SUMS_BYTES = 192 << 10
 _FIRST_CACHE_BYTES = 24 << 10
 _LAST_CACHE_BYTES = 6 << 20  # What one array can expect to keep of it.
 _MOST_SHARED_BYTES = 32 << 20
-_LONGEST_K = 400
+_LONGEST_K, _UNCUT_K = 400, 256
 _TURNING_CYCLES = 1.2  # For each element of the result.
 _CYCLES_PER_UNIT = 10_000
 _CYCLES_PER_LAUNCH = 10_000
@@ -133,7 +133,7 @@ class _CostModel:
         """With few rows to use it, B is read in wide blocks, which memory serves best."""
         width = 160 if math.prod(axis.extent for axis in rows) > 256 else 320
         longest = min(_PANEL_BYTES // (4 * min(column_axis.extent, width)), _LONGEST_K)
-        return longest if self.terms > 256 else 512
+        return longest if self.terms > _UNCUT_K else 2 * _UNCUT_K
 
     def _term_cycles(self, t: Tiling, rows: int, columns: int) -> float:
         """For one tile: bound by two multiply-adds or two loads a cycle, latency, or the cache."""

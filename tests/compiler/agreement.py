@@ -1,0 +1,93 @@
+"""Checks the compiler against the interpreter on random graphs.
+
+`python -m tests.compiler.agreement FIRST END` checks a long range of seeds, and prints failures.
+"""
+
+import argparse
+import traceback
+from contextlib import ExitStack, contextmanager, nullcontext
+from unittest import mock
+
+from eagerflow.compiler import fusion
+from eagerflow.compiler.cpu import codegen, contraction, cost_model, nests
+from eagerflow.compiler.cpu.jit import Target
+from eagerflow.compiler.executable import Executable, own_cell
+from eagerflow.compiler.interpreter import Interpreter
+from eagerflow.compiler.partition import slots_of
+from eagerflow.core.subgraph import FunctionGraph
+from eagerflow.loops import fields
+from eagerflow.ops import winograd
+from tests.compiler.fenced import run_fenced
+from tests.compiler.random_graphs import Program
+from tests.modes import assert_agree, in_tier
+
+# LLVM splits or joins vectors to suit the host, so any CPU can run each of these.
+TARGETS = [Target(16, 16, 1), Target(32, 16, 2), Target(64, 32, 8)]
+SMALL_LIMITS = {
+    contraction: {"_CACHED_BYTES": 0, "_MOST_FETCHED_BYTES": 1000},
+    cost_model: {
+        "_CYCLES_PER_LAUNCH": 0,
+        "_CYCLES_PER_UNIT": 50,
+        "_FIRST_CACHE_BYTES": 500,
+        "_LONGEST_K": 32,
+        "_PANEL_BYTES": 24 << 10,
+        "_SUMS_BYTES": 4000,
+        "_UNCUT_K": 16,
+    },
+    fields: {"_LARGE_FIELD": 100, "_LONG_REDUCTION": 100, "_ROWS_PER_PART": 3},
+    fusion: {"_LARGE_FIELD": 100, "_NARROW_ROW": 4},
+    nests: {"_MANY_POINTS": 100},
+    winograd: {"_LEAST_MULTIPLICATIONS": 0, "_TRANSFORM_COST": 0},
+}
+
+
+@contextmanager
+def small_limits():
+    """Makes small arrays take the paths that are meant for large ones."""
+    with ExitStack() as stack:
+        for module, limits in SMALL_LIMITS.items():
+            stack.enter_context(mock.patch.multiple(module, **limits))
+        stack.enter_context(mock.patch.object(codegen, "_COMPILED", {}))
+        yield
+
+
+def check(seed):
+    graph = FunctionGraph()
+    with graph.tracing():
+        program = Program(seed, graph)
+        graph.outputs = program.outputs
+    body, arguments = graph.body(), program.arguments
+    slots = slots_of(body)
+    interpreter = Interpreter(own_cell)
+    expected = interpreter.run(body, arguments)
+    expected = [
+        a.copy() for a in expected + [interpreter.written.get(s, s.cell.array) for s in slots]
+    ]
+    with small_limits() if seed % 2 else nullcontext():
+        if seed % 5:
+            results = run_fenced(body, arguments, TARGETS[seed % 3], seed % 7 > 1)
+        else:  # As users run it.
+            with in_tier(compiled=True):
+                executable = Executable(body)
+                results = [*executable.run(arguments), *[slot.cell.array for slot in slots]]
+            assert not body.nodes or all(v.program for v in executable.whole.variants.values())
+    assert_agree(results, expected)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.compiler.agreement")
+    parser.add_argument("first", type=int)
+    parser.add_argument("end", type=int)
+    args, failures = parser.parse_args(), 0
+    for seed in range(args.first, args.end):
+        try:
+            check(seed)
+        except Exception:
+            failures += 1
+            print(f"seed {seed}: {traceback.format_exc()}", flush=True)
+    print(f"seeds {args.first} to {args.end}: {failures} failures")
+    raise SystemExit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()
