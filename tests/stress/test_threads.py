@@ -66,6 +66,18 @@ def test_one_session_from_its_first_run():
         check_layer_and_count(lambda values: session.run(fetches, {x: values}))
 
 
+def test_no_eager_update_is_lost():
+    counts = tf.Variable(tf.zeros([20_000], tf.int32))
+
+    def work(_):
+        for _ in range(100):
+            counts.assign_add(tf.ones_like(counts))
+            counts.scatter_add(tf.IndexedSlices([1], [0]))
+
+    on_every_thread(work)
+    assert counts.numpy().tolist() == [200 * THREADS] + [100 * THREADS] * 19_999
+
+
 def test_a_function_that_only_reads_runs_beside_itself():
     weights = tf.Variable(WEIGHTS)
     layer = tf.function(lambda x: tf.tanh(x @ weights))
