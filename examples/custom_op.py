@@ -1,6 +1,6 @@
 """Defines an op, proves its gradients with Hypothesis, and shows a wrong gradient being caught.
 
-Run it with `python examples/custom_op.py`. It needs `pip install eagerflow[testing]`.
+Run it with `python examples/custom_op.py`. It needs `pip install ".[testing]"`.
 """
 
 from hypothesis import given, settings

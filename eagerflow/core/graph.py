@@ -144,12 +144,15 @@ class Graph:
         self._lock = lock_freed_by_fork()
         self._stand_ins: dict[int, tuple[Tensor, SymbolicTensor]] = {}
 
+    def require_unfinalized(self) -> None:
+        if self.finalized:
+            raise RuntimeError("the graph is finalized and cannot be changed")
+
     def add(
         self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None = None
     ) -> Node:
         """Append a node, inferring what its outputs will be."""
-        if self.finalized:
-            raise RuntimeError("the graph is finalized and cannot be changed")
+        self.require_unfinalized()
         name = self._node_name(name or op.label)
         node = Node(self, op, self._own_inputs(inputs, name), attrs)
         known_attrs = attrs

@@ -12,7 +12,7 @@ from eagerflow.formats import streams
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
-OVERHEAD = _HEADER.size + _CHECKSUM.size  # The bytes that a record takes besides its data.
+
 _MOST_KNOWN_LENGTHS = 1 << 16
 
 

@@ -1,4 +1,4 @@
-"""What `where` masks out contributes exactly 0 to a gradient (N2)."""
+"""What `where` masks out contributes exactly 0 to a gradient."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The logarithm of a probability comes from its logits (N1)."""
+"""The logarithm of a probability comes from its logits."""
 
 import numpy as np
 import pytest

@@ -197,8 +197,7 @@ class Graph(core.Graph):
         self.finalized = True
 
     def add_to_collection(self, name: str, value: Any) -> None:
-        if self.finalized:
-            raise RuntimeError("the graph is finalized and cannot be changed")
+        self.require_unfinalized()
         self.get_collection_ref(name).append(value)
 
     def add_to_collections(self, names: str | Iterable[str], value: Any) -> None:
@@ -206,8 +205,7 @@ class Graph(core.Graph):
             self.add_to_collection(name, value)
 
     def clear_collection(self, name: str) -> None:
-        if self.finalized:
-            raise RuntimeError("the graph is finalized and cannot be changed")
+        self.require_unfinalized()
         self._collections.pop(name, None)
 
     def get_all_collection_keys(self) -> list[str]:
