@@ -28,6 +28,7 @@ from eagerflow.ops.joining import concat, stack
 from eagerflow.ops.logic import equal, not_equal, select
 from eagerflow.ops.masking import boolean_mask, sequence_mask
 from eagerflow.ops.maths.scans import cumsum
+from eagerflow.ops.ragged_reductions import reduce_ragged
 from eagerflow.ops.reductions import reduce_all, reduce_any, reduce_max
 from eagerflow.ops.repeating import length_of, repeat
 from eagerflow.ops.shaping import ensure_shape, shape
@@ -292,6 +293,9 @@ class RaggedTensor(nest.Composite):
 
     def picked(self, rows: Tensor) -> RaggedTensor:
         return self._spans(gather(self.row_starts(), rows), gather(self.row_lengths(), rows))
+
+    def reduced(self, op: Op, axis: Any, keepdims: bool | None) -> Any:
+        return reduce_ragged(op, self, axis, keepdims)
 
     def __getitem__(self, key: Any) -> Any:
         first, *rest = key if isinstance(key, tuple) else (key,)

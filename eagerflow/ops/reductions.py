@@ -73,6 +73,8 @@ def reduction(
 
 def reduce(op: Op, x: TensorLike, axis: Any, keepdims: bool | None, name: str | None) -> Tensor:
     """Apply an op made by `reduction`."""
+    if not isinstance(x, Tensor) and hasattr(x, "with_flat_values"):
+        return x.reduced(op, axis, keepdims)  # type: ignore[no-any-return]
     tensor = convert(x)
     if tensor.dtype not in op.dtypes:
         refuse_dtypes(op, tensor)

@@ -1,0 +1,53 @@
+"""`reduce_sum` and its kin, on ragged tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import as_attribute
+from eagerflow.core.errors import UnimplementedError, locate
+from eagerflow.core.op import Op
+from eagerflow.core.tensor import Tensor
+from eagerflow.ops.conversion import cast
+from eagerflow.ops.creation import ones_like
+from eagerflow.ops.maths import segments
+from eagerflow.ops.maths.statistics import PRODUCT
+from eagerflow.ops.reductions import ALL, ANY, MAX, MEAN, MIN, SUM, reduce
+
+_BY_ROW = {
+    SUM: segments.unsorted_segment_sum,
+    PRODUCT: segments.unsorted_segment_prod,
+    MAX: segments.unsorted_segment_max,
+    MIN: segments.unsorted_segment_min,
+}
+
+
+def reduce_ragged(op: Op, x: Any, axis: Any, keepdims: bool | None) -> Any:
+    """Along all axes, or any dense ones and the innermost ragged ones."""
+    axis = as_attribute(axis)
+    if keepdims or isinstance(axis, Tensor):
+        message = "a ragged tensor needs constant axes, and cannot keep them."
+        raise locate(UnimplementedError(message), op.label)
+    if op is MEAN:
+        ones = x.with_flat_values(ones_like(x.flat_values))
+        return reduce_ragged(SUM, x, axis, False) / reduce_ragged(SUM, ones, axis, False)
+    if op in (ANY, ALL):
+        extremum = reduce_ragged(MAX if op is ANY else MIN, cast(x, dtypes.int32), axis, False)
+        return extremum > 0
+    if axis is None:
+        return reduce(op, x.flat_values, None, False, None)
+    for each in sorted(shapes.positive_axes(axis, len(x.shape)), reverse=True):
+        x = _along(op, x, each)
+    return x
+
+
+def _along(op: Op, x: Any, axis: int) -> Any:
+    if isinstance(x, Tensor):
+        return reduce(op, x, axis, False, None)
+    if axis > 1:
+        return x.with_values(_along(op, x.values, axis - 1))
+    if axis == 0 or x.ragged_rank > 1:
+        message = "cannot reduce outside a ragged axis that stays. Use to_tensor()."
+        raise locate(UnimplementedError(message), op.label)
+    return _BY_ROW[op](x.values, x.value_rowids(), x.nrows())
