@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from eagerflow.compiler import eager as _eager  # Plugs itself into `apply`.
+from eagerflow.core import devices as _devices  # Applies EAGERFLOW_DEVICE.
 from eagerflow.core.lazy import lazy_names
 from eagerflow.ops import operators as _operators
 
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from eagerflow.compat.v1 import graph_util
     from eagerflow.compat.v1.graph_util import import_graph_def
     from eagerflow.compat.v1.graphs import Graph, RegisterGradient, group, no_op
+    from eagerflow.compat.v1.logging import get_logger
     from eagerflow.compat.v1.tensor_util import make_ndarray, make_tensor_proto
     from eagerflow.core.context import executing_eagerly
     from eagerflow.core.convert import register_tensor_conversion_function

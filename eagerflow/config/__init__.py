@@ -1,6 +1,6 @@
 """`tf.config`."""
 
-from eagerflow.config import experimental, threading
+from eagerflow.config import experimental, optimizer, threading
 from eagerflow.core.devices import (
     LogicalDevice,
     PhysicalDevice,

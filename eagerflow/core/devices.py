@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from eagerflow.core import gpus
@@ -46,6 +47,21 @@ def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     return [LogicalDevice(name.replace("physical_", ""), kind) for name, kind in devices]
 
 
+def is_gpu_available(cuda_only: bool = False) -> bool:
+    """Whether ops can run on a GPU. Only CUDA's are supported."""
+    return gpus.count_gpus() > 0
+
+
+def gpu_device_name() -> str:
+    """The first GPU's name, or "" if there is none."""
+    return "/device:GPU:0" if is_gpu_available() else ""
+
+
+def is_built_with_cuda() -> bool:
+    """Whether the `gpu` extra is installed."""
+    return find_spec("cupy") is not None
+
+
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
     """A performance hint, which is ignored: GPU memory is always taken as it is needed."""
 
@@ -72,19 +88,18 @@ def device(device_name: str | None) -> Iterator[None]:
         yield
 
 
-def require_device(name: str, soft_placement: bool) -> None:
+def require_device(
+    name: str, soft_placement: bool, advice: str = "Turn soft placement on to use the CPU instead."
+) -> None:
     """Raise unless the device exists or ops may move off it."""
     if name and not soft_placement:
         _, kind, number = name.split(":")
         if int(number) >= len(list_physical_devices(kind)):
-            raise locate(
-                InvalidArgumentError(
-                    f"there is no device {name}. Turn soft placement on to use the CPU instead."
-                )
-            )
+            reason = gpus.explain_count() if kind == "GPU" else "All the cores are one device."
+            raise locate(InvalidArgumentError(f"there is no device {name}. {reason} {advice}"))
     gpus.gpu_named(name)  # From now on, ops look at where they should run.
 
 
 if _default := os.environ.get("EAGERFLOW_DEVICE"):
     ThreadState.device = canonical_name(_default)
-    require_device(ThreadState.device, soft_placement=False)
+    require_device(ThreadState.device, False, "Unset EAGERFLOW_DEVICE to use the CPU instead.")

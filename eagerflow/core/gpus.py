@@ -20,14 +20,24 @@ _MOST_UNCHECKED_STEPS = 16
 
 
 @functools.cache
+def _survey() -> tuple[int, str]:
+    if importlib.util.find_spec("cupy") is None:
+        return 0, 'GPUs need CuPy: pip install "eagerflow[gpu]".'
+    try:
+        count = int(importlib.import_module("cupy").cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError) as error:
+        return 0, f"CuPy finds no GPU ({' '.join(str(error).split()):.150})."
+    return count, f"CuPy finds {count}."
+
+
 def count_gpus() -> int:
     """0 without CuPy or without a driver."""
-    if importlib.util.find_spec("cupy") is None:
-        return 0
-    try:
-        return int(importlib.import_module("cupy").cuda.runtime.getDeviceCount())
-    except (ImportError, RuntimeError):
-        return 0
+    return _survey()[0]
+
+
+def explain_count() -> str:
+    """A sentence on why there are no more GPUs."""
+    return _survey()[1]
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+_EXTRAS = {"onnx": "onnx", "hypothesis": "testing"}  # By the package that each installs.
+
 
 def lazy_names(module_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """`__getattr__` and `__dir__` for a module that lists its names under `if TYPE_CHECKING`.
@@ -32,9 +34,9 @@ def lazy_names(module_name: str) -> tuple[Callable[[str], Any], Callable[[], lis
     def get(name: str) -> Any:
         home, original = homes().get(name, (module_name, name))
         if home != module_name:
-            value = getattr(importlib.import_module(home), original)
+            value = getattr(_load(home), original)
         elif _has_submodule(module, name):
-            value = importlib.import_module(f"{module_name}.{name}")
+            value = _load(f"{module_name}.{name}")
         else:
             raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
         setattr(module, name, value)
@@ -44,6 +46,15 @@ def lazy_names(module_name: str) -> tuple[Callable[[str], Any], Callable[[], lis
         return sorted({*homes(), *vars(module)} - {"TYPE_CHECKING", "lazy_names"})
 
     return get, names
+
+
+def _load(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if extra := _EXTRAS.get(error.name or ""):
+            error.add_note(f'{name} needs it: pip install "eagerflow[{extra}]"')
+        raise
 
 
 def _has_submodule(module: Any, name: str) -> bool:

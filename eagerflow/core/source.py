@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
 import sys
@@ -12,6 +13,8 @@ from eagerflow.core.context import state
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "keras_eagerflow", ""))
+# Frames that only pass a call on. `with tf.device(...)` goes through contextlib.
+_PASSING = (*OWN_FOLDERS, contextlib.__file__, "<frozen importlib.")
 _KERAS = os.path.join(os.sep + "keras", "src", "")
 
 
@@ -37,7 +40,7 @@ def user_line() -> SourceLine | None:
         return state.line
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and (
-        (path := frame.f_code.co_filename).startswith(OWN_FOLDERS) or _KERAS in path
+        (path := frame.f_code.co_filename).startswith(_PASSING) or _KERAS in path
     ):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)

@@ -1,15 +1,11 @@
 """Tools for testing programs written with eagerflow. `strategies` needs Hypothesis."""
 
-import importlib as _importlib
-import typing as _typing
+from typing import TYPE_CHECKING
 
-from eagerflow.testing.gradients import check_gradients
+from eagerflow.core.lazy import lazy_names
 
-if _typing.TYPE_CHECKING:
+if TYPE_CHECKING:
     from eagerflow.testing import strategies
+    from eagerflow.testing.gradients import check_gradients
 
-
-def __getattr__(name: str) -> _typing.Any:
-    if name == "strategies":
-        return _importlib.import_module(f"{__name__}.strategies")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = lazy_names(__name__)

@@ -6,6 +6,7 @@ import pytest
 import eagerflow as tf
 from eagerflow.compat import v1
 from eagerflow.core.settings import settings
+from tests.stress.training import started
 
 offline = pytest.mark.cuda_offline
 
@@ -16,13 +17,27 @@ def place(tensor):
 
 def test_a_missing_gpu_is_an_error_unless_placement_is_soft():
     with (
-        pytest.raises(tf.errors.InvalidArgumentError, match="no device /device:GPU:9"),
+        pytest.raises(tf.errors.InvalidArgumentError, match=r"GPU:9.*CuPy.*\n.*test_placement"),
         tf.device("/GPU:9"),
     ):
         pass
     tf.config.set_soft_device_placement(True)
     with tf.device("/GPU:9"):
         assert place(tf.ones([2]) * 2) == "CPU:0"
+
+
+def test_the_default_device_is_checked_at_import():
+    script = "import eagerflow as tf; print(tf.constant(1) + 1)"
+    with started(script, EAGERFLOW_DEVICE="gpu:99") as process:
+        printed, errors = process.communicate()
+    assert printed == ""
+    assert "no device /device:GPU:99" in errors
+
+
+def test_every_way_to_ask_for_a_gpu_agrees():
+    count = len(tf.config.list_physical_devices("GPU"))
+    assert tf.test.is_gpu_available() == v1.test.is_gpu_available() == (count > 0)
+    assert tf.test.gpu_device_name() == "/device:GPU:0" * (count > 0)
 
 
 @offline

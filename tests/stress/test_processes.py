@@ -32,6 +32,16 @@ def test_the_import_prints_nothing():
     assert output_of(started("import eagerflow.compat.v1 as tf; tf.constant(1) + 1")) == ""
 
 
+@pytest.mark.parametrize(
+    ("package", "use", "extra"),
+    [("onnx", "export", "onnx"), ("hypothesis", "testing.strategies", "testing")],
+)
+def test_a_missing_extra_is_named(package, use, extra):
+    script = f"import sys; sys.modules['{package}'] = None; import eagerflow; eagerflow.{use}"
+    with started(script) as process:
+        assert f'pip install "eagerflow[{extra}]"' in process.communicate()[1]
+
+
 def test_a_forked_child_runs_old_steps_and_compiles_new_ones():
     script = """
     from tests.stress import training

@@ -15,3 +15,8 @@ if not _logger.hasHandlers():
 debug, info, error, fatal = _logger.debug, _logger.info, _logger.error, _logger.critical
 warn = warning = _logger.warning
 log, set_verbosity, get_verbosity = _logger.log, _logger.setLevel, _logger.getEffectiveLevel
+
+
+def get_logger() -> _logging.Logger:
+    """The logger that `compat.v1.logging` writes to. eagerflow's own warnings use `warnings`."""
+    return _logger
