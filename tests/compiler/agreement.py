@@ -4,6 +4,7 @@
 """
 
 import argparse
+import random
 import traceback
 from contextlib import ExitStack, contextmanager, nullcontext
 from unittest import mock
@@ -26,7 +27,6 @@ TARGETS = [Target(16, 16, 1), Target(32, 16, 2), Target(64, 32, 8)]
 SMALL_LIMITS = {
     contraction: {"_CACHED_BYTES": 0, "_MOST_FETCHED_BYTES": 1000},
     cost_model: {
-        "_CYCLES_PER_LAUNCH": 0,
         "_CYCLES_PER_UNIT": 50,
         "_FIRST_CACHE_BYTES": 500,
         "_LONGEST_K": 32,
@@ -42,9 +42,12 @@ SMALL_LIMITS = {
 
 
 @contextmanager
-def small_limits():
-    """Makes small arrays take the paths that are meant for large ones."""
+def small_limits(seed):
+    """Makes small arrays take the paths that are meant for large ones, and draws their tilings."""
+    draw = random.Random(seed).random
     with ExitStack() as stack:
+        drawn = {"_cycles": lambda tiling: draw(), "_shared": lambda *_: 1e4 * (draw() < 0.5)}
+        stack.enter_context(mock.patch.multiple(cost_model, **drawn))
         for module, limits in SMALL_LIMITS.items():
             stack.enter_context(mock.patch.multiple(module, **limits))
         stack.enter_context(mock.patch.object(codegen, "_COMPILED", {}))
@@ -63,7 +66,7 @@ def check(seed):
     expected = [
         a.copy() for a in expected + [interpreter.written.get(s, s.cell.array) for s in slots]
     ]
-    with small_limits() if seed % 2 else nullcontext():
+    with small_limits(seed) if seed % 2 else nullcontext():
         if seed % 5:
             results = run_fenced(body, arguments, TARGETS[seed % 3], seed % 7 > 1)
         else:  # As users run it.

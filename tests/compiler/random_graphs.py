@@ -225,12 +225,24 @@ class Program:
         ]
 
     @step
+    def rectified(self, x):
+        """A product that has zeros to skip."""
+        return self.matmul(tf.nn.relu(x))
+
+    @step
+    def picture(self, x):
+        """Most values have too few axes for a window, so this makes an image of one."""
+        image = self.fresh([1 + self.count(most) for most in (2, 12, 9, 9)])
+        return self.window(image + tf.reduce_sum(tf.tanh(x)) / (math.prod(x.shape) + 1))
+
+    @step
     def window(self, x):
         """A convolution or a pooling of `x`, or one of their gradients."""
-        if x.ndim < 3 or 0 in x.shape[1:]:
+        if x.ndim < 3 or 0 in x.shape[-3:]:
             return None
         x = x if x.ndim == 4 else tf.reshape(x, [-1, *x.shape[-3:]])
-        padding, strides = self.choose(["SAME", "VALID"]), [1 + self.count(2), 1 + self.count(1)]
+        padding = self.choose(["SAME", "VALID"])
+        strides = self.choose([[1, 1], [1 + self.count(2), 1 + self.count(1)]])
         taps = [1 + self.count(min(size - 1, 4)) for size in x.shape[1:3]]
         groups = self.choose([1, 1, x.shape[3]])
         w = self.fresh(
