@@ -14,7 +14,7 @@ from eagerflow.ops.joining import concat
 from eagerflow.ops.matmul import MATMUL, matmul
 
 _LEAST_USES = 4
-_FEW_ROWS = 128
+_FEW_ROWS = 64
 _ENOUGH_ROWS = 1024
 
 

@@ -196,6 +196,8 @@ class _Fusion:
             return False
         if not is_whole and (is_stored or any(n.kind == "check" for n in in_order([field.body]))):
             return False
+        if group.inner_axes and field.body.kind == "read" and _wraps(field.body.detail[1]):
+            return False  # Only plain loops are cut where an index wraps around.
         if is_stored and use.is_inner and _is_by_columns(field, use.position, group):
             return False
         if field.body.kind in ("reduce", "contract") and not _can_anchor(group, use.at):
@@ -238,6 +240,10 @@ def _lookups(positions: Iterable[Index]) -> Iterator[Lookup]:
     for position in positions:
         if not position.is_affine:
             yield from (atom for atom in position.atoms() if isinstance(atom, Lookup))
+
+
+def _wraps(at: Indices) -> bool:
+    return any(any(index.wraps()) for index in at)
 
 
 def _is_by_columns(field: Field, position: Index, group: Group) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from eagerflow.loops import indices as ix
 from eagerflow.loops.expressions import INT64, Expr, Type, in_order, position, rewrite
 from eagerflow.loops.fields import Field, density
 from eagerflow.loops.indices import Axis, Digit, Index
+
+_MOST_CUTS = 4
 
 
 class Store(NamedTuple):
@@ -77,7 +80,7 @@ class Kernel:
         def detail(node: Expr) -> Hashable:
             if node.kind == "load":
                 return node.detail[0], node.detail[1] + -self.origins[node.detail[0]]
-            return repr(node.detail) if node.kind == "const" else node.detail  # type: ignore[no-any-return]
+            return repr(node.detail) if node.kind == "const" else node.detail
 
         nodes = tuple(
             (node.kind, node.dtype, detail(node), *[numbers[arg] for arg in node.args])
@@ -135,17 +138,37 @@ def axes_used(nodes: Iterable[Expr]) -> dict[Expr, frozenset[Axis]]:
     return used
 
 
-def build_kernel(group: Group) -> tuple[Kernel, list[Field]]:
-    """The group's kernel, and the field in each of its buffers."""
+def build_kernels(group: Group) -> Iterator[tuple[Kernel, list[Field]]]:
+    """The group's kernel, and the field in each of its buffers.
+
+    Where an index wraps around in the innermost loop, each stretch is a kernel, with plain strides.
+    """
+    inside = {member.field for member in group.members}
     members = group.members[::-1]
-    inside = {member.field for member in members}
     positions: dict[Hashable, Index] = {m.field: m.position for m in members if m.is_stored}
     for node in in_order(member.body for member in members):
         if node.kind == "position":
             positions[node] = node.detail
         elif node.kind == "read" and node.detail[0] not in inside:
             positions[node] = ix.flatten(node.detail[1], node.detail[0].shape)
-    space = _LoopSpace(group.axes, group.inner_axes, list(positions.values()))
+    last = group.axes[-1] if group.axes else None
+    cuts = {step for index in positions.values() for axis, step in index.wraps() if axis == last}
+    is_plain = not group.inner_axes and group.owner.patch is None
+    if not (last and is_plain and 0 < len(cuts) <= _MOST_CUTS):
+        yield _build_kernel(group, group.axes, positions)
+        return
+    for start, end in itertools.pairwise([0, *sorted(cuts), last.extent]):
+        stretch = last._replace(extent=end - start)
+        moved = {key: i.substitute({last: ix.of(stretch) + start}) for key, i in positions.items()}
+        yield _build_kernel(group, [*group.axes[:-1], *[stretch] * (stretch.extent > 1)], moved)
+
+
+def _build_kernel(
+    group: Group, axes: Sequence[Axis], positions: dict[Hashable, Index]
+) -> tuple[Kernel, list[Field]]:
+    members = group.members[::-1]
+    inside = {member.field for member in members}
+    space = _LoopSpace(axes, group.inner_axes, list(positions.values()))
     simplified = dict(zip(positions, space.indices, strict=True))
     buffers: dict[Field, int] = {}
     values: dict[Field, Expr] = {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from eagerflow.compiler.fusion import Group, fuse
-from eagerflow.compiler.kernels import Kernel, build_kernel
+from eagerflow.compiler.kernels import Kernel, build_kernels
 from eagerflow.compiler.ordering import in_running_order
 from eagerflow.loops.control import Branch, Loop, Region, base_of
 from eagerflow.loops.fields import Field
@@ -171,8 +171,8 @@ class _RegionPlan:
         if group.members[0].body.kind == "blank":
             return steps
         self.reuse_dying_inputs(group)
-        kernel, fields = build_kernel(group)
-        return [*steps, Launch(kernel, [self.home(field) for field in fields])]
+        kernels = build_kernels(group)
+        return steps + [Launch(kernel, list(map(self.home, fields))) for kernel, fields in kernels]
 
     def reuse_dying_inputs(self, group: Group) -> None:
         """Write a result over an input that it replaces element for element, to stay in cache."""

@@ -105,6 +105,16 @@ class Index:
             if not isinstance(atom, Axis):
                 yield from (atom.index if isinstance(atom, Digit) else atom.position).atoms()
 
+    def wraps(self) -> Iterator[tuple[Axis, int]]:
+        """Each axis along which a remainder goes back to 0 just once, with the step there."""
+        for atom in self.terms:
+            if isinstance(atom, Digit) and atom.divisor == 1 and atom.index.constant:
+                (axis, weight), *others = atom.index.terms.items()
+                if isinstance(axis, Axis) and weight == 1 and not others:
+                    step = -atom.index.constant % atom.extent
+                    if 0 < step < axis.extent <= step + atom.extent:
+                        yield axis, step
+
     def axes(self) -> set[Axis]:
         return {atom for atom in self.atoms() if isinstance(atom, Axis)}
 

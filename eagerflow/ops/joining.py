@@ -17,6 +17,7 @@ from eagerflow.core.shapes import positive_axis, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices
+from eagerflow.loops.indices import counters
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.creation import zeros
 from eagerflow.ops.shaping import single_axis
@@ -47,8 +48,26 @@ def _shifted(axis: int, start: int) -> Any:
     return lambda at: replaced(at, axis, at[axis] + start)
 
 
+def _as_rotation(shape: Any, values: Sequence[Field], axis: int) -> Field | None:
+    """The end of an array and then its start, as one formula, which its reader can fuse."""
+    if len(values) != 2 or not all(v.is_free and v.body and v.body.kind == "read" for v in values):
+        return None
+    (source, end), (other, start) = (value.body.detail for value in values)  # type: ignore[union-attr]
+    turn = values[1].shape[axis]
+    wanted = _shifted(axis, turn)(counters(values[0].shape)), counters(values[1].shape)
+    if source is not other or source.shape != shape or (end, start) != wanted:
+        return None
+    rotated = fields.view(
+        source, shape, lambda at: replaced(at, axis, (at[axis] + turn) % shape[axis])
+    )
+    rotated.is_free = False
+    return rotated
+
+
 def _lower_concat(out: Any, *values: Field, axis: int) -> Field:
     axis %= len(out.dims)
+    if rotated := _as_rotation(out.dims, values, axis):
+        return rotated
     result, start = fields.blank(out.dims, values[0].dtype), 0
     for value in values:
         result = fields.patched(result, value.shape, _shifted(axis, start), value.__getitem__)

@@ -112,6 +112,13 @@ class Program:
         return tf.concat([self.fresh(x.shape), x], self.axis(x))
 
     @step
+    def roll(self, x):
+        if not x.ndim:
+            return None
+        rolled = tf.roll(x, self.count(6) - 3, self.axis(x))
+        return rolled if self.count(1) else (rolled + tf.roll(x, self.count(4) - 2, -1)) / 2
+
+    @step
     def reduce(self, x):
         axes = [axis for axis in range(x.ndim) if x.shape[axis] and self.count(1)]
         return self.choose([tf.reduce_mean, tf.reduce_max, tf.reduce_min])(x, axes, self.count(1))

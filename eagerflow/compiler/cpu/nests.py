@@ -15,6 +15,7 @@ from eagerflow.loops.indices import Axis
 
 LONG_FORMULA = 30  # Nodes.
 _ENOUGH_UNITS = 16
+_COSTLY_VECTOR = 100  # Cycles.
 _MANY_POINTS = 1 << 15
 _SHORT_SUM = 128  # Terms that one float32 lane may add up. Longer sums are kept in float64.
 _CYCLES = {"const": 0.0, "div": 4.0, "sqrt": 5.0, "rem": 20.0, "call": 200.0}
@@ -113,7 +114,8 @@ class Nest:
         pieces, piece = 1, 0
         if self.axis in kernel.axes and not kernel.is_ordered and not loops:
             assert self.axis is not None
-            smallest = self.width * (1 if kernel.inner_axes else 32)
+            per_vector = self.cycles * self.width / _count(kernel.axes)
+            smallest = self.width * (1 if kernel.inner_axes or per_vector > _COSTLY_VECTOR else 32)
             wanted = (
                 -(-4 * _ENOUGH_UNITS // _count(shared)) if _count(shared) < _ENOUGH_UNITS else 1
             )
