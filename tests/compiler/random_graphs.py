@@ -25,7 +25,7 @@ class Program:
         self.dtype = self.choose([tf.float32, tf.float32, tf.float64])
         self.arguments, self.variables, self.values = [], [], []
         self.values.append(self.fresh(self.shape()))
-        self.grow(self.random.integers(2, 14))
+        self.grow(self.random.integers(2, self.choose([6, 8, 14])))
         self.outputs = [self.values[-1], *[self.choose(self.values) for _ in range(self.count(2))]]
 
     def grow(self, steps):
