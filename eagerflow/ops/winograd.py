@@ -3,10 +3,14 @@
 A tile of the input and the filter's taps are taken as polynomials, and evaluated at a few points.
 At each point there remains a convolution over the other axes. Interpolation then gives the tile's
 outputs. Working along one axis keeps both the rounding error and the temporary arrays small.
+
+Each element of a tile adds its rounding error to all of the tile's outputs. So the method is given
+up for data that is not finite, or whose size varies greatly within a tile.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,6 +26,7 @@ from eagerflow.ops.window_lowering import padded, under
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would lose too many digits.
 _LEAST_MULTIPLICATIONS = 1 << 24
+_WIDEST_RANGE = 100  # From the largest input of a window to that of its tile.
 _TRANSFORM_COST = 24  # For each transformed element, in multiplications.
 
 
@@ -89,13 +94,32 @@ def _mixed(matrix: Any, source: Field, leading: Sequence[int], place: Any) -> Fi
     return fields.contract([*leading, len(matrix), *rest], matrix.shape[1:], factors, FLOAT32)
 
 
-def _evaluated(plan: _Plan, matrix: Any, x: Field, axes: Sequence[Axis]) -> Field:
-    """`[examples, tiles, points, ...]`, from `x` padded as `axes` say and then to whole tiles."""
-    first = axes[0]
+def _tiled(plan: _Plan, x: Field, axes: Sequence[Axis]) -> Field:
+    """`x` padded as `axes` say, and then to whole tiles."""
     spare = plan.tiles * plan.step - plan.axes[0].windows
-    source = padded(x, [first._replace(after=first.after + spare), *axes[1:]])
-    leading = x.shape[0], plan.tiles
-    return _mixed(matrix, source, leading, lambda at, row: (at[0], at[1] * plan.step + row))
+    return padded(x, [axes[0]._replace(after=axes[0].after + spare), *axes[1:]])
+
+
+def _evaluated(plan: _Plan, matrix: Any, tiled: Field) -> Field:
+    """`[examples, tiles, points, ...]`."""
+    leading = tiled.shape[0], plan.tiles
+    return _mixed(matrix, tiled, leading, lambda at, row: (at[0], at[1] * plan.step + row))
+
+
+def _is_even(plan: _Plan, tiled: Field) -> Field:
+    """Whether no window's inputs are dwarfed by others in its tile."""
+    sizes = fields.reduce("max", fields.pointwise(abs, tiled), [tiled.rank - 1])
+
+    def largest(at: Indices, first: Any, count: int) -> Expr:
+        rows = [sizes[(at[0], first + row, *at[2:])] for row in range(count)]
+        return functools.reduce(ex.maximum, rows)
+
+    def is_even(_: Indices, at: Indices) -> Expr:
+        in_tile = largest(at, at[1] // plan.step * plan.step, plan.points)
+        return in_tile <= _WIDEST_RANGE * largest(at, at[1], plan.axes[0].taps)
+
+    windows = [tiled.shape[0], plan.axes[0].windows, *sizes.shape[2:]]
+    return fields.fold("min", (), windows, is_even, ex.BOOL)
 
 
 def _at_point(x: Field, at: Indices, point: Any, taps: Indices, channel: Any, plan: _Plan) -> Expr:
@@ -103,15 +127,16 @@ def _at_point(x: Field, at: Indices, point: Any, taps: Indices, channel: Any, pl
     return x[(at[0], at[1], point, *under(at[1:], taps, plan.axes[1:])[1:], channel)]
 
 
-def _finite(field: Field) -> Field:
-    """One infinity would spoil its whole tile, so then the plain convolution has to run."""
-    return fields.pointwise(
-        lambda x: ex.checked(x, abs(x) < math.inf, fields.SHORTCUT_FAILED), field
-    )
+def _checked(result: Field, is_even: Field) -> Field:
+    def if_sound(x: Expr, is_even: Expr) -> Expr:
+        return ex.checked(x, is_even & (abs(x) < math.inf), fields.SHORTCUT_FAILED)
+
+    return fields.pointwise(if_sound, result, is_even)
 
 
 def _convolved(plan: _Plan, x: Field, filters: Field) -> Field:
-    inputs = _evaluated(plan, plan.for_input(), x, plan.axes)
+    tiled = _tiled(plan, x, plan.axes)
+    is_even, inputs = _is_even(plan, tiled), _evaluated(plan, plan.for_input(), tiled)
     weights = _mixed(plan.for_taps(), filters, (), lambda at, tap: (tap,))
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
@@ -125,7 +150,7 @@ def _convolved(plan: _Plan, x: Field, filters: Field) -> Field:
     )
     tiles = _mixed(plan.powers(plan.step).T, products, leading, lambda at, point: (*at, point))
     rows = fields.reshape(tiles, [x.shape[0], plan.tiles * plan.step, *rest])
-    return _finite(fields.view(rows, [x.shape[0], height, *rest], lambda at: at))
+    return _checked(fields.view(rows, [x.shape[0], height, *rest], lambda at: at), is_even)
 
 
 def convolution(out: Any, x: Field, filters: Field, **attrs: Any) -> Field | None:
@@ -159,9 +184,10 @@ def convolution_by_filters(
     axes = window_axes(x.shape, shape[:-2], **attrs)
     if (plan := _plan(axes, x, shape, min(x.density, y.density))) is None:
         return None
-    inputs = _evaluated(plan, plan.for_input(), x, axes)
+    tiled = _tiled(plan, x, axes)
+    is_even, inputs = _is_even(plan, tiled), _evaluated(plan, plan.for_input(), tiled)
     unpadded = [axis._replace(size=axis.windows, before=0, after=0) for axis in axes]
-    seeds = _evaluated(plan, plan.powers(plan.step), y, unpadded)
+    seeds = _evaluated(plan, plan.powers(plan.step), _tiled(plan, y, unpadded))
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
         return _at_point(inputs, k, at[0], at[1:], at[-2], plan), seeds[
@@ -170,4 +196,4 @@ def convolution_by_filters(
 
     windows = [x.shape[0], plan.tiles, *y.shape[2:-1]]
     products = fields.contract([plan.points, *shape[1:]], windows, factors, FLOAT32)
-    return _finite(_mixed(plan.for_taps().T, products, (), lambda at, point: (point,)))
+    return _checked(_mixed(plan.for_taps().T, products, (), lambda at, point: (point,)), is_even)

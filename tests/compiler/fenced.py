@@ -11,6 +11,7 @@ from eagerflow.compiler.lowering import lower_call
 from eagerflow.compiler.memory import Layout
 from eagerflow.compiler.partition import slots_of
 from eagerflow.compiler.schedule import Buffer
+from eagerflow.loops.fields import SHORTCUT_FAILED
 
 PAGE = mmap.PAGESIZE
 LIBC = ctypes.CDLL(None)
@@ -24,10 +25,10 @@ def buffers_in(item):
             yield from buffers_in(inner)
 
 
-def run_fenced(body, arrays, target, fence_after):
+def run_fenced(body, arrays, target, fence_after, takes_shortcuts=True):
     """The outputs, then the variables' new values. The real variables do not change."""
     variables = {slot: slot.cell.array for slot in slots_of(body)}
-    lowered = lower_call(body, arrays, [], variables, takes_shortcuts=True)
+    lowered = lower_call(body, arrays, [], variables, takes_shortcuts=takes_shortcuts)
     given = [*arrays, *variables.values()]
     offsets, fences, operands, contents = {}, [], {}, {}
 
@@ -59,7 +60,10 @@ def run_fenced(body, arrays, target, fence_after):
     for fence in fences:
         address = ctypes.c_void_p(arena.ctypes.data + fence)
         assert LIBC.mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
-    assert program.instantiate(None, arena)() == ()
+    outcome = program.instantiate(None, arena)()
+    if outcome == SHORTCUT_FAILED and takes_shortcuts:
+        return run_fenced(body, arrays, target, fence_after, takes_shortcuts=False)
+    assert outcome == ()
     fields = [*lowered.arguments, *lowered.variables, *lowered.results]
     untouched = given + [np.empty(field.shape, field.dtype) for field in lowered.results]
     final = [

@@ -13,8 +13,8 @@ from tests.modes import assert_agree, compiled, eager, gradient_of
 @pytest.fixture
 def transformed(monkeypatch):
     """The results that Winograd's method has been used for."""
-    results, finite = [], winograd._finite
-    monkeypatch.setattr(winograd, "_finite", lambda field: results.append(field) or finite(field))
+    results, checked = [], winograd._checked
+    monkeypatch.setattr(winograd, "_checked", lambda *a: results.append(a[0]) or checked(*a))
     return results
 
 
@@ -43,14 +43,23 @@ def test_winograd_is_accurate_with_both_gradients(transformed, image, window, pa
         assert abs(got - exact).max() < 4e-5 * exact.std()
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_a_value_that_is_not_finite_reaches_only_its_own_windows(transformed, bad):
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e30, -1e7])
+def test_an_extreme_value_reaches_only_its_own_windows(transformed, bad):
     x, w = np.ones((8, 16, 16, 64), np.float32), np.ones((3, 3, 64, 64), np.float32)
     x[2, 5, 6, 0] = bad
     y = compiled(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, w)
     assert transformed
     expected = signal.convolve(x.sum(-1), np.ones((1, 3, 3)), "same", "direct")
-    np.testing.assert_array_equal(y[..., 0], expected)
+    np.testing.assert_allclose(y[..., 0], expected, rtol=1e-6)
+
+
+def test_a_blank_part_of_an_image_convolves_to_exact_zeros(transformed):
+    random = np.random.default_rng(0)
+    x, w = (random.random(shape, np.float32) for shape in [(8, 16, 16, 64), (3, 3, 64, 64)])
+    x[3, :7] = 0
+    y = compiled(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, w)
+    assert transformed
+    assert not y[3, :6].any()
 
 
 def test_convolutions_have_the_same_bits_on_any_number_of_threads():
