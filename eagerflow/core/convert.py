@@ -208,9 +208,19 @@ def _parsed(value: Any) -> Array:
     flat = items.reshape(-1)
     for position, item in enumerate(flat):
         if not isinstance(item, str | bytes):
-            raise locate(DTypeError(f"cannot convert {item!r:.80} to a tensor."))
+            raise locate(DTypeError(_why_unconvertible(flat)))
         flat[position] = item.encode() if isinstance(item, str) else bytes(item)
     return flat.reshape(items.shape)
+
+
+def _why_unconvertible(items: Array) -> str:
+    odd = [item for item in items if not isinstance(item, str | bytes | int | float | np.generic)]
+    if not odd and any(isinstance(item, str | bytes) for item in items):
+        return "cannot make one tensor of strings and numbers."
+    item = (odd or items)[0]
+    is_shape = item is None and len(items) > 1
+    advice = " For a size that is unknown while tracing, use tf.shape(x)." * is_shape
+    return f"cannot convert {item!r:.80} to a tensor.{advice}"
 
 
 def convert_pair(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:

@@ -114,7 +114,17 @@ def softmax_cross_entropy_with_logits(
 ) -> Tensor:
     """The cross-entropy between distributions `labels` and `softmax(logits)`."""
     z = convert(logits)
-    return negative(reduce_sum(cast(labels, z.dtype) * log_softmax(z, axis), axis), name)
+    targets = cast(labels, z.dtype)
+    if targets.dims != z.dims:
+        try:
+            shapes.broadcast(targets.dims, z.dims)
+        except ShapeError:
+            message = (
+                f"labels are {show(targets.dims)}, but logits are {show(z.dims)}. For class "
+                "numbers, use sparse_softmax_cross_entropy_with_logits."
+            )
+            raise locate(ShapeError(message), "softmax_cross_entropy_with_logits") from None
+    return negative(reduce_sum(targets * log_softmax(z, axis), axis), name)
 
 
 def _infer_sparse(logits: Typed, labels: Typed) -> Spec:

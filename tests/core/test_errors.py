@@ -119,6 +119,20 @@ MISTAKES = [
 ]
 
 
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda: tf.ones([2, None]), "None to a tensor. For a size that is unknown"),
+        (lambda: tf.constant([1, "a"]), "strings and numbers"),
+        (lambda: tf.nn.softmax_cross_entropy_with_logits([0, 1], tf.ones([2, 3])), "use sparse_"),
+    ],
+)
+def test_a_common_mistake_is_named_for_what_it_is(mistake, advice):
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        mistake()
+    assert_brief_and_located(caught, advice)
+
+
 def test_every_kind_of_mistake_is_brief_and_located(run):
     for mistake in MISTAKES:
         with pytest.raises(tf.errors.InvalidArgumentError) as caught:
