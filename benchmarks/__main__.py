@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import statistics
 import sys
 from typing import Any
 
@@ -51,22 +52,43 @@ def ratios(name: str, results: Results) -> list[str]:
     return row
 
 
+def measure_engines(engines: list[str], rounds: int, sizes: str, name: str, device: str) -> Results:
+    """A machine's speed drifts, so those that set a ratio take turns, and medians are reported."""
+    runs: dict[str, list[dict[str, Any]]] = {engine: [] for engine in engines}
+
+    def median(engine: str, key: str = "seconds") -> float:
+        return float(statistics.median(run[key] for run in runs[engine]))
+
+    def run(engine: str) -> None:
+        is_peer = engine not in OURS
+        result = measure("benchmarks.worker", engine, sizes, name, device, is_peer=is_peer)
+        runs[engine].append(result)
+        print(f"{name}, {engine}: {result['seconds'] * 1e6:,.1f} µs", file=sys.stderr)
+
+    for engine in engines:
+        run(engine)
+    while True:
+        fastest = min((e for e in engines if e not in OURS), key=median, default=None)
+        due = [e for e in engines if e in (*OURS, "torch", fastest) and len(runs[e]) < rounds]
+        if not due:
+            break
+        for engine in due:
+            run(engine)
+    keys = ["seconds", "warm_up", "megabytes"]
+    return {e: runs[e][0] | {key: median(e, key) for key in keys} for e in engines}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(STANDARD), help=", ".join(STANDARD))
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--sizes", choices=SUITES, default="standard")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=3, help="for engines that set a ratio")
     args = parser.parse_args()
     table: dict[str, Results] = {}
     for name in args.workloads:
-        table[name] = {}
-        for engine in args.engines:
-            is_peer = engine not in OURS
-            result = table[name][engine] = measure(
-                "benchmarks.worker", engine, args.sizes, name, args.device, is_peer=is_peer
-            )
-            print(f"{name}, {engine}: {result['seconds'] * 1e6:,.1f} µs", file=sys.stderr)
+        table[name] = measure_engines(args.engines, args.rounds, args.sizes, name, args.device)
         check_losses(name, table[name], "dropout" in SUITES[args.sizes][name]().options)
 
     for title, key, scale, form in [

@@ -247,7 +247,10 @@ class _CostModel:
             # Each term is on a line of its own, which costs about as much copied as not.
             t.packs_a, cycles = t.column_block >= 3 * t.tile_columns, 3 / t.tile_rows
             is_grouped = stride(t.a, t.row_axis) == 1 and not t.outer_row_axes
-            t.packed_tiles = min(8, t.row_axis.extent // t.tile_rows) if is_grouped else 1
+            if is_grouped:
+                tiles = min(t.row_block, t.row_axis.extent) // t.tile_rows
+                t.packed_tiles = _even_block(tiles, 8)
+                cycles *= 1 + 24 / t.row_block  # Neighbouring runs share lines.
         rows = t.all_row_tiles * t.tile_rows
         elements = self.terms * rows
         alone = max(cycles, 0.05) * elements * t.column_blocks
