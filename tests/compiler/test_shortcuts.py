@@ -129,3 +129,16 @@ def test_a_long_running_sum_stays_accurate(run):
 def test_erf_reaches_one_and_never_passes_it():
     values = compiled(tf.math.erf, np.float32([*np.linspace(3, 5, 100_000), 1e30, np.inf]))
     assert values.max() == values[-1] == values[-2] == 1
+
+
+def test_rows_that_each_round_looks_up_are_not_packed_ahead_of_the_loop():
+    random = np.random.default_rng(0)
+    x, picks = random.normal(size=(900, 70)).astype(np.float32), random.integers(900, size=(3, 200))
+
+    def similarities(x, picks):
+        def body(i, total):
+            return i + 1, total + tf.matmul(x, tf.gather(x, picks[i]), transpose_b=True)
+
+        return tf.while_loop(lambda i, total: i < 3, body, (0, tf.zeros([900, 200])))[1]
+
+    assert_agree([compiled(similarities, x, picks)], [x @ x[picks].sum(0).T])

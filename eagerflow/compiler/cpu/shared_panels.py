@@ -86,7 +86,9 @@ class SharedPanels:
             if not isinstance(step, Launch) or step.kernel not in kernels:
                 continue
             for packer, compiled in (packers := kernels[step.kernel].packers):
-                spell = self._spells.get((step.kernel, packer.sources[0])) or _Spell(step)
+                spell = self._spells.get((step.kernel, packer.sources[0]))
+                if spell is None or len(packer.sources) > 1:  # What it looks up may change.
+                    spell = _Spell(step)
                 if (key := (spell, compiled)) not in packed:
                     target = packed[key] = Buffer(packer.size)
                     # It is given only what it reads, since the other buffers may not exist yet.
