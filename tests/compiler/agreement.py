@@ -4,12 +4,13 @@
 """
 
 import argparse
+import math
 import random
 import traceback
 from contextlib import ExitStack, contextmanager, nullcontext
 from unittest import mock
 
-from eagerflow.compiler import fusion
+from eagerflow.compiler import fusion, kernels
 from eagerflow.compiler.cpu import codegen, contraction, cost_model, nests
 from eagerflow.compiler.cpu.jit import Target
 from eagerflow.compiler.executable import Executable, own_cell
@@ -19,7 +20,7 @@ from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.loops import fields
 from eagerflow.ops import winograd
 from tests.compiler.fenced import run_fenced
-from tests.compiler.random_graphs import Program
+from tests.compiler.random_graphs import Products, Program
 from tests.modes import assert_agree, in_tier
 
 # LLVM splits or joins vectors to suit the host, so any CPU can run each of these.
@@ -45,7 +46,12 @@ SMALL_LIMITS = {
 def small_limits(seed):
     """Makes small arrays take the paths that are meant for large ones, and draws their tilings."""
     draw = random.Random(seed).random
+    choose, density = codegen.choose_tiling, kernels.density
     with ExitStack() as stack:
+        if seed % 4 == 1:  # Tile even the smallest products, and skip zeros even if there are none.
+            always = lambda *a: choose(*a[:-1], math.inf)  # noqa: E731
+            stack.enter_context(mock.patch.object(codegen, "choose_tiling", always))
+            stack.enter_context(mock.patch.object(kernels, "density", lambda x: density(x) / 2))
         drawn = {"_cycles": lambda tiling: draw(), "_shared": lambda *_: 1e4 * (draw() < 0.5)}
         stack.enter_context(mock.patch.multiple(cost_model, **drawn))
         for module, limits in SMALL_LIMITS.items():
@@ -57,7 +63,7 @@ def small_limits(seed):
 def check(seed):
     graph = FunctionGraph()
     with graph.tracing():
-        program = Program(seed, graph)
+        program = (Products if seed % 4 == 1 else Program)(seed, graph)
         graph.outputs = program.outputs
     body, arguments = graph.body(), program.arguments
     slots = slots_of(body)

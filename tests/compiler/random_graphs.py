@@ -24,9 +24,12 @@ class Program:
         self.random, self.graph = np.random.default_rng(seed), graph
         self.dtype = self.choose([tf.float32, tf.float32, tf.float64])
         self.arguments, self.variables, self.values = [], [], []
+        self.draw()
+        self.outputs = [self.values[-1], *[self.choose(self.values) for _ in range(self.count(2))]]
+
+    def draw(self):
         self.values.append(self.fresh(self.shape()))
         self.grow(self.random.integers(2, self.choose([6, 8, 14])))
-        self.outputs = [self.values[-1], *[self.choose(self.values) for _ in range(self.count(2))]]
 
     def grow(self, steps):
         for _ in range(steps):
@@ -239,7 +242,7 @@ class Program:
     @step
     def picture(self, x):
         """Most values have too few axes for a window, so this makes an image of one."""
-        image = self.fresh([1 + self.count(most) for most in (2, 12, 9, 9)])
+        image = self.fresh([1 + self.count(most) for most in (2, 12, 23, 9)])
         return self.window(image + tf.reduce_sum(tf.tanh(x)) / (math.prod(x.shape) + 1))
 
     @step
@@ -269,3 +272,30 @@ class Program:
                 / (math.prod(y.shape) + 9) ** 0.5
             )
         return self.choose([y, *tape.gradient(loss, [x] if pool else [x, w])])
+
+    @step
+    def looked_up(self, x):
+        """A product of a matrix with some of its own rows."""
+        if x.ndim != 2 or not x.shape[0]:
+            return None
+        indices = self.argument(self.random.integers(x.shape[0], size=self.choose(SIZES)))
+        pair = (x, tf.gather(x, indices))[:: self.choose([1, -1])]
+        return tf.matmul(*pair, transpose_b=True) / (x.shape[1] + 1) ** 0.5
+
+
+class Products(Program):
+    """A product or convolution or two, since there are so many ways to tile one."""
+
+    def draw(self):
+        self.values.append(self.fresh([self.choose(SIZES[3:]) for _ in range(2)]))
+        steps = [
+            self.picture,
+            self.picture,
+            self.rectified,
+            self.matmul,
+            self.looked_up,
+            self.recur,
+        ]
+        for _ in range(1 + (self.count(3) == 0)):
+            if (result := self.choose(steps)(self.values[-1])) is not None:
+                self.values.append(result)

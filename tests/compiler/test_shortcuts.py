@@ -142,3 +142,16 @@ def test_rows_that_each_round_looks_up_are_not_packed_ahead_of_the_loop():
         return tf.while_loop(lambda i, total: i < 3, body, (0, tf.zeros([900, 200])))[1]
 
     assert_agree([compiled(similarities, x, picks)], [x @ x[picks].sum(0).T])
+
+
+@pytest.mark.parametrize("width", [7, 9, 10, 19, 21, 31])
+def test_the_filter_gradient_of_a_rectified_convolution_at_any_width(width):
+    random = np.random.default_rng(width)
+    shapes = [(6, 18, width, 40), (1, 3, 40, 24), (6, 18, width, 24)]
+    x, w, seeds = (random.normal(size=shape).astype(np.float32) for shape in shapes)
+
+    def by_filters(x, seeds):
+        rare = tf.where(seeds > 0, tf.where(seeds > 1, seeds, 0), 0)
+        return convolution_and_gradients(x, tf.constant(w), rare)[2]
+
+    assert_agree([compiled(by_filters, x, seeds)], [eager(by_filters, x, seeds)])

@@ -143,7 +143,7 @@ class Block:
 
         def copy_transposed() -> None:
             source = self.in_place(t.b, t.column_axis, emitter.counters[t.column_axis])
-            routine = tiles.transposing_copy(self.element, t.lanes, emitter.width)
+            routine = tiles.transposing_copy(self.element, t.lanes, emitter.width, t.lanes)
             runs, length = self.k_counts()
             with code.loop(0, runs, may_be_empty=False) as j:
                 start = self.at(source.start, j * source.outer_k)

@@ -259,7 +259,7 @@ class Contraction:
         code, t, columns = self.code, self.tiling, self.block.columns
         first_row, end_row = (tile * t.tile_rows for tile in self.block.tiles)
         rows = first_row, code.smaller(end_row, t.row_axis.extent)
-        routine = tiles.transposing_copy(self.element, t.lanes, t.lanes)
+        routine = tiles.transposing_copy(self.element, t.lanes, t.lanes, t.lanes)
         with code.loop(*columns, t.lanes, may_be_empty=False) as first:
             # The last rows are whatever follows the sums in scratch memory, and are never used.
             with code.loop(0, rows[1] - rows[0], t.lanes, may_be_empty=False) as row:

@@ -90,8 +90,8 @@ def _transposed(code: Function, vectors: Sequence[Value], side: int) -> list[Val
 
 
 @functools.cache
-def transposing_copy(element: str, lanes: int, rows: int) -> Routine:
-    """A routine that turns `rows` contiguous runs into a vector per position.
+def transposing_copy(element: str, lanes: int, rows: int, width: int) -> Routine:
+    """A routine that turns `rows` contiguous runs into `width` elements per position.
 
     It takes the source, its row stride, the length of a run, the target and the target's stride.
     """
@@ -100,6 +100,11 @@ def transposing_copy(element: str, lanes: int, rows: int) -> Routine:
     side = 4 if element == "float" else 2
     starts = [code.at(source, row_stride * min(row, rows - 1), element) for row in range(lanes)]
     whole = length - length % side
+
+    def store(vector: Value, position: Value) -> None:
+        part = vector if width == lanes else code.shuffle(vector, None, range(width))
+        code.store(part, code.at(target, position * target_stride, element))
+
     with code.loop(0, whole, side) as k:
         vectors = []
         for row in range(side):
@@ -114,10 +119,10 @@ def transposing_copy(element: str, lanes: int, rows: int) -> Routine:
                 ]
             vectors.append(parts[0])
         for step, vector in enumerate(_transposed(code, vectors, side)):
-            code.store(vector, code.at(target, (k + step) * target_stride, element))
+            store(vector, k + step)
     with code.loop(whole, length) as k:
         column = code.from_lanes([code.load(code.at(s, k, element), element) for s in starts])
-        code.store(column, code.at(target, k * target_stride, element))
+        store(column, k)
     code.finish()
     return code
 
