@@ -126,3 +126,15 @@ def test_a_decoder_feeds_its_outputs_back(graph):
     )
     loss = seq2seq.sequence_loss(logits, [[0]] * 3, [[1.0], [0.0], [1.0]])
     assert evaluate(loss) == pytest.approx((np.log(2) + np.log1p(np.exp(-4))) / 2)
+
+
+def test_the_gradients_of_a_convolution_as_functions():
+    random = np.random.default_rng(0)
+    x, w, seeds = (random.random(shape) for shape in [(2, 5, 6, 3), (2, 3, 3, 4), (2, 3, 6, 4)])
+    window = [1, 2, 1, 1], "SAME"
+    by_input = tf.nn.conv2d_backprop_input(x.shape, w, seeds, *window)
+    by_filter = tf.nn.conv2d_backprop_filter(x, w.shape, seeds, *window)
+    with tf.Session() as session:
+        y, by_input, by_filter = session.run([tf.nn.conv2d(x, w, *window), by_input, by_filter])
+    # The convolution is linear in each operand.
+    np.testing.assert_allclose([(by_input * x).sum(), (by_filter * w).sum()], (y * seeds).sum())

@@ -147,11 +147,11 @@ def test_rows_that_each_round_looks_up_are_not_packed_ahead_of_the_loop():
 @pytest.mark.parametrize("width", [7, 9, 10, 19, 21, 31])
 def test_the_filter_gradient_of_a_rectified_convolution_at_any_width(width):
     random = np.random.default_rng(width)
-    shapes = [(6, 18, width, 40), (1, 3, 40, 24), (6, 18, width, 24)]
+    shapes = [(6, 18, width, 32), (3, 5, 32, 64), (6, 18, width, 64)]
     x, w, seeds = (random.normal(size=shape).astype(np.float32) for shape in shapes)
 
     def by_filters(x, seeds):
-        rare = tf.where(seeds > 0, tf.where(seeds > 1, seeds, 0), 0)
-        return convolution_and_gradients(x, tf.constant(w), rare)[2]
+        rare = tf.where(seeds > 0, tf.where(seeds > 0.5, tf.where(seeds > 1, seeds, 0), 0), 0)
+        return tf.compat.v1.nn.conv2d_backprop_filter(x, w.shape, rare, [1, 1, 1, 1], "SAME")
 
     assert_agree([compiled(by_filters, x, seeds)], [eager(by_filters, x, seeds)])

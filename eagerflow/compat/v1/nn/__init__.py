@@ -5,6 +5,8 @@ from eagerflow.compat.v1.nn.spellings import (
     avg_pool,
     conv1d,
     conv2d,
+    conv2d_backprop_filter,
+    conv2d_backprop_input,
     conv2d_transpose,
     conv3d,
     convolution,

@@ -11,6 +11,7 @@ from typing import Any
 import eagerflow as v2
 from eagerflow.compat.v1.spellings import either
 from eagerflow.core.tensor import Tensor, TensorLike
+from eagerflow.ops.nn import convolutions
 from eagerflow.ops.nn.embeddings import lookup_in_shards
 
 
@@ -163,6 +164,42 @@ def conv2d(
     """A convolution over two axes."""
     filters = either("filters", filters, "filter", filter)
     return v2.nn.conv2d(input, filters, strides or 1, padding, data_format, dilations, name)
+
+
+def conv2d_backprop_input(
+    input_sizes: Any,
+    filter: TensorLike = None,
+    out_backprop: TensorLike = None,
+    strides: Any = None,
+    padding: Any = None,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    dilations: Any = None,
+    name: str | None = None,
+    filters: TensorLike = None,
+) -> Tensor:
+    """The gradient of `conv2d` by its input."""
+    filters = either("filters", filters, "filter", filter)
+    return v2.nn.conv2d_transpose(
+        out_backprop, filters, input_sizes, strides, padding, data_format, dilations, name
+    )
+
+
+def conv2d_backprop_filter(
+    input: TensorLike,
+    filter_sizes: Any,
+    out_backprop: TensorLike,
+    strides: Any,
+    padding: Any,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The gradient of `conv2d` by its filters."""
+    return convolutions.conv2d_backprop_filter(
+        input, filter_sizes, out_backprop, strides, padding, data_format, dilations, name
+    )
 
 
 def conv3d(
