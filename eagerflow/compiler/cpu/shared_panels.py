@@ -23,7 +23,7 @@ class _Spell:
 
 
 def _written(step: Step) -> set[Buffer]:
-    buffers = set()
+    buffers: set[Buffer] = set()
     for inner in flattened([step]):
         if isinstance(inner, Launch):
             buffers.update(inner.buffers[store.target.detail[0]] for store in inner.kernel.stores)
