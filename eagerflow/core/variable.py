@@ -19,7 +19,7 @@ from eagerflow.core.scopes import current_name_scope
 from eagerflow.core.settings import settings
 from eagerflow.core.shapes import Dims, merge
 from eagerflow.core.source import user_line
-from eagerflow.core.storage import UNSET, WRITE_LOCK, Slot, aligned_copy
+from eagerflow.core.storage import WRITE_LOCK, Slot, aligned_copy
 from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike, shown
 from eagerflow.core.tensor_shape import as_dims
 
@@ -93,10 +93,8 @@ def read_slot(slot: Slot) -> Tensor:
         read = state.graph.add(READ, (), {"slot": slot}).outputs[0]
         read.uid = slot.uid
         return read
-    array = slot.cell.array
     tensor = object.__new__(EagerTensor)
-    tensor.array = slot.value_in(slot.cell) if array is None or array is UNSET else array
-    tensor.dtype, tensor.uid = slot.dtype, slot.uid
+    tensor.array, tensor.dtype, tensor.uid = slot.value_in(slot.cell), slot.dtype, slot.uid
     return tensor
 
 

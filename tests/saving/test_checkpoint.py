@@ -238,3 +238,11 @@ def test_safetensors_go_both_ways(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(tf.errors.DataLossError, match=r"w\.safetensors"):
         tf.train.load_safetensors(path)
+
+
+def test_a_variable_appended_after_a_restore_has_its_value_at_the_first_read(tmp_path):
+    saved, later = tf.Module(), tf.Module()
+    saved.weights, later.weights = [tf.Variable(3.0)], []
+    tf.train.Checkpoint(model=later).restore(tf.train.Checkpoint(model=saved).save(tmp_path / "c"))
+    later.weights.append(tf.Variable(0.0))
+    assert later.weights[0] * 2 == 6
