@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 from eagerflow.autodiff.custom import CUSTOM_GRADIENT, with_gradient
@@ -94,10 +95,22 @@ def _acts(node: Node) -> bool:
 class _Batch:
     """The values of a body's tensors so far, and which of them have the batch axis."""
 
-    def __init__(self, size: Any) -> None:
-        self.size = size
-        self.values: dict[SymbolicTensor, Tensor] = {}
-        self.batched: set[SymbolicTensor] = set()
+    def __init__(
+        self, body: Body, arguments: Sequence[Tensor], batched: Sequence[bool], size: Any
+    ) -> None:
+        self.body, self.size = body, size
+        self.values = dict(zip(body.inputs, arguments, strict=True))
+        self.batched = set(compress(body.inputs, batched))
+
+    def outputs(self) -> list[Tensor]:
+        body = self.body
+        if constants := [node for node in body.nodes if node.op is CONST]:
+            replay(constants, self.values, constants[0].graph)
+        for node in body.nodes:
+            if node.op is not CONST:
+                self.run(node)
+        results = [self.values[output] for output in body.outputs]
+        return all_batched(results, [y in self.batched for y in body.outputs], self.size)
 
     def run(self, node: Node) -> None:
         varying = [tensor for tensor in node.operands if tensor in self.batched]
@@ -175,18 +188,20 @@ def run_batched(
     body: Body, arguments: Sequence[Tensor], batched: Sequence[bool], size: Any
 ) -> list[Tensor]:
     """The body's outputs for each element, stacked. `batched` says which arguments vary."""
-    batch = _Batch(size)
-    batch.values.update(zip(body.inputs, arguments, strict=True))
-    batch.batched.update(x for x, varies in zip(body.inputs, batched, strict=True) if varies)
+    batch = _Batch(body, arguments, batched, size)
     if _needs_whole_loop(body, batch.batched):
         return _run_looped(body, arguments, batched, size)
-    if constants := [node for node in body.nodes if node.op is CONST]:
-        replay(constants, batch.values, constants[0].graph)
-    for node in body.nodes:
-        if node.op is not CONST:
-            batch.run(node)
-    results = [batch.values[output] for output in body.outputs]
-    return all_batched(results, [output in batch.batched for output in body.outputs], size)
+    return batch.outputs()
+
+
+class BatchByRules(_Batch):
+    """For a body without effects. Raises NotImplementedError where `run_batched` would loop.
+
+    If the elements' shapes differ on the way, the ops that it made raise when they run.
+    """
+
+    def _by_loop(self, node: Node, varying: list[SymbolicTensor]) -> list[Tensor]:
+        raise NotImplementedError(f"{node.op.name} has no batch rule for these inputs")
 
 
 def _run_looped(

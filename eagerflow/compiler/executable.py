@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -298,10 +299,11 @@ class HostStep:
         # All that the interpreter would do for it is to check the shapes and call `impl`.
         self.is_simple = (
             node.effect is Effect.NONE
-            and not (node.late or node.is_multiple or node.bodies or "cell_of" in node.attrs)
+            and not (node.late or node.bodies or "cell_of" in node.attrs)
             and _are_same(node.inputs, self.body.inputs)
-            and _are_same(node.outputs, self.body.outputs)
         )
+        kept = set(self.body.outputs)
+        self._is_kept = [output in kept for output in node.outputs]
         self._checked: list[Any] | None = None  # The shapes of the last call that succeeded.
 
     def _run_body(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
@@ -310,10 +312,14 @@ class HostStep:
         return list(self.inner[body].run(arrays))
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
-        given = [array.shape for array in arrays] if self.is_simple else []
+        node = self.node
+        has_check = self.is_simple and not node.op.checks_itself
+        given = [array.shape for array in arrays] if has_check else []
         if self.is_simple and given == self._checked and settings.inspector is None:
             try:
-                return [as_array(run_impl(self.node.op, arrays, self.node.attrs))]
+                result = run_impl(node.op, arrays, node.attrs)
+                results = compress(result if node.is_multiple else [result], self._is_kept)
+                return [r if type(r) is np.ndarray else as_array(r) for r in results]
             except Exception:  # The interpreter meets the same fault, and names it.
                 pass
         values = dict(zip(self.body.inputs, arrays, strict=True))
@@ -357,20 +363,26 @@ class Executable:
         self.is_whole = is_whole
         self.whole: Any = self.steps[0] if is_whole else _NotWhole
         dying = last_uses([step.body.inputs for step in self.steps], body.outputs)
-        self._plan = list(zip(self.steps, dying, strict=True))
+        # A run keeps its values in a list, in the order in which they are made.
+        made = [*body.inputs, *[tensor for step in self.steps for tensor in step.body.outputs]]
+        place_of = {tensor: place for place, tensor in enumerate(made)}.__getitem__
+        self._plan = [
+            (step.run, [*map(place_of, step.body.inputs)], [*map(place_of, dead)])
+            for step, dead in zip(self.steps, dying, strict=True)
+        ]
+        self._outputs = [*map(place_of, body.outputs)]
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """The outputs, which may share memory with the inputs, constants and variables."""
         if self.is_whole:
             return self.steps[0].run(arrays)
-        values = dict(zip(self.body.inputs, arrays, strict=True))
-        value_of = values.__getitem__
-        for step, dying in self._plan:
-            results = step.run([*map(value_of, step.body.inputs)])
-            values.update(zip(step.body.outputs, results))  # noqa: B905 (a keyword doubles its cost)
-            for tensor in dying:
-                del values[tensor]
-        return [*map(value_of, self.body.outputs)]
+        values: list[Any] = [*arrays]
+        value_at = values.__getitem__
+        for run, places, dying in self._plan:
+            values += run([*map(value_at, places)])
+            for place in dying:
+                values[place] = None
+        return [*map(value_at, self._outputs)]
 
 
 class _NotWhole:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow.core.errors import OpError
 from eagerflow.data.dataset import Dataset
 from eagerflow.data.files import CsvDataset
 from eagerflow.data.mapping import AUTOTUNE
@@ -22,9 +21,9 @@ from eagerflow.io.decoding import csv_dialect
 
 def _rows(table: fields.Table, path: str, compression: str) -> Iterator[list[str]]:
     """The rows that can be split into fields. The dataset reports the others."""
-    for block in fields.row_blocks(table, path, compression):
-        if not isinstance(block, OpError):
-            yield from block[0]
+    reader = fields.RowReader(table, path, compression)
+    while reader.has_more():
+        yield from reader.rows()[0]
 
 
 def _header(table: fields.Table, paths: Sequence[str], compression: str) -> list[str]:

@@ -190,14 +190,19 @@ def _csv_rows(
     path: bytes, compression: str, defaults: Element, dialect: Any, has_header: bool
 ) -> Iterator[Element | OpError]:
     table, width = fields.Table(defaults, *dialect), None
-    for block in fields.row_blocks(table, path, compression):
-        if isinstance(block, OpError):
-            yield block
+    reader = fields.RowReader(table, path, compression)
+    while reader.has_more():
+        awaits_header = has_header and width is None
+        if not awaits_header and (columns := reader.plain_columns(width)):
+            yield columns
             continue
-        rows, lines = block
-        if has_header and width is None:
-            width, rows, lines = len(rows[0]), rows[1:], lines[1:]
-        yield from table.blocks(rows, partial(_place, path, lines), width)
+        rows, lines, failure = reader.rows()
+        if rows:
+            if awaits_header:
+                width, rows, lines = len(rows[0]), rows[1:], lines[1:]
+            yield from table.blocks(rows, partial(_place, path, lines), width)
+        if failure is not None:
+            yield failure
 
 
 class CsvDataset(_FileDataset):

@@ -9,10 +9,13 @@ import numpy as np
 
 from eagerflow.compiler.executable import Executable
 from eagerflow.core import dtypes, nest
+from eagerflow.core.caching import cached_property
 from eagerflow.core.op import Effect, Spec
+from eagerflow.core.settings import settings
 from eagerflow.core.storage import Cell, Slot
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import Tensor
+from eagerflow.data.block_functions import BlockFunction, block_function
 from eagerflow.data.draws import CellSource, Draws, Lineage, Pass, mix
 from eagerflow.data.plans import Element, boxed, held_objects
 from eagerflow.data.structure import Structure, normalised
@@ -57,6 +60,16 @@ class Traced:
         self.runners = Slot("dataset function", (), dtypes.string)
         self.runners.restart = lambda: boxed([])
         self.runners.cell.array = boxed([])
+        self._is_dense = inputs.is_dense and self.structure.is_dense
+
+    @cached_property
+    def for_blocks(self) -> BlockFunction | None:
+        return block_function(self.body, len(self.captured)) if self._is_dense else None
+
+    @property
+    def rows_at_once(self) -> int:
+        """The elements in one call of `for_blocks`, or 0. Bits may depend on where blocks start."""
+        return self.for_blocks.rows if not settings.compile_at_once and self.for_blocks else 0
 
 
 class _Runner:
@@ -79,6 +92,14 @@ class Bound:
     def __init__(self, traced: Traced, captured: Element) -> None:
         self.traced, self.captured = traced, captured
         self.lineage = Lineage.of([traced, *held_objects(captured)])
+
+    def map_block(self, rows: Element) -> Element:
+        """The results for at most `rows_at_once` elements, or nothing if any of them fails."""
+        function: Any = self.traced.for_blocks
+        try:
+            return list(function.executable.run([*rows, *self.captured]))
+        except Exception:  # The element meets the same fault in its turn.
+            return ()
 
     def caller(self, run: Pass) -> Callable[[Element, int], Element]:
         """Takes an element and its number in the pass. Any thread may call it."""

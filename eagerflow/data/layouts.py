@@ -32,7 +32,7 @@ def stack_arrays(arrays: Sequence[Array]) -> Array:
     require_one_shape([array.shape for array in arrays])
     if first.ndim:
         return np.stack(arrays)
-    return np.fromiter([array.item() for array in arrays], object, len(arrays))
+    return np.fromiter(map(np.ndarray.item, arrays), object, len(arrays))
 
 
 def splits_of(lengths: Sequence[int]) -> Array:

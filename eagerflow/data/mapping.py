@@ -15,22 +15,69 @@ from eagerflow.data.plans import Cursor, Element, Plan
 
 AUTOTUNE = -1
 _TRIAL_CALLS = 8
+_SINGLE_CALLS = 32  # Before the first block, so that a look at a few elements traces nothing more.
 _WORTH_A_THREAD = 200e-6  # Seconds per call. Handing over less costs more than it saves.
 
 
-class Map(Cursor):
-    """The function's result for each element."""
+class _Calling(Cursor):
+    """Calls a function on its input's elements, which it counts."""
 
     saved: ClassVar[tuple[str, ...]] = ("source", "count")
 
     def __init__(self, run: Pass, source: Plan, function: Bound) -> None:
         self.source, self.call, self.count = source.open(run), function.caller(run), 0
 
+
+class Map(_Calling):
+    """The function's result for each element.
+
+    Where it can, it maps a block of elements in one call. They stay unread in the input until they
+    are given, so a saved state does not show it. A block that fails is mapped one by one.
+    """
+
+    block: Element = ()
+    at = length = 0
+    next_try = pause = _SINGLE_CALLS
+
+    def __init__(self, run: Pass, source: Plan, function: Bound) -> None:
+        super().__init__(run, source, function)
+        self.function = function
+
     @staticmethod
     def size(source: Plan, *rest: Any) -> int:
         return source.size
 
+    def _has_block(self) -> bool:
+        if self.at < self.length or self.count < self.next_try:
+            return self.at < self.length
+        self.at = self.length = 0
+        if (count := self.function.traced.rows_at_once) and (rows := self.source.peek(count)):
+            self.block = self.function.map_block(rows)
+            self.length = len(rows[0]) if self.block else 0
+        self.pause = _SINGLE_CALLS if self.length else 2 * self.pause
+        self.next_try = self.count + (self.length or self.pause)
+        return self.length > 0
+
+    def peek(self, count: int) -> Element:
+        if not self._has_block():
+            return ()
+        return [array[self.at : self.at + count] for array in self.block]
+
+    def advance(self, count: int) -> None:
+        self.source.advance(count)
+        self.at += count
+        self.count += count
+
+    batch = Cursor.peeked_batch
+
     def __next__(self) -> Element:
+        if not self._has_block():
+            return self._next_alone()
+        at = self.at
+        self.advance(1)
+        return [array[at, ...].copy() for array in self.block]
+
+    def _next_alone(self) -> Element:
         element = next(self.source)
         self.count += 1
         return self.call(element, self.count)
@@ -54,7 +101,10 @@ class ParallelMap(Map):
             raise ShapeError(f"num_parallel_calls must be positive or AUTOTUNE, got {calls}.")
         return source.size
 
-    def __next__(self) -> Element:
+    def _has_block(self) -> bool:
+        return not self.waiting and super()._has_block()
+
+    def _next_alone(self) -> Element:
         if not self.trials and self.workers > 1 and self.fastest > _WORTH_A_THREAD:
             self._submit()
         if self.waiting:
@@ -63,7 +113,7 @@ class ParallelMap(Map):
                 raise element
             return self.call(element, number) if future is None else future.result()
         if not self.trials:
-            return super().__next__()
+            return super()._next_alone()
         element = next(self.source)
         self.count, self.trials, start = self.count + 1, self.trials - 1, time.perf_counter()
         result = self.call(element, self.count)
@@ -72,7 +122,7 @@ class ParallelMap(Map):
 
     def _submit(self) -> None:
         self.pool = self.pool or ThreadPoolExecutor(self.workers, "eagerflow map")
-        while len(self.waiting) < 2 * self.workers:
+        while len(self.waiting) < 2 * self.workers and self.count < self.next_try:
             try:
                 element = next(self.source)
             except StopIteration:
@@ -92,10 +142,8 @@ class ParallelMap(Map):
         self.waiting.extend((element, number, None) for element, number in state[1])
 
 
-class Filter(Map):
+class Filter(_Calling):
     """The elements for which the function is true."""
-
-    size = staticmethod(Cursor.size)
 
     def __next__(self) -> Element:
         for element in self.source:
@@ -121,10 +169,11 @@ class TakeWhile(Filter):
         raise StopIteration
 
 
-class Scan(Map):
+class Scan(_Calling):
     """A map with a state, which comes first in the function's arguments and in its results."""
 
     saved: ClassVar[tuple[str, ...]] = ("source", "count", "carried")
+    size = staticmethod(Map.size)
 
     def __init__(self, run: Pass, source: Plan, function: Bound, initial: Element) -> None:
         super().__init__(run, source, function)

@@ -95,6 +95,28 @@ class Cursor:
             raise StopIteration
         return stack(elements), len(elements)
 
+    def peek(self, count: int) -> Element:
+        """From 1 to `count` of the next elements as a batch, leaving them unread; or nothing.
+
+        It does only what `next` would do now, so it raises only what `next` would raise.
+        """
+        return ()
+
+    def advance(self, count: int) -> None:
+        """Pass over elements that `peek` has shown."""
+        raise NotImplementedError
+
+    def peeked_batch(self, count: int, stack: Stack) -> tuple[Element, int]:
+        """As `batch`, taking what it can through `peek`."""
+
+        def piece(wanted: int) -> tuple[Element, int]:
+            if not (rows := self.peek(wanted)):
+                return Cursor.batch(self, wanted, stack)
+            self.advance(length := len(rows[0]))
+            return rows, length
+
+        return joined_pieces(piece, count)
+
     def state(self) -> Any:
         """Lists of numbers, arrays and None. Later calls of `next` do not change it."""
         values = [getattr(self, name) for name in self.saved]
@@ -150,12 +172,18 @@ class Gather(Cursor):
         self.position = position + 1
         return [array[index[position], ...] for array, index in self.table]
 
-    def batch(self, count: int, stack: Stack) -> tuple[Element, int]:
-        start = self.position
-        if start >= self.count:
+    def peek(self, count: int) -> Element:
+        if (start := self.position) >= self.count:
             raise StopIteration
-        self.position = stop = min(start + count, self.count)
-        return [column.gather(start, stop) for column in self.table], stop - start
+        return [column.gather(start, start + count) for column in self.table]
+
+    def advance(self, count: int) -> None:
+        self.position += count
+
+    def batch(self, count: int, stack: Stack) -> tuple[Element, int]:
+        rows = self.peek(count)
+        self.position += (length := len(rows[0]))
+        return rows, length
 
 
 class Blocks(Cursor):
@@ -180,13 +208,14 @@ class Blocks(Cursor):
         # A view would keep the whole block alive in a shuffle buffer or a cache.
         return [array[at, ...].copy() for array in self.block]
 
-    def batch(self, count: int, stack: Stack) -> tuple[Element, int]:
-        def piece(wanted: int) -> tuple[Element, int]:
-            self.fill()
-            start, self.at = self.at, min(self.at + wanted, self.length)
-            return [array[start : self.at] for array in self.block], self.at - start
+    def peek(self, count: int) -> Element:
+        self.fill()
+        return [array[self.at : self.at + count] for array in self.block]
 
-        return joined_pieces(piece, count)
+    def advance(self, count: int) -> None:
+        self.at += count
+
+    batch = Cursor.peeked_batch
 
 
 def joined_pieces(piece: Callable[[int], tuple[Element, int]], count: int) -> tuple[Element, int]:

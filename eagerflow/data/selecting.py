@@ -18,7 +18,6 @@ from eagerflow.data.plans import (
     Element,
     Plan,
     Stack,
-    joined_pieces,
     require_positive,
 )
 
@@ -154,11 +153,23 @@ class Select(Cursor):
                 return element
         raise StopIteration
 
-    def batch(self, count: int, stack: Stack) -> tuple[Element, int]:
+    def _in_a_row(self, count: int) -> int:
+        """How many of the input's next `count` elements are wanted without a gap."""
         wanted = self.wanted
-        if wanted.step > 1 or self.position not in wanted:
+        is_inside = wanted.step == 1 and self.position in wanted
+        return min(count, wanted.stop - self.position) if is_inside else 0
+
+    def peek(self, count: int) -> Element:
+        return self.source.peek(count) if (count := self._in_a_row(count)) else ()
+
+    def advance(self, count: int) -> None:
+        self.source.advance(count)
+        self.position += count
+
+    def batch(self, count: int, stack: Stack) -> tuple[Element, int]:
+        if not (in_a_row := self._in_a_row(count)):
             return super().batch(count, stack)
-        element, length = self.source.batch(min(count, wanted.stop - self.position), stack)
+        element, length = self.source.batch(in_a_row, stack)
         self.position += length
         return element, length
 
@@ -227,18 +238,19 @@ class Repeat(Cursor):
                 return element
         raise StopIteration
 
-    def batch(self, count: int, stack: Stack) -> tuple[Element, int]:
-        def piece(wanted: int) -> tuple[Element, int]:
+    def peek(self, count: int) -> Element:
+        while self.count:
             try:
-                return self.source.batch(wanted, stack)
+                return self.source.peek(count)
             except StopIteration:
-                self.is_fresh = False
                 self._end_epoch()
-                return self.source.batch(wanted, stack)
+        raise StopIteration
 
-        if self.plan.is_table and self.plan.size and self.count:
-            return joined_pieces(piece, count)
-        return super().batch(count, stack)
+    def advance(self, count: int) -> None:
+        self.source.advance(count)
+        self.is_fresh = False
+
+    batch = Cursor.peeked_batch
 
     def restore(self, state: Any) -> None:
         self._start(state[0])

@@ -12,7 +12,7 @@ from eagerflow.core.errors import DTypeError, ShapeError
 from eagerflow.core.op import Spec
 from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
-from eagerflow.data.layouts import Dense, dims_of, layout_of
+from eagerflow.data.layouts import Dense, dims_of, layout_of, stack_arrays
 from eagerflow.data.plans import Element, Stack
 from eagerflow.ops.composite_specs import RaggedTensorSpec
 from eagerflow.ops.ragged_tensor import RaggedTensor
@@ -228,6 +228,8 @@ class Structure:
 
     def stacker(self, layouts: Callable[[Any], Dense] = layout_of) -> Stack:
         leaves = self._laid_out(layouts)
+        if all(type(layout) is Dense for layout, _ in leaves):
+            return lambda elements: list(map(stack_arrays, zip(*elements, strict=True)))
         return lambda elements: [
             array for layout, part in leaves for array in layout.stack([e[part] for e in elements])
         ]

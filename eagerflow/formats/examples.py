@@ -42,6 +42,12 @@ def feature_maps(records: Sequence[bytes]) -> list[Any]:
     return [example.features.feature for example in parsed(protos.Example, records)]
 
 
+def array_of(values: Any, dtype: DType) -> Array:
+    """A slice of a repeated field is a Python list, which is quicker unless it is long."""
+    is_long = len(values) > _LONG_LIST and dtype is not dtypes.string
+    return np.asarray(values if is_long else values[:], dtype.numpy)
+
+
 def values_of(
     features: Sequence[Any], dtype: DType, describe: Callable[[int], str]
 ) -> tuple[Array, list[int]]:
@@ -56,7 +62,6 @@ def values_of(
         elif kind != KINDS[dtype]:
             raise InvalidArgumentError(f"{describe(number)} is a {kind}, not {dtype.name} values.")
     if dtype is not dtypes.string and total > _LONG_LIST * len(lists):
-        return np.concatenate([np.asarray(values, dtype.numpy) for values in lists]), counts
-    # A slice is a Python list, which is quicker to go through than the container.
+        return np.concatenate([array_of(values, dtype) for values in lists]), counts
     items = chain.from_iterable([values[:] for values in lists])
     return np.fromiter(items, dtype.numpy, total), counts

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import codecs
 import csv
-import io
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +16,13 @@ from eagerflow.core import dtypes
 from eagerflow.core.context import QUIET
 from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.tensor import Array
-from eagerflow.formats import streams
+from eagerflow.formats import plain_fields, spans, streams
 
 COLUMN_DTYPES = {dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.string}
-_ROWS_AT_ONCE = 512  # Few enough that their lists do not wake the garbage collector.
+_ROWS_AT_ONCE = 512  # A saved iterator counts blocks of this many.
+_FEWEST_PLAIN_ROWS = 80  # For fewer, NumPy's calls cost more than they save.
+_PARSERS = {"f": float, "i": int}
+_NEEDS_CARE = re.compile(rb'["\r\n]').search
 
 
 def strings(items: Sequence[Any]) -> Array:
@@ -54,8 +56,7 @@ class RowError(Exception):
     """A row does not fit the table."""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """How CSV rows become columns. A default with no element marks a required column."""
 
     defaults: Sequence[Array]
@@ -68,12 +69,21 @@ class Table:
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=self.delimiter, quoting=quoting, strict=True)
 
+    @property
+    def _chosen(self) -> Sequence[int]:
+        return self.selected or range(len(self.defaults))
+
+    def _fits(self, found: int, width: int | None) -> bool:
+        if self.selected:
+            return found > self.selected[-1] and width in (None, found)
+        return found == len(self.defaults)
+
     def columns(self, rows: Sequence[list[str]], width: int | None = None) -> list[Array]:
         """`width` is the number of fields in a row, if a header gave it."""
-        chosen = self.selected or range(len(self.defaults))
-        wanted = width if self.selected else len(chosen)
+        chosen = self._chosen
         for found in set(map(len, rows)):
-            if found <= chosen[-1] or wanted not in (None, found):
+            if not self._fits(found, width):
+                wanted = width if self.selected else len(chosen)
                 expected = f"at least {chosen[-1] + 1}" if wanted in (None, found) else wanted
                 raise RowError(
                     f"expected {expected} fields, got {found}.{self.delimiter_hint(rows[0])}"
@@ -82,17 +92,57 @@ class Table:
         pairs = zip(chosen, self.defaults, strict=True)
         return [self._column(number, fields[number], default) for number, default in pairs]
 
-    def plain_columns(self, lines: Sequence[str]) -> list[Array]:
-        """As `columns` but quicker, if the lines have no quotes and no fault; else nothing."""
-        text, width = self.delimiter.join(lines), len(self.defaults)
-        gaps = set(map(str.count, lines, itertools.repeat(self.delimiter)))
-        if self.selected or gaps != {width - 1} or any(mark in text for mark in '"\r\n'):
+    def plain_row(self, line: bytes) -> list[Array]:
+        """The fields of one row, quickly, if it has no quotes and no fault; else nothing."""
+        fields = line.split(as_bytes(self.delimiter))
+        if self.selected or len(fields) != len(self.defaults) or _NEEDS_CARE(line):
             return []
-        fields = text.split(self.delimiter)
+        row, missing = [], (b"", as_bytes(self.missing))
         try:
-            return [self._column(n, fields[n::width], d) for n, d in enumerate(self.defaults)]
-        except RowError:
+            for field, default in zip(fields, self.defaults, strict=True):
+                dtype = default.dtype
+                if field in missing:
+                    row.append(default.reshape(()))
+                elif dtype.hasobject:
+                    row.append(np.array(field, dtype))
+                elif b"_" in field:
+                    return []
+                else:
+                    row.append(np.array(_PARSERS[dtype.kind](field), dtype))
+        except (ValueError, OverflowError):
             return []
+        return row
+
+    def plain_columns(self, text: bytes, rows: int, width: int | None = None) -> list[Array]:
+        """As `columns` but quicker, for lines that end in LF. Nothing if one is unusual or bad."""
+        if rows < _FEWEST_PLAIN_ROWS:
+            return []
+        found = plain_fields.bounds(text, rows, ord(self.delimiter), self.quoted)
+        if found is None or not self._fits(len(found[0]), width):
+            return []
+        starts, ends = (part[list(self._chosen)] for part in found)
+        is_numeric = [not default.dtype.hasobject for default in self.defaults]
+        decimals = plain_fields.decimals(text, starts[is_numeric], ends[is_numeric])
+        is_given = starts != ends
+        if self.missing:
+            first = np.frombuffer(text, np.uint8)[starts]
+            is_given &= (ends - starts != len(self.missing)) | (first != ord(self.missing[0]))
+        columns, numbered = [], itertools.count()
+        for n, default in enumerate(self.defaults):
+            if is_numeric[n]:
+                column, is_read = QUIET.copy().run(decimals.cast, next(numbered), default.dtype)
+            else:
+                column, is_read = strings(spans.slices(text, starts[n], ends[n])), True
+            if not (is_read := is_read & is_given[n]).all():
+                rest = spans.slices(text, starts[n, ~is_read], ends[n, ~is_read])
+                try:
+                    column[~is_read] = self._column(
+                        n, as_text(b"\n".join(rest)).split("\n"), default
+                    )
+                except RowError:
+                    return []
+            columns.append(column)
+        return columns
 
     def delimiter_hint(self, row: list[str]) -> str:
         others = [c for c in ",;\t|" if c != self.delimiter and len(row) == 1 and c in row[0]]
@@ -139,34 +189,55 @@ def numbers(fields: Sequence[str], dtype: np.dtype[Any]) -> Array:
     joined = "".join(fields)
     if "_" in joined or not joined.isascii():  # Python's own spellings.
         raise ValueError
-    parsed = map(float if dtype.kind == "f" else int, fields)
+    parsed = map(_PARSERS[dtype.kind], fields)
     return QUIET.copy().run(np.fromiter, parsed, dtype, len(fields))
 
 
-def row_blocks(
-    table: Table, path: Any, compression: str
-) -> Iterator[tuple[list[list[str]], list[int]] | InvalidArgumentError]:
-    """A file's rows, many at a time, with the line that each starts on; or a row's error."""
-    blocks = (io.StringIO(as_text(block), newline="") for block in text_blocks(path, compression))
-    reader = table.reader(itertools.chain.from_iterable(blocks))
-    keeps_blanks = len(table.defaults) == 1 and table.selected is None  # They are missing values.
-    while True:
-        rows, lines, failure = [], [], None
-        first = line = reader.line_num + 1
+class RowReader:
+    """A file's rows, a block at a time."""
+
+    def __init__(self, table: Table, path: Any, compression: str) -> None:
+        blocks = (block.splitlines(keepends=True) for block in text_blocks(path, compression))
+        self.table, self.path = table, os.fsdecode(path)
+        self._lines = itertools.chain.from_iterable(blocks)
+        self._ahead: list[bytes] = []
+        self._lines_read = 0
+
+    def has_more(self) -> bool:
+        self._ahead += itertools.islice(self._lines, _ROWS_AT_ONCE - len(self._ahead))
+        return bool(self._ahead)
+
+    def plain_columns(self, width: int | None) -> list[Array]:
+        """The next block, if `Table.plain_columns` can read it."""
+        text = b"".join(self._ahead)
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n")
+        if as_bytes(self.table.delimiter) not in text:  # Blank lines would count as rows.
+            return []
+        text = text.removesuffix(b"\n") + b"\n"
+        if columns := self.table.plain_columns(text, len(self._ahead), width):
+            self._lines_read += len(self._ahead)
+            self._ahead = []
+        return columns
+
+    def rows(self) -> tuple[list[list[str]], list[int], InvalidArgumentError | None]:
+        """The next block, the line that each row starts on, and the error that cut it short."""
+        table, first = self.table, self._lines_read + 1
+        texts = itertools.chain(self._ahead, self._lines)
+        reader = table.reader(map(bytes.decode, texts, itertools.repeat("latin-1")))
+        keeps_blanks = len(table.defaults) == 1 and not table.selected  # They are missing values.
+        rows, lines, line, failure = [], [], first, None
         try:
             for row in itertools.islice(reader, _ROWS_AT_ONCE):
                 if len(row) > 1 or keeps_blanks or "".join(row).strip():
                     rows.append(row or [""])
                     lines.append(line)
-                line = reader.line_num + 1
+                line = first + reader.line_num
         except csv.Error as error:
-            failure = InvalidArgumentError(f"{os.fsdecode(path)}, line {line}: {cause(error)}")
-        if rows:
-            yield rows, lines
-        if failure is not None:
-            yield failure
-        elif line == first:
-            return
+            failure = InvalidArgumentError(f"{self.path}, line {line}: {cause(error)}")
+        self._lines_read += reader.line_num
+        del self._ahead[: reader.line_num]
+        return rows, lines, failure
 
 
 def cause(error: csv.Error) -> str:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from eagerflow.core.errors import DataLossError
-from eagerflow.formats import streams
+from eagerflow.core.tensor import Array
+from eagerflow.formats import spans, streams
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
+_length_at = struct.Struct("<Q").unpack_from
 
 _MOST_KNOWN_LENGTHS = 1 << 16
 
 
-def mask(crc: int) -> int:
+def mask(crc: Any) -> Any:
     """A CRC-32C in the form that records and tensor bundles store."""
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
@@ -25,7 +30,7 @@ def masked_crc32c(data: Any) -> int:
     """The masked checksum of bytes or of a contiguous array."""
     import google_crc32c
 
-    return mask(google_crc32c.value(data))
+    return int(mask(google_crc32c.value(data)))
 
 
 def framed(record: bytes) -> bytes:
@@ -60,35 +65,48 @@ class RecordWriter:
         self.close()
 
 
+def _whole_records(block: bytes) -> tuple[list[bytes], list[int], int]:
+    """The records by their unchecked lengths; where each and the rest start; the bytes it lacks."""
+    records, starts, start, size = list[bytes](), [0], 0, len(block)
+    while (data_start := start + _HEADER.size) <= size:
+        end = data_start + _length_at(block, start)[0]
+        if (start := end + _CHECKSUM.size) > size:
+            return records, starts, start - size
+        records.append(block[data_start:end])
+        starts.append(start)
+    return records, starts, 0
+
+
+def _first_mismatch(block: bytes, places: Array, crcs: Iterable[int]) -> int | None:
+    stored = spans.windows(block, places, _CHECKSUM.size).view("<u4").ravel()
+    differs = mask(np.fromiter(crcs, np.uint32, len(places))) != stored
+    return int(differs.argmax()) if differs.any() else None
+
+
 def read_blocks(path: Any, compression: str = "") -> Iterator[list[bytes]]:
     """The records, many at a time. Those before a fault are given first."""
     from google_crc32c import value as crc32c
 
-    header_at, checksum_at = _HEADER.unpack_from, _CHECKSUM.unpack_from
-    checksum_of_length: dict[int, int] = {}
+    length_crc = functools.lru_cache(_MOST_KNOWN_LENGTHS)(lambda n: crc32c(n.to_bytes(8, "little")))
     with streams.reading(path, compression) as file:
         block, missing, offset = b"", 0, 0
         while more := _more(file, missing):
             block += more
-            records, start, size, fault, missing = [], 0, len(block), "", 0
-            while (data_start := start + 12) <= size:
-                length, checksum = header_at(block, start)
-                if checksum_of_length.get(length) != checksum:
-                    if mask(crc32c(block[start : start + 8])) != checksum:
-                        fault = _bad_header(block, offset + start, compression)
-                        break
-                    if len(checksum_of_length) < _MOST_KNOWN_LENGTHS:
-                        checksum_of_length[length] = checksum
-                end = data_start + length
-                if end + 4 > size:
-                    missing = end + 4 - size
-                    break
-                record = block[data_start:end]
-                if mask(crc32c(record)) != checksum_at(block, end)[0]:
-                    fault = "its data does not match its checksum"
-                    break
-                records.append(record)
-                start = end + 4
+            records, starts, missing = _whole_records(block)
+            if not records and not missing:
+                continue
+            places, fault = np.array(starts), ""
+            lengths = [*map(len, records), *(_length_at(block, starts[-1]) if missing else ())]
+            bad = _first_mismatch(block, places[: len(lengths)] + 8, map(length_crc, lengths))
+            if bad is not None:
+                records, fault = (
+                    records[:bad],
+                    _bad_header(block, offset + starts[bad], compression),
+                )
+            ends = places[1 : len(records) + 1] - _CHECKSUM.size
+            if (bad := _first_mismatch(block, ends, map(crc32c, records))) is not None:
+                records, fault = records[:bad], "its data does not match its checksum"
+            start = starts[len(records)]
             block, offset = block[start:], offset + start
             if records:
                 yield records

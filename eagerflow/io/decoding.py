@@ -20,7 +20,8 @@ from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.formats import fields, protos, streams
 from eagerflow.formats.tensor_protos import array_from_proto, array_to_proto
-from eagerflow.io.defaults import joined_defaults, split_defaults
+from eagerflow.io.defaults import batch_records, joined_defaults, split_defaults
+from eagerflow.ops.batch_rules import same_op
 
 
 def _decode_raw(xp: Any, data: Array, *, dtype: DType, little_endian: bool, length: Any) -> Array:
@@ -48,7 +49,7 @@ def _infer_raw(data: Typed, *, dtype: DType, little_endian: bool, length: Any) -
     return Spec(None if data.dims is None else (*data.dims, count), dtype)
 
 
-DECODE_RAW = Op("DecodeRaw", impl=_decode_raw, infer=_infer_raw)
+DECODE_RAW = Op("DecodeRaw", impl=_decode_raw, infer=_infer_raw, batch=same_op())
 
 
 def decode_raw(
@@ -80,9 +81,12 @@ def _decode_csv(
     xp: Any, records: Array, *inputs: Array, defaults: Any, dialect: Any
 ) -> list[Array]:
     table = fields.Table(joined_defaults(defaults, inputs), *dialect)
-    lines = [record.decode("latin-1") for record in records.ravel().tolist()]
-    if columns := table.plain_columns(lines):
+    if not records.ndim and (row := table.plain_row(records.item())):
+        return row
+    listed = records.ravel().tolist()
+    if columns := table.plain_columns(b"\n".join([*listed, b""]), len(listed)):
         return [column.reshape(records.shape) for column in columns]
+    lines = list(map(fields.as_text, listed))
 
     def place(number: int) -> str:
         shown = f"{records.ravel()[number]!r:.80}"
@@ -99,7 +103,9 @@ def _infer_csv(records: Typed, *inputs: Typed, defaults: Any, dialect: Any) -> l
     return [Spec(records.dims, as_dtype(d.dtype)) for d in joined_defaults(defaults, inputs)]
 
 
-DECODE_CSV = Op("DecodeCSV", impl=_decode_csv, infer=_infer_csv, checks_itself=True)
+DECODE_CSV = Op(
+    "DecodeCSV", impl=_decode_csv, infer=_infer_csv, batch=batch_records, checks_itself=True
+)
 
 
 def csv_defaults(record_defaults: Sequence[Any]) -> list[Tensor]:
@@ -192,7 +198,9 @@ def _each_string(name: str, change: Callable[..., bytes]) -> Op:
     def impl(xp: Any, data: Array, **attrs: Any) -> Array:
         return fields.strings([change(item, **attrs) for item in data.flat]).reshape(data.shape)
 
-    return Op(name, impl=impl, infer=lambda data, **attrs: Spec(data.dims, dtypes.string))
+    return Op(
+        name, impl=impl, infer=lambda data, **attrs: Spec(data.dims, dtypes.string), batch=same_op()
+    )
 
 
 def _to_base64(data: bytes, pad: bool) -> bytes:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from eagerflow.core.dispatch import apply_multiple
+from eagerflow.core.op import Op
 from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Array, Tensor
 
@@ -19,3 +21,10 @@ def joined_defaults(known: Sequence[Array | None], inputs: Sequence[Any]) -> Seq
     """All the defaults, in order."""
     remaining = iter(inputs)
     return [next(remaining) if array is None else array for array in known] if inputs else known
+
+
+def batch_records(
+    op: Op, inputs: Sequence[Tensor], batched: Sequence[bool], size: Any, **attrs: Any
+) -> Any:
+    """The batch rule of a parser whose first input is its records, and the rest its defaults."""
+    return NotImplemented if any(batched[1:]) else apply_multiple(op, *inputs, **attrs)

@@ -14,10 +14,10 @@ import numpy as np
 from eagerflow.core import dtypes
 from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.op import Op, Spec, Typed
-from eagerflow.core.tensor import Array
+from eagerflow.core.tensor import Array, Tensor
 from eagerflow.formats import examples, protos
 from eagerflow.formats.example_batches import regular_values
-from eagerflow.io.defaults import joined_defaults
+from eagerflow.io.defaults import batch_records, joined_defaults
 
 _Describe = Callable[[int], str]
 
@@ -97,10 +97,6 @@ def _feature(
     maps: list[Any], feature: Any, default: Array, is_batch: bool, ready: Any = None
 ) -> list[Array]:
     key, form, dtype, shape, is_required = feature
-    if form == "fixed" and not is_batch:
-        items = examples.VALUES[dtype](maps[0][key])[:]
-        if items and len(items) == math.prod(shape):
-            return [np.array(items, dtype.numpy).reshape(shape)]
     describe = _naming(key, is_batch)
     # Looking up a missing key adds a feature that is not set, which counts as missing.
     values, counts = ready or examples.values_of([found[key] for found in maps], dtype, describe)
@@ -138,10 +134,27 @@ def _feature_list(maps: list[Any], feature: Any, padding: Array, is_batch: bool)
     return [rows, lengths] if is_batch else [rows[0], lengths[0, ...]]
 
 
+def _parse_single(record: bytes, features: Any, defaults: Sequence[Array]) -> list[Array]:
+    maps = examples.feature_maps([record])
+    found, arrays = maps[0], []
+    for feature, default in zip(features, defaults):  # noqa: B905 (a keyword doubles its cost)
+        key, form, dtype, shape, _ = feature
+        values = examples.VALUES[dtype](found[key]) if form == "fixed" else ()
+        if not shape and values and len(values) == 1:
+            arrays.append(np.array(values[0], dtype.numpy))
+        elif values and len(values) == math.prod(shape):
+            arrays.append(examples.array_of(values, dtype).reshape(shape))
+        else:
+            arrays += _feature(maps, feature, default, False)
+    return arrays
+
+
 def _parse_example(
     xp: Any, records: Array, *inputs: Array, features: Any, defaults: Any
 ) -> list[Array]:
-    listed, is_batch = records.ravel().tolist(), records.ndim > 0
+    if not records.ndim:
+        return _parse_single(records.item(), features, joined_defaults(defaults, inputs))
+    listed = records.ravel().tolist()
     wanted = [(feature[0], feature[2]) for feature in features]
     ready = list(map(regular_values(listed, wanted).get, wanted))
     maps = [] if all(ready) else examples.feature_maps(listed)
@@ -149,7 +162,7 @@ def _parse_example(
     for feature, default, own in zip(
         features, joined_defaults(defaults, inputs), ready, strict=True
     ):
-        arrays += _feature(maps, feature, default, is_batch, own)
+        arrays += _feature(maps, feature, default, True, own)
     return arrays
 
 
@@ -165,7 +178,14 @@ def _parse_sequence_example(
     return [array for group in groups for array in group]
 
 
-PARSE_EXAMPLE = Op("ParseExampleV2", impl=_parse_example, infer=_infer, checks_itself=True)
+def _batch(op: Op, inputs: Sequence[Tensor], *rest: Any, **attrs: Any) -> Any:
+    is_plain = len(inputs[0].shape) == 1 and all(f[1] == "fixed" for f in attrs["features"])
+    return batch_records(op, inputs, *rest, **attrs) if is_plain else NotImplemented
+
+
+PARSE_EXAMPLE = Op(
+    "ParseExampleV2", impl=_parse_example, infer=_infer, batch=_batch, checks_itself=True
+)
 PARSE_SEQUENCE_EXAMPLE = Op(
     "ParseSequenceExampleV2", impl=_parse_sequence_example, infer=_infer, checks_itself=True
 )

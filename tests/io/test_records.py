@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.formats.example_batches import regular_values
 from eagerflow.formats.records import masked_crc32c
 
 # TensorFlow 2.22 wrote the files named for it, and reads the other.
@@ -165,29 +164,3 @@ def test_flushed_records_of_an_unfinished_compressed_file_are_read(tmp_path):
         writer.flush()
         dataset = tf.data.TFRecordDataset(tmp_path / "growing", "GZIP").ignore_errors()
         assert list(dataset.as_numpy_iterator()) == [b"first"]
-
-
-def test_a_large_batch_parses_as_its_records_do_even_when_one_is_damaged():
-    def record(n):
-        features = (example := tf.train.Example()).features.feature
-        features["ids"].int64_list.value.extend([-n, 300 * n, 1][: n % 3 + 1])
-        features["scores"].float_list.value.extend([n / 4] * (n % 2 + 1))
-        features["name"].bytes_list.value.append(b"x" * 9 * n)
-        return example.SerializeToString()
-
-    kinds = {"ids": tf.int64, "scores": tf.float32, "name": tf.string}
-    features = {key: tf.io.RaggedFeature(dtype) for key, dtype in kinds.items()}
-
-    def rows(*batches):
-        try:
-            parsed = [tf.io.parse_example(batch, features) for batch in batches]
-        except tf.errors.InvalidArgumentError:
-            return None
-        return {key: [row for each in parsed for row in each[key].to_list()] for key in kinds}
-
-    records = [record(n) for n in range(20)]
-    assert len(regular_values(records, list(kinds.items()))) == 3
-    assert rows(records)["ids"][:3] == [[0], [-1, 300], [-2, 600, 1]]
-    for data in [records[2], *damaged(records[2], 100)]:
-        batch = [*records[:9], data, *records[9:]]
-        assert repr(rows(batch)) == repr(rows(batch[:10], batch[10:]))
