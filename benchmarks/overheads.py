@@ -65,13 +65,12 @@ def main() -> None:
         for name in results["eagerflow"]
     ]
     print_table(["µs", *PACKAGES], rows)
-    imports = {
-        package: statistics.median(
-            run("import", package) for _ in range(3 if package in PACKAGES[1:] else 11)
-        )
-        for package in ["numpy", *PACKAGES]
-    }
-    cells = [f"{t * 1e3:,.0f} ms ({t / imports['numpy']:.1f}x)" for t in imports.values()]
+    # A machine's speed drifts, so NumPy and eagerflow take turns.
+    times: dict[str, list[float]] = {package: [] for package in ["numpy", *PACKAGES]}
+    for package in ["numpy", "eagerflow"] * 11 + PACKAGES[1:] * 3:
+        times[package].append(run("import", package))
+    imports = {package: statistics.median(each) for package, each in times.items()}
+    cells = [f"{t * 1e3:,.0f} ms ({t / imports['numpy']:.2f}x)" for t in imports.values()]
     print_table(["", *imports], [["import", *cells]])
 
 

@@ -19,7 +19,7 @@ from eagerflow.loops.fields import Field, Indices, instantiate
 from eagerflow.loops.indices import Axis, Digit, Index, Lookup
 
 _MOST_MEMBERS = 48  # Bounds compile time, and lets the pieces of a long chain share one kernel.
-_LARGE_FIELD, _NARROW_ROW = 1 << 15, 64
+_UNCACHED_FIELD, _NARROW_ROW = 1 << 15, 64
 
 
 class Use(NamedTuple):
@@ -249,7 +249,7 @@ def _wraps(at: Indices) -> bool:
 def _is_by_columns(field: Field, position: Index, group: Group) -> bool:
     """Whether a reduction's loops would write a large field a narrow column at a time."""
     strides = [abs(position.stride(axis)) for axis in group.inner_axes]
-    return field.size >= _LARGE_FIELD and min(strides) > _NARROW_ROW
+    return field.size >= _UNCACHED_FIELD and min(strides) > _NARROW_ROW
 
 
 def _follows_contraction(field: Field) -> bool:

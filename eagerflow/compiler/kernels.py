@@ -138,13 +138,18 @@ def axes_used(nodes: Iterable[Expr]) -> dict[Expr, frozenset[Axis]]:
     return used
 
 
+def sole_buffer(operand: Expr) -> int | None:
+    """The buffer that alone decides an operand's values: it is a load that looks nothing up."""
+    return operand.detail[0] if operand.kind == "load" and not operand.args else None
+
+
 def build_kernels(group: Group) -> Iterator[tuple[Kernel, list[Field]]]:
     """The group's kernel, and the field in each of its buffers.
 
     Where an index wraps around in the innermost loop, each stretch is a kernel, with plain strides.
     """
-    inside = {member.field for member in group.members}
     members = group.members[::-1]
+    inside = {member.field for member in members}
     positions: dict[Hashable, Index] = {m.field: m.position for m in members if m.is_stored}
     for node in in_order(member.body for member in members):
         if node.kind == "position":
@@ -166,8 +171,8 @@ def build_kernels(group: Group) -> Iterator[tuple[Kernel, list[Field]]]:
 def _build_kernel(
     group: Group, axes: Sequence[Axis], positions: dict[Hashable, Index]
 ) -> tuple[Kernel, list[Field]]:
+    """`positions` has each stored field, and each read of a field from outside the group."""
     members = group.members[::-1]
-    inside = {member.field for member in members}
     space = _LoopSpace(axes, group.inner_axes, list(positions.values()))
     simplified = dict(zip(positions, space.indices, strict=True))
     buffers: dict[Field, int] = {}
@@ -204,7 +209,7 @@ def _build_kernel(
             return as_expression(simplified[node])
         if node.kind == "read":
             field = node.detail[0]
-            if field in inside:
+            if node not in positions:
                 return values[field]
             if (key := (field, simplified[node])) not in loads:
                 loads[key] = load(*key, node.dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -52,14 +52,30 @@ class Choose(NamedTuple):
 Step: TypeAlias = Launch | Copy | Repeat | Choose
 
 
+def bodies_of(step: Step) -> list[list[Step]]:
+    if isinstance(step, Repeat):
+        return [step.test, step.body]
+    return step.arms if isinstance(step, Choose) else []
+
+
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:
     """The steps, and those inside them."""
     for step in steps:
         yield step
+        for body in bodies_of(step):
+            yield from flattened(body)
+
+
+def rewritten(steps: Sequence[Step], change: Callable[[Step], Sequence[Step]]) -> list[Step]:
+    """What `change` makes of each step, and of the steps inside those that it gives."""
+
+    def within(step: Step) -> Step:
+        bodies = [rewritten(body, change) for body in bodies_of(step)]
         if isinstance(step, Repeat):
-            yield from flattened(step.test + step.body)
-        elif isinstance(step, Choose):
-            yield from flattened([inner for arm in step.arms for inner in arm])
+            return step._replace(test=bodies[0], body=bodies[1])
+        return step._replace(arms=bodies) if isinstance(step, Choose) else step
+
+    return [within(new) for step in steps for new in change(step)]
 
 
 class Delivery(NamedTuple):

@@ -6,6 +6,7 @@ layer that is pooled.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -36,6 +37,7 @@ def product(shape: Sequence[int], terms: int, factors: Factors, dtype: Type) -> 
     shape = tuple(shape)
     if not terms or 0 in shape:
         return fields.contract(shape, [terms], factors, dtype)
+    factors = functools.cache(factors)  # What is inspected here is usually what is contracted.
     pair = factors(ix.counters(shape), ix.counters((terms,), FIRST_REDUCED_AXIS))
     runs = [math.gcd(*[_run_length(x, axis) for x in pair]) for axis in ix.axes_for(shape)]
     if math.prod(runs) > 1:

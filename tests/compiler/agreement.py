@@ -36,7 +36,7 @@ SMALL_LIMITS = {
         "_UNCUT_K": 16,
     },
     fields: {"_LARGE_FIELD": 100, "_LONG_REDUCTION": 100, "_ROWS_PER_PART": 3},
-    fusion: {"_LARGE_FIELD": 100, "_NARROW_ROW": 4},
+    fusion: {"_UNCACHED_FIELD": 100, "_NARROW_ROW": 4},
     nests: {"_MANY_POINTS": 100},
     winograd: {"_LEAST_MULTIPLICATIONS": 0, "_TRANSFORM_COST": 0},
 }

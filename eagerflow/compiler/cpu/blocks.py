@@ -72,10 +72,12 @@ class Block:
     @contextmanager
     def of_height(self, first_row: Value, height: int) -> Iterator[None]:
         """Code for the row tile at hand, if it has this many rows."""
-        t = self.tiling
-        rows = self.code.smaller(t.row_axis.extent - first_row, t.tile_rows)
-        with self.code.when(rows.eq(height)):
+        with self.code.when(self.rows_from(first_row).eq(height)):
             yield
+
+    def rows_from(self, first_row: Value) -> Value:
+        """The height of the row tile that starts there."""
+        return self.code.smaller(self.tiling.row_axis.extent - first_row, self.tiling.tile_rows)
 
     def k_counts(self) -> tuple[Number, Number]:
         """This step's terms as runs along the innermost axis: how many, and how long."""

@@ -125,7 +125,7 @@ class Contraction:
         code, t = self.code, self.tiling
         with self.block.each_tile() as (number, first_row):
             kept = number * (t.tile_rows * t.column_block) if t.keeps_sums else 0
-            rows = code.smaller(t.row_axis.extent - first_row, t.tile_rows)
+            rows = self.block.rows_from(first_row)
             sums = self.at(self.sums, kept)
             for height in t.heights:
                 with self.block.of_height(first_row, height):

@@ -18,6 +18,7 @@ from eagerflow.compiler.cpu.tiling import (
     is_plain,
     stride,
 )
+from eagerflow.compiler.kernels import sole_buffer
 from eagerflow.loops.expressions import Expr, in_order
 from eagerflow.loops.indices import Axis
 
@@ -264,7 +265,7 @@ class _CostModel:
 
     def _packing_b(self, t: Tiling, batches: int) -> float:
         """The same for B, which is copied for each block or else once for all."""
-        is_steady = t.b.kind == "load" and not t.b.args and t.b.detail[0] in self.steady
+        is_steady = sole_buffer(t.b) in self.steady
         t.packs_b = t.skips_zeros or not is_contiguous(self.emitter, t.b, t.column_axis)
         if not t.packs_b and (is_steady or t.row_axis.extent > 2 * t.tile_rows):
             step = abs(stride(t.b, t.innermost_k_axis))

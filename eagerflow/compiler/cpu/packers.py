@@ -12,7 +12,7 @@ from eagerflow.compiler.cpu.emitter import Emitter
 from eagerflow.compiler.cpu.nests import Work, unflatten
 from eagerflow.compiler.cpu.sparse_contraction import pack_rows, shared_rows
 from eagerflow.compiler.cpu.tiling import Tiling
-from eagerflow.compiler.kernels import Kernel
+from eagerflow.compiler.kernels import Kernel, sole_buffer
 from eagerflow.loops.expressions import in_order
 
 
@@ -22,7 +22,8 @@ class Packer(NamedTuple):
     name: str
     work: Work
     size: int
-    sources: list[int]  # The buffers that it reads, the operand's own first.
+    sources: list[int]  # The buffers that it reads.
+    sole_source: int | None  # It may run early only while this one stays the same.
 
 
 def emit_packers(module: Module, name: str, kernel: Kernel, tiling: Tiling) -> list[Packer]:
@@ -49,8 +50,8 @@ def _emit(emitter: Emitter, t: Tiling, is_a: bool) -> Packer:
                 _pack_tiles(block)
     code.finish(0)
     operand, size = (t.a, t.shared_a_bytes) if is_a else (t.b, t.shared_b_bytes)
-    sources = [node.detail[0] for node in reversed(in_order([operand])) if node.kind == "load"]
-    return Packer(code.name, Work(math.prod(counts), size / 8), size, sources)
+    sources = [node.detail[0] for node in in_order([operand]) if node.kind == "load"]
+    return Packer(code.name, Work(math.prod(counts), size / 8), size, sources, sole_buffer(operand))
 
 
 def _pack_tiles(block: Block) -> None:

@@ -8,8 +8,17 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from eagerflow.compiler.cpu.codegen import CompiledKernel
-from eagerflow.compiler.kernels import Kernel
-from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
+from eagerflow.compiler.kernels import Kernel, sole_buffer
+from eagerflow.compiler.schedule import (
+    Buffer,
+    Copy,
+    Launch,
+    Repeat,
+    Step,
+    bodies_of,
+    flattened,
+    rewritten,
+)
 
 _MANY_LAUNCHES = 3
 
@@ -36,20 +45,14 @@ def _operands(step: Step) -> list[int]:
     """The numbers of the buffers that a contraction multiplies, unless it looks elements up."""
     if not isinstance(step, Launch) or not step.kernel.densities or step.kernel.anchor is None:
         return []
-    return [x.detail[0] for x in step.kernel.anchor.args if x.kind == "load" and not x.args]
-
-
-def _bodies(step: Step) -> list[list[Step]]:
-    if isinstance(step, Repeat):
-        return [step.test, step.body]
-    return step.arms if isinstance(step, Choose) else []
+    return [n for n in map(sole_buffer, step.kernel.anchor.args) if n is not None]
 
 
 class SharedPanels:
     """Finds the operands that are worth packing once, and then adds the launches that do so."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._spells: dict[tuple[Kernel, int], _Spell] = {}
+        self._spells: dict[tuple[Kernel, int | None], _Spell] = {}
         self._find_spells(steps)
 
     def _find_spells(self, steps: Sequence[Step]) -> None:
@@ -67,7 +70,7 @@ class SharedPanels:
                         self._spells[use] = spell
             for buffer in written:
                 current.pop(buffer, None)
-            for body in _bodies(step):
+            for body in bodies_of(step):
                 self._find_spells(body)
 
     def steady(self, kernel: Kernel) -> frozenset[int]:
@@ -86,9 +89,7 @@ class SharedPanels:
             if not isinstance(step, Launch) or step.kernel not in kernels:
                 continue
             for packer, compiled in (packers := kernels[step.kernel].packers):
-                spell = self._spells.get((step.kernel, packer.sources[0]))
-                if spell is None or len(packer.sources) > 1:  # What it looks up may change.
-                    spell = _Spell(step)
+                spell = self._spells.get((step.kernel, packer.sole_source)) or _Spell(step)
                 if (key := (spell, compiled)) not in packed:
                     target = packed[key] = Buffer(packer.size)
                     # It is given only what it reads, since the other buffers may not exist yet.
@@ -99,16 +100,12 @@ class SharedPanels:
                     before[id(spell.first)].append(Launch(twin, buffers))
                 panels[step.kernel].append(packed[key])
 
-        def extended(steps: Sequence[Step]) -> list[Step]:
-            return [each for step in steps for each in (*before[id(step)], changed(step))]
-
-        def changed(step: Step) -> Step:
-            if isinstance(step, Repeat):
-                return step._replace(test=extended(step.test), body=extended(step.body))
-            if isinstance(step, Choose):
-                return step._replace(arms=list(map(extended, step.arms)))
+        def with_panels(step: Step) -> list[Step]:
             if isinstance(step, Launch) and step.kernel in panels:
-                return step._replace(buffers=step.buffers + panels[step.kernel])
-            return step
+                return [
+                    *before[id(step)],
+                    step._replace(buffers=step.buffers + panels[step.kernel]),
+                ]
+            return [*before[id(step)], step]
 
-        return extended(steps) if panels else list(steps)
+        return rewritten(steps, with_panels) if panels else list(steps)

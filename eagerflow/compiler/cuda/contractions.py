@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from eagerflow.compiler.kernels import Kernel, Store, axes_used
-from eagerflow.compiler.schedule import Buffer, Choose, Launch, Repeat, Step
+from eagerflow.compiler.schedule import Buffer, Launch, Step, rewritten
 from eagerflow.loops import indices as ix
 from eagerflow.loops.expressions import Expr, Type, in_order, rewrite
 from eagerflow.loops.indices import Axis, Index
@@ -46,21 +46,12 @@ class Product:
 
 
 def with_library_calls(steps: Sequence[Step]) -> list[Step]:
-    result: list[Step] = []
-    for step in steps:
-        if isinstance(step, Repeat):
-            result.append(
-                step._replace(
-                    test=with_library_calls(step.test), body=with_library_calls(step.body)
-                )
-            )
-        elif isinstance(step, Choose):
-            result.append(step._replace(arms=list(map(with_library_calls, step.arms))))
-        elif isinstance(step, Launch) and step.kernel.densities:
-            result += _Split(step).steps()
-        else:
-            result.append(step)
-    return result
+    def split(step: Step) -> Sequence[Step]:
+        return (
+            _Split(step).steps() if isinstance(step, Launch) and step.kernel.densities else [step]
+        )
+
+    return rewritten(steps, split)
 
 
 def _count(axes: Sequence[Axis]) -> int:
