@@ -114,6 +114,23 @@ def pack_sequence_as(
     raise ValueError(f"the structure has {count} leaves, but {len(flat_sequence)} were given")
 
 
+def builder(
+    structure: Any, for_leaf: Callable[[Any], Callable[[Any], Any]], expand_composites: bool = False
+) -> Callable[[Any], Any]:
+    """Packs again and again. `for_leaf` is asked, in order, how to make each from a source."""
+    items = children(structure, expand_composites)
+    if items is None:
+        return for_leaf(structure)
+    parts = [builder(item, for_leaf, expand_composites) for item in items]
+    if type(structure) is dict:
+        pairs = list(rebuild(structure, parts).items())
+        return lambda source: {key: part(source) for key, part in pairs}
+    join: Any = type(structure)
+    if join is not list and join is not tuple:
+        join = functools.partial(rebuild, structure)
+    return lambda source: join([part(source) for part in parts])
+
+
 def assert_same_structure(
     nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False
 ) -> None:

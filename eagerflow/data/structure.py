@@ -138,6 +138,10 @@ def _general(first: Any, second: Any) -> Any:
     return layout_of(first).with_dims(first, shapes.generalise(dims_of(first), dims_of(second)), 0)
 
 
+def _packed(leaf: Any, tensors: Sequence[Any]) -> Any:
+    return leaf and nest.pack_sequence_as(leaf, tensors, expand_composites=True)
+
+
 class Structure:
     """Nested specs. At run time an element is the flat list of its tensors' arrays."""
 
@@ -164,24 +168,23 @@ class Structure:
         return [convert(part) for leaf in nest.flatten(value) for part in _parts(leaf)]
 
     def pack(self, tensors: Sequence[Any]) -> Any:
-        leaves = [
-            leaf and nest.pack_sequence_as(leaf, tensors[part], expand_composites=True)
-            for leaf, part in zip(self.leaves, self.parts, strict=True)
-        ]
+        pairs = zip(self.leaves, self.parts, strict=True)
+        leaves = [_packed(leaf, tensors[part]) for leaf, part in pairs]
         return nest.pack_sequence_as(self.spec, leaves)
 
     @cached_property
     def wrap(self) -> Callable[[Element], Any]:
-        """Makes an eager element of arrays. The usual structures take a short cut."""
-        spec, types = self.spec, [tensor.dtype for tensor in self.tensors]
-        if isinstance(spec, TensorSpec):
-            return lambda arrays: EagerTensor(arrays[0], types[0])
-        if type(spec) is tuple and all(isinstance(item, TensorSpec) for item in spec):
-            return lambda arrays: tuple(map(EagerTensor, arrays, types))
-        if type(spec) is dict and all(isinstance(item, TensorSpec) for item in spec.values()):
-            places = [(key, sorted(spec).index(key)) for key in spec]
-            return lambda arrays: {key: EagerTensor(arrays[n], types[n]) for key, n in places}
-        return lambda arrays: self.pack(list(map(EagerTensor, arrays, types)))
+        """Makes an eager element of arrays."""
+        parts, types = iter(self.parts), [tensor.dtype for tensor in self.tensors]
+
+        def for_leaf(leaf: Any) -> Callable[[Element], Any]:
+            part = next(parts)
+            if isinstance(leaf, TensorSpec):
+                place, dtype = part.start, leaf.dtype
+                return lambda arrays: EagerTensor(arrays[place], dtype)
+            return lambda arrays: _packed(leaf, [*map(EagerTensor, arrays[part], types[part])])
+
+        return nest.builder(self.spec, for_leaf)
 
     def arrays_of(self, value: Any) -> Element:
         """The arrays of a Python value, which must fit."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import ctypes
+import functools
 import inspect
 import itertools
 import re
@@ -53,6 +54,21 @@ def _with_sources(template: Any, tensors: Iterator[Any]) -> Any:
         return tensor
     sources = tuple(itertools.islice(tensors, len(origin.sources)))
     return with_origin(tensor, Origin(origin.kind, origin.axis, sources))
+
+
+def _wrapper(places: Iterator[int], output: Tensor | None) -> Callable[[Sequence[Array]], Any]:
+    """Makes a leaf of a function's result, whose arrays are at the next of `places`."""
+    if output is None:
+        return lambda arrays: None
+    place, dtype = next(places), output.dtype
+    if output.origin is None:
+        return lambda arrays: EagerTensor(arrays[place], dtype)
+    kind, axis, sources = output.origin
+    others = [(next(places), source.dtype) for source in sources]
+    return lambda arrays: with_origin(
+        EagerTensor(arrays[place], dtype),
+        Origin(kind, axis, tuple([EagerTensor(arrays[n], dtype) for n, dtype in others])),
+    )
 
 
 def _as_output(value: Any) -> Tensor | None:
@@ -177,11 +193,11 @@ class ConcreteFunction:
             graph.outputs = [graph.own(t) for leaf in self._leaves for t in tensors_in(leaf) or ()]
         graph.examples.clear()
         self.body = graph.body()
-        self._dtypes = [output.dtype for output in graph.outputs]
-        self._is_tuple = type(self.structured_outputs) is tuple and all(
-            isinstance(item, Tensor) and item.origin is None for item in self.structured_outputs
+        self._captured = [outer for outer, _ in graph.symbolic_captures]
+        # The function's result, from the arrays of the graph's outputs.
+        self.wrap = nest.builder(
+            self.structured_outputs, functools.partial(_wrapper, itertools.count()), True
         )
-        self._is_one_tensor = isinstance(self.structured_outputs, Tensor) and len(self._dtypes) == 1
 
     @cached_property
     def executable(self) -> Executable:
@@ -271,7 +287,7 @@ class ConcreteFunction:
 
     def call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """Run on the tensors of a matching call."""
-        tensors = [*tensors, *[outer for outer, _ in self.graph.symbolic_captures]]
+        tensors = [*tensors, *self._captured]
         if state.graph is not None or state.recorders:
             for listener in CALL_LISTENERS if state.graph is None else ():
                 listener(self)
@@ -281,17 +297,7 @@ class ConcreteFunction:
                 raise out_of_scope(tensor)
         return self.wrap(self.executable.run([tensor.array for tensor in tensors]))
 
-    def wrap(self, arrays: Sequence[Array]) -> Any:
-        """The function's result, from the arrays of the graph's outputs."""
-        if self._is_one_tensor:
-            return EagerTensor(arrays[0], self._dtypes[0])
-        if self._is_tuple:
-            return tuple(map(EagerTensor, arrays, self._dtypes))
-        return self._packed(list(map(EagerTensor, arrays, self._dtypes)))
-
     def _packed(self, tensors: Sequence[Tensor]) -> Any:
         remaining = iter(tensors)
-        if isinstance(self.structured_outputs, Tensor):
-            return _with_sources(self.structured_outputs, remaining)
         leaves = [None if leaf is None else _with_sources(leaf, remaining) for leaf in self._leaves]
         return nest.pack_sequence_as(self.structured_outputs, leaves, expand_composites=True)
