@@ -9,6 +9,7 @@ from eagerflow.ops import operators as _operators
 
 if TYPE_CHECKING:
     from eagerflow import (
+        audio,
         autodiff,
         autograph,
         bitwise,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
         ragged,
         random,
         saved_model,
+        sets,
         signal,
         sparse,
         strings,
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
         test,
         testing,
         train,
+        version,
     )
     from eagerflow.autodiff.custom import custom_gradient, grad_pass_through
     from eagerflow.autodiff.graph_gradients import gradients, hessians
@@ -56,7 +59,13 @@ if TYPE_CHECKING:
     from eagerflow.core.devices import device
     from eagerflow.core.graph import Node as Operation
     from eagerflow.core.module import Module
-    from eagerflow.core.scopes import control_dependencies, init_scope, inside_function, name_scope
+    from eagerflow.core.scopes import (
+        control_dependencies,
+        get_current_name_scope,
+        init_scope,
+        inside_function,
+        name_scope,
+    )
     from eagerflow.core.tensor import Tensor
     from eagerflow.core.tensor_shape import TensorShape
     from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
@@ -137,6 +146,7 @@ if TYPE_CHECKING:
     from eagerflow.ops.blocks import space_to_batch as space_to_batch_nd
     from eagerflow.ops.broadcasting import broadcast_static_shape, broadcast_to
     from eagerflow.ops.casts import bitcast, saturate_cast
+    from eagerflow.ops.clock import timestamp
     from eagerflow.ops.composite_specs import (
         IndexedSlicesSpec,
         RaggedTensorSpec,
@@ -163,6 +173,7 @@ if TYPE_CHECKING:
         tensor_scatter_nd_update,
     )
     from eagerflow.ops.creation import eye, fill, one_hot, ones, ones_like, range, zeros, zeros_like
+    from eagerflow.ops.edit_distance import edit_distance
     from eagerflow.ops.gathering import IndexedSlices, gather
     from eagerflow.ops.grids import broadcast_dynamic_shape, linspace, meshgrid, unravel_index
     from eagerflow.ops.initializers import Constant as constant_initializer

@@ -7,6 +7,7 @@ from eagerflow.ops.image.augmentation import (
     random_flip_left_right,
     random_flip_up_down,
     random_hue,
+    random_jpeg_quality,
     random_saturation,
     stateless_random_brightness,
     stateless_random_contrast,
@@ -14,9 +15,18 @@ from eagerflow.ops.image.augmentation import (
     stateless_random_flip_left_right,
     stateless_random_flip_up_down,
     stateless_random_hue,
+    stateless_random_jpeg_quality,
     stateless_random_saturation,
 )
-from eagerflow.ops.image.boxes import non_max_suppression, non_max_suppression_with_scores
+from eagerflow.ops.image.box_crops import (
+    sample_distorted_bounding_box,
+    stateless_sample_distorted_bounding_box,
+)
+from eagerflow.ops.image.boxes import (
+    combined_non_max_suppression,
+    non_max_suppression,
+    non_max_suppression_with_scores,
+)
 from eagerflow.ops.image.colours import (
     adjust_brightness,
     adjust_contrast,
@@ -34,6 +44,7 @@ from eagerflow.ops.image.colours import (
     yiq_to_rgb,
     yuv_to_rgb,
 )
+from eagerflow.ops.image.drawing import draw_bounding_boxes
 from eagerflow.ops.image.geometry import (
     central_crop,
     crop_to_bounding_box,
@@ -55,6 +66,7 @@ from eagerflow.ops.image.measures import (
 from eagerflow.ops.image.patches import extract_patches
 from eagerflow.ops.image.resizing import ResizeMethod, crop_and_resize, resize, resize_with_pad
 from eagerflow.ops.image_codecs import (
+    adjust_jpeg_quality,
     decode_and_crop_jpeg,
     decode_bmp,
     decode_gif,

@@ -11,10 +11,11 @@ from typing import Any
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 NAMESPACES = """
-    tf tf.autodiff tf.autograph tf.bitwise tf.config tf.config.experimental tf.data tf.debugging
-    tf.distribute tf.dtypes tf.errors tf.extend tf.image tf.initializers tf.io tf.io.gfile tf.linalg
-    tf.lookup tf.math tf.nest tf.nn tf.optimizers tf.optimizers.schedules tf.ragged tf.random
-    tf.saved_model tf.signal tf.sparse tf.strings tf.summary tf.test tf.testing tf.train
+    tf tf.audio tf.autodiff tf.autograph tf.bitwise tf.config tf.config.experimental tf.data
+    tf.debugging tf.distribute tf.dtypes tf.errors tf.extend tf.image tf.initializers tf.io
+    tf.io.gfile tf.linalg tf.lookup tf.math tf.nest tf.nn tf.optimizers tf.optimizers.schedules
+    tf.ragged tf.random tf.saved_model tf.sets tf.signal tf.sparse tf.strings tf.summary
+    tf.test tf.testing tf.train
 """.split()  # noqa: SIM905
 INTRODUCTION = """\
 # API reference

@@ -2,3 +2,9 @@
 
 from eagerflow.autograph import experimental
 from eagerflow.tracing.autograph.conversion import to_code, to_graph
+
+
+def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
+    """Only 0 is accepted, as conversion keeps no log. `to_code` shows what it makes."""
+    if level:
+        raise NotImplementedError("AutoGraph keeps no log; autograph.to_code shows converted code")

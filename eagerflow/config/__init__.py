@@ -4,8 +4,10 @@ from eagerflow.config import experimental, optimizer, threading
 from eagerflow.core.devices import (
     LogicalDevice,
     PhysicalDevice,
+    get_visible_devices,
     list_logical_devices,
     list_physical_devices,
+    set_visible_devices,
 )
 from eagerflow.core.settings import (
     functions_run_eagerly,
@@ -13,3 +15,6 @@ from eagerflow.core.settings import (
     run_functions_eagerly,
     set_soft_device_placement,
 )
+
+experimental_functions_run_eagerly = functions_run_eagerly
+experimental_run_functions_eagerly = run_functions_eagerly

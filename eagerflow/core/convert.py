@@ -12,7 +12,7 @@ from eagerflow.core import dtypes
 from eagerflow.core.context import QUIET
 from eagerflow.core.dtypes import OF_NUMPY, DType
 from eagerflow.core.errors import DTypeError, ShapeError, locate, out_of_memory
-from eagerflow.core.nest import Composite
+from eagerflow.core.nest import Composite, Ragged
 from eagerflow.core.partial_values import python_value, static_value
 from eagerflow.core.recycling import recycled_copy
 from eagerflow.core.tensor import Array, EagerTensor, Operand, SymbolicTensor, Tensor, TensorLike
@@ -221,6 +221,14 @@ def _why_unconvertible(items: Array) -> str:
     is_shape = item is None and len(items) > 1
     advice = " For a size that is unknown while tracing, use tf.shape(x)." * is_shape
     return f"cannot convert {item!r:.80} to a tensor.{advice}"
+
+
+def first_ragged(values: Sequence[Any]) -> Any:
+    """The first ragged tensor among some operands, or None."""
+    for value in values:
+        if isinstance(value, Ragged):
+            return value
+    return None
 
 
 def convert_pair(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eagerflow.core import gpus
 from eagerflow.core.context import ThreadState, overridden, state
@@ -41,15 +41,34 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
     ]
 
 
+def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    """The physical devices that ops may use. The CPU is always one."""
+    cards = [] if device_type == "CPU" else gpus.visible_cards()
+    found = list_physical_devices("CPU") + [list_physical_devices("GPU")[card] for card in cards]
+    return [device for device in found if device_type in (None, device.device_type)]
+
+
+def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
+    """Let ops use only these GPUs, which are numbered from 0. Call it before any is used."""
+    chosen = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
+    if unknown := [device for device in chosen if device not in list_physical_devices(device_type)]:
+        raise ValueError(f"{unknown[0]!r} is not one of list_physical_devices({device_type!r})")
+    if device_type in (None, "GPU"):
+        cards = [n for n, device in enumerate(list_physical_devices("GPU")) if device in chosen]
+        if settings.uses_gpu and cards != list(gpus.visible_cards()):
+            raise RuntimeError("the visible devices cannot change once a GPU has been used")
+        settings.visible_cards = cards
+
+
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
-    """As `list_physical_devices`."""
-    devices = list_physical_devices(device_type)
-    return [LogicalDevice(name.replace("physical_", ""), kind) for name, kind in devices]
+    """The visible devices of one type, or all of them."""
+    kinds = [device.device_type for device in get_visible_devices(device_type)]
+    return [LogicalDevice(f"/device:{k}:{kinds[:n].count(k)}", k) for n, k in enumerate(kinds)]
 
 
 def is_gpu_available(cuda_only: bool = False) -> bool:
     """Whether ops can run on a GPU. Only CUDA's are supported."""
-    return gpus.count_gpus() > 0
+    return bool(gpus.visible_cards())
 
 
 def gpu_device_name() -> str:
@@ -94,7 +113,7 @@ def require_device(
     """Raise unless the device exists or ops may move off it."""
     if name and not soft_placement:
         _, kind, number = name.split(":")
-        if int(number) >= len(list_physical_devices(kind)):
+        if int(number) >= len(get_visible_devices(kind)):
             reason = gpus.explain_count() if kind == "GPU" else "All the cores are one device."
             raise locate(InvalidArgumentError(f"there is no device {name}. {reason} {advice}"))
     gpus.gpu_named(name)  # From now on, ops look at where they should run.

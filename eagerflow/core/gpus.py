@@ -35,9 +35,15 @@ def count_gpus() -> int:
     return _survey()[0]
 
 
+def visible_cards() -> Sequence[int]:
+    """The cards that ops may use, in the order of their device names."""
+    return range(count_gpus()) if settings.visible_cards is None else settings.visible_cards
+
+
 def explain_count() -> str:
     """A sentence on why there are no more GPUs."""
-    return _survey()[1]
+    is_limited = len(visible_cards()) < count_gpus()
+    return "set_visible_devices has hidden some." if is_limited else _survey()[1]
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
@@ -113,7 +119,7 @@ class Gpu:
     """One card. Compiled steps are queued on it without waiting to learn whether they failed."""
 
     def __init__(self, number: int) -> None:
-        self.number = number
+        self.number, self.card = number, visible_cards()[number]
         self.name = f"/device:GPU:{number}"
         self.cupy: Any = importlib.import_module("cupy")
         self._lock = threading.RLock()
@@ -126,7 +132,7 @@ class Gpu:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         try:
-            with self._lock, self.cupy.cuda.Device(self.number):
+            with self._lock, self.cupy.cuda.Device(self.card):
                 yield
         except MemoryError as error:
             raise locate(ResourceExhaustedError(f"{self.name} is out of memory: {error}")) from None
@@ -182,7 +188,7 @@ def gpu_number(number: int) -> Gpu:
 def gpu_named(device: str) -> Gpu | None:
     """The GPU for a name in the form "/device:GPU:0", if there is such a one."""
     _, kind, number = device.split(":")[-3:] if device else ("", "", "")
-    return gpu_number(int(number)) if kind == "GPU" and int(number) < count_gpus() else None
+    return gpu_number(int(number)) if kind == "GPU" and int(number) < len(visible_cards()) else None
 
 
 def placement(arrays: Iterable[Any], device: str = "") -> Gpu | None:
@@ -194,6 +200,8 @@ def placement(arrays: Iterable[Any], device: str = "") -> Gpu | None:
 
 def from_dlpack(producer: Any) -> DeviceArray:
     """Another library's CUDA array, without a copy."""
-    gpu = gpu_number(producer.__dlpack_device__()[1])
+    if (card := producer.__dlpack_device__()[1]) not in visible_cards():
+        raise locate(InvalidArgumentError(f"the array is on GPU {card}. {explain_count()}"))
+    gpu = gpu_number(visible_cards().index(card))
     with gpu.in_use():
         return DeviceArray(gpu, gpu.cupy.from_dlpack(producer))

@@ -22,6 +22,18 @@ class Composite:
         raise NotImplementedError
 
 
+class Ragged(Composite):
+    """Lets the ops below `RaggedTensor` know one, and hand their work to its methods."""
+
+    __slots__ = ()
+
+    values: Any
+    with_values: Callable[..., Any]
+    picked: Callable[..., Any]
+    reduced: Callable[..., Any]
+    expanded: Callable[..., Any]
+
+
 @functools.lru_cache(maxsize=1024)
 def _opener(kind: type) -> Callable[[Any], Sequence[Any]] | None:
     """How to get at the children of a structure of this type; None for a leaf."""

@@ -17,6 +17,11 @@ def current_name_scope() -> str:
     return f"{scope}/" if scope else ""
 
 
+def get_current_name_scope() -> str:
+    """The names of the enclosing name scopes, joined by "/"."""
+    return current_name_scope().removesuffix("/")
+
+
 class name_scope:
     """Prefixes the names of the variables and graph nodes made in a block."""
 

@@ -21,6 +21,7 @@ class Settings:
     # `set_inspector`, which also keeps everything in the interpreter.
     inspector: Callable[..., None] | None = None
     uses_gpu: bool = False  # Set when a GPU is first asked for; until then no op looks for one.
+    visible_cards: list[int] | None = None  # None: every GPU.
     allows_tf32: bool = False
     soft_placement: bool = False
     tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.

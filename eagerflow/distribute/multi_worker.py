@@ -59,7 +59,7 @@ def _join_job() -> Mirrors:
     Workers.sum_gradients, Workers.wait_for_write = mirrors.sum_gradients, job.wait_for_write
     settings.threads = settings.threads or max(1, available_cores() // job.machine.size)
     if "GPU" in ThreadState.device:
-        ThreadState.device = gpus.gpu_number(job.machine.rank % gpus.count_gpus()).name
+        ThreadState.device = gpus.gpu_number(job.machine.rank % len(gpus.visible_cards())).name
     return mirrors
 
 

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         depthwise_conv2d_backprop_input,
         separable_conv2d,
     )
+    from eagerflow.ops.nn.ctc_decoders import ctc_beam_search_decoder, ctc_greedy_decoder
     from eagerflow.ops.nn.embeddings import (
         embedding_lookup,
         embedding_lookup_sparse,

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from eagerflow.core import dtypes, shapes
-from eagerflow.core.convert import convert, convert_all, convert_pair
+from eagerflow.core.convert import convert, convert_all, convert_pair, first_ragged
 from eagerflow.core.dtypes import FLOATS, INEXACT, NUMBERS, REALS
 from eagerflow.core.errors import InvalidArgumentError, ShapeError, locate
+from eagerflow.core.nest import Ragged
 from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
 from eagerflow.loops import expressions as ex
@@ -111,6 +112,8 @@ def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y` for each element. Integers of up to 16 bits give float32, and wider ones float64."""
+    if isinstance(x, Ragged) or isinstance(y, Ragged):
+        return first_ragged((x, y)).elementwise(divide, x, y)  # type: ignore[no-any-return]
     x, y = convert_pair(x, y)
     if x.dtype.is_integer and x.dtype is y.dtype:
         dtype = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64

@@ -13,6 +13,7 @@ from eagerflow.core.convert import as_attribute, as_shape, convert, convert_all
 from eagerflow.core.dispatch import apply, wrap
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import InvalidArgumentError, ShapeError
+from eagerflow.core.nest import Ragged
 from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
 from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -66,12 +67,16 @@ def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Te
 
 def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
     """Zeros in the shape of `input`."""
+    if isinstance(input, Ragged):
+        return input.with_values(zeros_like(input.values, dtype, name))  # type: ignore[no-any-return]
     tensor = convert(input)
     return zeros(shape_of(tensor), dtype or tensor.dtype, name or "zeros_like")
 
 
 def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
     """Ones in the shape of `input`."""
+    if isinstance(input, Ragged):
+        return input.with_values(ones_like(input.values, dtype, name))  # type: ignore[no-any-return]
     tensor = convert(input)
     return ones(shape_of(tensor), dtype or tensor.dtype, name or "ones_like")
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from eagerflow.core import shapes
-from eagerflow.core.convert import convert, convert_pair
+from eagerflow.core.convert import convert, convert_pair, first_ragged
 from eagerflow.core.dispatch import apply, apply_pair
 from eagerflow.core.dtypes import ANY, DType
 from eagerflow.core.errors import DTypeError, locate
+from eagerflow.core.nest import Ragged
 from eagerflow.core.op import Op, Rule, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims
 from eagerflow.core.tensor import EagerTensor, Tensor, TensorLike
@@ -76,7 +77,7 @@ def refuse_dtypes(op: Op, *inputs: Tensor) -> None:
 def unary(op: Op, x: TensorLike, name: str | None = None, **attrs: Any) -> Tensor:
     """Apply an op that lists its `dtypes` to anything that converts to a tensor."""
     if not isinstance(x, Tensor):
-        if hasattr(x, "with_flat_values") or (op.name in _KEEP_ZERO and hasattr(x, "with_entries")):
+        if isinstance(x, Ragged) or (op.name in _KEEP_ZERO and hasattr(x, "with_entries")):
             return x.with_values(unary(op, x.values, name, **attrs))  # type: ignore[no-any-return]
         x = convert(x)
     if x.dtype not in op.dtypes:
@@ -88,6 +89,8 @@ def binary(op: Op, x: TensorLike, y: TensorLike, name: str | None = None) -> Ten
     """As `unary`, for two operands."""
     is_eager = isinstance(x, EagerTensor) and isinstance(y, EagerTensor)
     if not is_eager:
+        if isinstance(x, Ragged) or isinstance(y, Ragged):
+            return first_ragged((x, y)).elementwise(functools.partial(binary, op), x, y)  # type: ignore[no-any-return]
         x, y = convert_pair(x, y)
         is_eager = isinstance(x, EagerTensor) and isinstance(y, EagerTensor)
     if x.dtype is not y.dtype or x.dtype not in op.dtypes:

@@ -11,7 +11,7 @@ from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import convert, integer_tensor
 from eagerflow.core.dispatch import apply
 from eagerflow.core.errors import InvalidArgumentError, ShapeError
-from eagerflow.core.nest import Composite
+from eagerflow.core.nest import Composite, Ragged
 from eagerflow.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import Dims, positive_axis, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -166,9 +166,9 @@ def gather(
     name: str | None = None,
 ) -> Tensor:
     """The slices of `params` at `indices` along an axis. Indices are always checked."""
-    if hasattr(indices, "with_flat_values") and not axis and not batch_dims:  # Ragged indices.
+    if isinstance(indices, Ragged) and not axis and not batch_dims:
         return indices.with_values(gather(params, indices.values, name=name))  # type: ignore[no-any-return]
-    if hasattr(params, "with_flat_values") and not axis and not batch_dims:
+    if isinstance(params, Ragged) and not axis and not batch_dims:
         return params.picked(ensure_shape(integer_tensor(indices), [None]))  # type: ignore[no-any-return]
     picks = integer_tensor(indices)
     if batch_dims < 0:

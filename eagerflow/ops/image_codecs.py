@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from eagerflow.core import dtypes, shapes
-from eagerflow.core.convert import convert
+from eagerflow.core.convert import convert, integer_tensor
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import InvalidArgumentError, ShapeError, UnimplementedError
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.tensor import Array, Tensor, TensorLike
+from eagerflow.ops.image.colours import convert_image_dtype
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP")  # Pillow's other readers are never reached.
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -280,3 +281,32 @@ def encode_jpeg(
         "xmp": xmp_metadata.encode(),
     }
     return apply(ENCODE_IMAGE, pixels, name=name, format="JPEG", options=tuple(options.items()))
+
+
+def _recompress(xp: Any, image: Array, quality: Array) -> Array:
+    from PIL import Image
+
+    if not 0 <= quality <= 100:
+        raise InvalidArgumentError(f"quality must be 0 to 100, got {quality}.")
+    options = ("quality", int(quality)), ("subsampling", "4:2:0")
+    data = _encode(xp, image, format="JPEG", options=options).item()
+    return np.asarray(Image.open(io.BytesIO(data))).reshape(image.shape)
+
+
+def _infer_recompress(image: Typed, quality: Typed) -> Spec:
+    shapes.merge(_infer_encode(image, format="JPEG", options=()).dims, ())
+    shapes.merge(quality.dims, ())
+    return Spec(image.dims, image.dtype)
+
+
+RECOMPRESS = Op("AdjustJpegQuality", impl=_recompress, infer=_infer_recompress)
+
+
+def adjust_jpeg_quality(
+    image: TensorLike, jpeg_quality: TensorLike, dct_method: str = "", name: str | None = None
+) -> Tensor:
+    """The image after a trip through JPEG. `dct_method` is a performance hint, and is ignored."""
+    x = convert(image)
+    pixels = convert_image_dtype(x, dtypes.uint8, saturate=True)
+    result = apply(RECOMPRESS, pixels, integer_tensor(jpeg_quality), name=name)
+    return convert_image_dtype(result, x.dtype, saturate=True)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from eagerflow.core import shapes
-from eagerflow.core.convert import as_attribute, convert, convert_all
+from eagerflow.core.convert import as_attribute, convert, convert_all, first_ragged
 from eagerflow.core.dispatch import apply, apply_multiple
 from eagerflow.core.dtypes import ANY
 from eagerflow.core.errors import ShapeError, locate
@@ -20,7 +20,7 @@ from eagerflow.loops.fields import Field, Indices
 from eagerflow.loops.indices import counters
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.creation import zeros
-from eagerflow.ops.shaping import single_axis
+from eagerflow.ops.shaping import expand_dims, single_axis
 
 
 def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
@@ -89,7 +89,10 @@ CONCAT = Op(
 
 def concat(values: Sequence[TensorLike], axis: Any, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have."""
-    tensors = convert_all(values) if isinstance(values, (list, tuple)) else [convert(values)]
+    values = values if isinstance(values, (list, tuple)) else [values]
+    if (ragged := first_ragged(values)) is not None:
+        return ragged.joined(values, single_axis(axis))  # type: ignore[no-any-return]
+    tensors = convert_all(values)
     if not tensors:
         raise locate(ShapeError("needs at least one tensor."), "concat")
     return apply(CONCAT, *tensors, axis=single_axis(axis), name=name)
@@ -125,7 +128,10 @@ def stack(values: Sequence[TensorLike], axis: int = 0, name: str | None = "stack
     """Join tensors of one shape along a new axis."""
     if axis == 0 and isinstance(values, Tensor):  # Its length may be unknown.
         return values
-    tensors = convert_all(list(values))
+    if (ragged := first_ragged(values := list(values))) is not None:
+        parts = [x if isinstance(x, type(ragged)) else convert(x, ragged.dtype) for x in values]
+        return concat([expand_dims(x, axis) for x in parts], axis)
+    tensors = convert_all(values)
     return apply(STACK, *tensors, axis=axis, name=name) if tensors else zeros((0,))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from eagerflow.core import dtypes, shapes
-from eagerflow.core.convert import as_attribute, convert, convert_all, integer_tensor
+from eagerflow.core.convert import as_attribute, convert, convert_all, first_ragged, integer_tensor
 from eagerflow.core.dispatch import apply, apply_multiple
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import ShapeError, locate
@@ -44,6 +44,8 @@ def where(
         return apply(WHERE, convert(condition), name=name)
     if x is None or y is None:
         raise ValueError("where needs both x and y, or neither")
+    if (ragged := first_ragged((x, y, condition))) is not None:
+        return ragged.elementwise(select, condition, x, y)  # type: ignore[no-any-return]
     return select(condition, x, y, name)
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow.core import dtypes
-from eagerflow.core.convert import convert, convert_all
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert, convert_all, first_ragged
 from eagerflow.core.tensor import TensorLike
-from eagerflow.ops import conversion, creation, masking
+from eagerflow.ops import conversion, creation, joining, masking
 from eagerflow.ops.arithmetic import floor, maximum
 from eagerflow.ops.broadcasting import broadcast_to
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.gathering import gather
 from eagerflow.ops.joining import concat
 from eagerflow.ops.maths.scans import cumsum
-from eagerflow.ops.ragged_tensor import RaggedTensor, same_splits
+from eagerflow.ops.ragged_tensor import RaggedTensor
 from eagerflow.ops.repeating import length_of, repeat
 from eagerflow.ops.shaping import reshape, shape
 
@@ -82,13 +82,19 @@ def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Any:
         mask = RaggedTensor.from_tensor(mask)
     if not isinstance(data, RaggedTensor):
         data = RaggedTensor.from_tensor(data)
-    kept, splits = boolean_mask(data.values, mask.values, name), same_splits(data, mask)
+    kept, splits = boolean_mask(data.values, mask.values, name), data.same_rows([mask]).row_splits
     if len(mask.shape) == 2:
         splits = gather(concat([[0], cumsum(cast(mask.values, dtypes.int64))], 0), splits)
     return RaggedTensor(kept, splits)
 
 
-def stack(values: Sequence[TensorLike]) -> RaggedTensor:
-    """Dense tensors of different lengths as the rows of a ragged tensor."""
+def stack(values: Sequence[TensorLike], axis: int = 0, name: str | None = None) -> Any:
+    """As `stack`, for tensors that may differ in length."""
+    if first_ragged(values) is not None:
+        return joining.stack(values, axis)
     rows = convert_all(values)
+    rank = len(rows[0].shape)
+    if axis := shapes.positive_axis(axis, rank + 1):
+        is_outer = axis < rank - 1  # As in TensorFlow, the result is otherwise dense.
+        return joining.stack([*map(RaggedTensor.from_tensor, rows)] if is_outer else rows, axis)
     return RaggedTensor.from_row_lengths(concat(rows, 0), [length_of(row, 0) for row in rows])

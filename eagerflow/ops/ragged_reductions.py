@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from eagerflow.core import dtypes, shapes
@@ -14,6 +15,7 @@ from eagerflow.ops.creation import ones_like
 from eagerflow.ops.maths import segments
 from eagerflow.ops.maths.statistics import PRODUCT
 from eagerflow.ops.reductions import ALL, ANY, MAX, MEAN, MIN, SUM, reduce
+from eagerflow.ops.shaping import expand_dims
 
 _BY_ROW = {
     SUM: segments.unsorted_segment_sum,
@@ -26,9 +28,11 @@ _BY_ROW = {
 def reduce_ragged(op: Op, x: Any, axis: Any, keepdims: bool | None) -> Any:
     """Along all axes, or any dense ones and the innermost ragged ones."""
     axis = as_attribute(axis)
-    if keepdims or isinstance(axis, Tensor):
-        message = "a ragged tensor needs constant axes, and cannot keep them."
-        raise locate(UnimplementedError(message), op.label)
+    if isinstance(axis, Tensor):
+        raise locate(UnimplementedError("a ragged tensor needs constant axes."), op.label)
+    if keepdims:
+        axes = sorted(shapes.positive_axes(axis, len(x.shape)))
+        return functools.reduce(expand_dims, axes, reduce_ragged(op, x, axis, False))
     if op is MEAN:
         ones = x.with_flat_values(ones_like(x.flat_values))
         return reduce_ragged(SUM, x, axis, False) / reduce_ragged(SUM, ones, axis, False)

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from eagerflow.core import dtypes, nest, shapes
-from eagerflow.core.convert import convert
+from eagerflow.core.convert import convert, first_ragged
 from eagerflow.core.dispatch import apply
-from eagerflow.core.errors import InvalidArgumentError, UnimplementedError, locate
+from eagerflow.core.errors import InvalidArgumentError, ShapeError, UnimplementedError, locate
 from eagerflow.core.op import Op, Spec
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.core.tensor_shape import TensorShape
 from eagerflow.core.tensor_spec import TensorSpec
 from eagerflow.ops.arithmetic import maximum, minimum
+from eagerflow.ops.batch_rules import sizes_of
 from eagerflow.ops.broadcasting import broadcast_to
 from eagerflow.ops.conversion import cast, convert_to_tensor, get_static_value
 from eagerflow.ops.coordinates import tensor_scatter_nd_update
@@ -28,6 +29,7 @@ from eagerflow.ops.joining import concat, stack
 from eagerflow.ops.logic import equal, not_equal, select
 from eagerflow.ops.masking import boolean_mask, sequence_mask
 from eagerflow.ops.maths.scans import cumsum
+from eagerflow.ops.ragged_joining import concat_ragged, expand_ragged
 from eagerflow.ops.ragged_reductions import reduce_ragged
 from eagerflow.ops.reductions import reduce_all, reduce_any, reduce_max
 from eagerflow.ops.repeating import length_of, repeat
@@ -91,7 +93,7 @@ def segment_ids_to_row_splits(
     return cast(apply(SPLITS_OF_ROWS, rows, count, name=name), out_type or _INDEX)
 
 
-class RaggedTensor(nest.Composite):
+class RaggedTensor(nest.Ragged):
     """Row `i` is `values[row_splits[i] : row_splits[i + 1]]`. The values may be ragged too."""
 
     is_tensor_like = True
@@ -118,6 +120,50 @@ class RaggedTensor(nest.Composite):
         """From the length of each row."""
         splits = concat([[0], cumsum(index_tensor(row_lengths))], 0)
         return cls.from_row_splits(values, splits, name, validate)
+
+    @classmethod
+    def from_row_starts(
+        cls, values: Any, row_starts: TensorLike, name: str | None = None, validate: bool = True
+    ) -> RaggedTensor:
+        """From where each row starts."""
+        values = ragged_or_tensor(values)
+        splits = concat([index_tensor(row_starts), _row_count(values)[None]], 0)
+        return cls.from_row_splits(values, splits, name, validate)
+
+    @classmethod
+    def from_row_limits(
+        cls, values: Any, row_limits: TensorLike, name: str | None = None, validate: bool = True
+    ) -> RaggedTensor:
+        """From where each row ends."""
+        return cls.from_row_splits(
+            values, concat([[0], index_tensor(row_limits)], 0), name, validate
+        )
+
+    @classmethod
+    def from_nested_row_splits(
+        cls,
+        flat_values: Any,
+        nested_row_splits: Any,
+        name: str | None = None,
+        validate: bool = True,
+    ) -> Any:
+        """From the row splits of each ragged axis, outermost first."""
+        for splits in reversed(nested_row_splits):
+            flat_values = cls.from_row_splits(flat_values, splits, name, validate)
+        return ragged_or_tensor(flat_values)
+
+    @classmethod
+    def from_nested_row_lengths(
+        cls,
+        flat_values: Any,
+        nested_row_lengths: Any,
+        name: str | None = None,
+        validate: bool = True,
+    ) -> Any:
+        """From the row lengths of each ragged axis, outermost first."""
+        for lengths in reversed(nested_row_lengths):
+            flat_values = cls.from_row_lengths(flat_values, lengths, name, validate)
+        return ragged_or_tensor(flat_values)
 
     @classmethod
     def from_value_rowids(
@@ -215,13 +261,17 @@ class RaggedTensor(nest.Composite):
             return self.with_values(self.values.row_lengths(axis - 1))
         return self.row_limits() - self.row_starts()
 
+    def nested_row_lengths(self) -> tuple[Tensor, ...]:
+        """The lengths of the rows of each ragged axis, outermost first."""
+        return tuple(splits[1:] - splits[:-1] for splits in self.nested_row_splits)
+
     def value_rowids(self) -> Tensor:
         """The row of each value."""
         return row_splits_to_segment_ids(self.row_splits)
 
     def bounding_shape(self, axis: Any = None) -> Tensor:
         """The shape of the smallest dense tensor that holds it."""
-        widths = [maximum(reduce_max(s[1:] - s[:-1]), 0) for s in self.nested_row_splits]
+        widths = [maximum(reduce_max(lengths), 0) for lengths in self.nested_row_lengths()]
         sizes = concat([stack([self.nrows(), *widths]), shape(self.flat_values, _INDEX)[1:]], 0)
         return sizes if axis is None else gather(sizes, axis)
 
@@ -297,6 +347,32 @@ class RaggedTensor(nest.Composite):
     def reduced(self, op: Op, axis: Any, keepdims: bool | None) -> Any:
         return reduce_ragged(op, self, axis, keepdims)
 
+    def joined(self, values: Sequence[Any], axis: int) -> Any:
+        return concat_ragged(self, values, axis)
+
+    def expanded(self, axis: int) -> Any:
+        return expand_ragged(self, axis)
+
+    def same_rows(self, others: Sequence[RaggedTensor]) -> RaggedTensor:
+        """This tensor, once the others are known to have its row splits."""
+        splits = self.row_splits
+        for own in (
+            other.row_splits for other in others if other.row_splits is not self.row_splits
+        ):
+            splits = checked(splits, equal(splits, own), "the ragged rows differ.")
+        return RaggedTensor(self.values, splits)
+
+    def elementwise(self, function: Callable[..., Any], *operands: Any) -> RaggedTensor:
+        """`function` of operands that broadcast, of which this is one."""
+        rank = max(len(x.shape) if hasattr(x, "shape") else np.ndim(x) for x in operands)
+        parts = [_along_values(x, self, rank) for x in operands]
+        is_whole = [isinstance(x, RaggedTensor) for x in parts]
+        rows = self.same_rows([*itertools.compress(parts, is_whole)])
+        inner = [x.values if whole else x for x, whole in zip(parts, is_whole, strict=True)]
+        nested = first_ragged(inner)
+        values = function(*inner) if nested is None else nested.elementwise(function, *inner)
+        return rows.with_values(values)
+
     def __getitem__(self, key: Any) -> Any:
         first, *rest = key if isinstance(key, tuple) else (key,)
         if not isinstance(first, slice):
@@ -340,11 +416,22 @@ class RaggedTensor(nest.Composite):
         return f"<tf.RaggedTensor {self.to_list()}>"
 
 
-def same_splits(a: RaggedTensor, b: RaggedTensor) -> Any:
-    """The row splits, which both must have."""
-    if a.row_splits is b.row_splits:
-        return a.row_splits
-    return checked(a.row_splits, equal(a.row_splits, b.row_splits), "the ragged rows differ.")
+def _along_values(x: Any, like: RaggedTensor, rank: int) -> Any:
+    """What of an operand goes with each of `like.values`."""
+    if not isinstance(x, RaggedTensor):
+        dense = convert(x, None, like.dtype)
+        if len(dense.shape) < rank - 1:
+            return x
+        dense = dense if len(dense.shape) == rank else dense[None]
+        if dense.shape[:2] == (1, 1):
+            return dense[0]
+        dense = broadcast_to(dense, [like.nrows(), *sizes_of(dense)[1:]])
+        if dense.shape[1] == 1:
+            return gather(dense[:, 0], like.value_rowids())
+        x = RaggedTensor.from_tensor(dense)
+    if len(x.shape) != rank:
+        raise locate(ShapeError(f"cannot broadcast a ragged {x.shape} to {rank} axes."))
+    return x
 
 
 def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -352,11 +439,10 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     ragged = [leaf for leaf in nest.flatten((args, kwargs)) if isinstance(leaf, RaggedTensor)]
     if not ragged:
         return op(*args, **kwargs)
-    result = ragged[0]
     for other in ragged[1:]:
-        if other.ragged_rank != result.ragged_rank:
-            raise ValueError(f"shapes {result.shape} and {other.shape} differ in ragged axes")
-        result = RaggedTensor(result.values, same_splits(result, other))
+        if other.ragged_rank != ragged[0].ragged_rank:
+            raise ValueError(f"shapes {ragged[0].shape} and {other.shape} differ in ragged axes")
+    result = ragged[0].same_rows(ragged)
     args, kwargs = nest.map_structure(
         lambda x: x.values if isinstance(x, RaggedTensor) else x, (args, kwargs)
     )
@@ -364,17 +450,7 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _elementwise(function: Callable[..., Any]) -> Any:
-    def method(self: RaggedTensor, *others: Any) -> Any:
-        for other in others:
-            inner_rank = len(self.flat_values.shape) - 1
-            if not isinstance(other, RaggedTensor) and (convert(other).ndim or 0) > inner_rank:
-                message = (
-                    "a dense operand can broadcast only along the axes inside the ragged ones."
-                )
-                raise locate(UnimplementedError(message))
-        return map_flat_values(function, self, *others)
-
-    return method
+    return lambda self, *others: self.elementwise(function, self, *others)
 
 
 def _bind_operators() -> None:

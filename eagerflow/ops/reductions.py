@@ -13,6 +13,7 @@ from eagerflow.core.convert import as_attribute, convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import BOOLS, NUMBERS, REALS, DType, as_dtype
 from eagerflow.core.errors import ShapeError
+from eagerflow.core.nest import Ragged
 from eagerflow.core.op import UNKNOWN, Op, Rule, Spec, Typed, require_dtype, require_index_fits
 from eagerflow.core.shapes import Dims, positive_axes
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -73,7 +74,7 @@ def reduction(
 
 def reduce(op: Op, x: TensorLike, axis: Any, keepdims: bool | None, name: str | None) -> Tensor:
     """Apply an op made by `reduction`."""
-    if not isinstance(x, Tensor) and hasattr(x, "with_flat_values"):
+    if isinstance(x, Ragged):
         return x.reduced(op, axis, keepdims)  # type: ignore[no-any-return]
     tensor = convert(x)
     if tensor.dtype not in op.dtypes:

@@ -13,6 +13,7 @@ from eagerflow.core.convert import Hooks, as_attribute, as_shape, convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import DTypeError, ShapeError
+from eagerflow.core.nest import Ragged
 from eagerflow.core.op import UNKNOWN, Op, Rule, Spec
 from eagerflow.core.shapes import Dims, show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -207,6 +208,8 @@ EXPAND_DIMS = _as_reshape(
 
 def expand_dims(input: TensorLike, axis: Any, name: str | None = None) -> Tensor:
     """Insert an axis of length 1."""
+    if isinstance(input, Ragged):
+        return input.expanded(single_axis(axis))  # type: ignore[no-any-return]
     return apply(EXPAND_DIMS, convert(input), axis=single_axis(axis), name=name)
 
 

@@ -11,6 +11,7 @@ from eagerflow.core import dtypes, shapes
 from eagerflow.core.convert import convert, integer_tensor
 from eagerflow.core.dispatch import apply
 from eagerflow.core.errors import InvalidArgumentError, ShapeError, locate
+from eagerflow.core.nest import Ragged
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import show
 from eagerflow.core.tensor import Array, Origin, SymbolicTensor, Tensor, TensorLike, with_origin
@@ -25,7 +26,7 @@ from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import one_hot
 from eagerflow.ops.exponentials import LOG, LOG_OF, exp, softplus, widened
 from eagerflow.ops.logic import keep_where
-from eagerflow.ops.reductions import reduce_sum
+from eagerflow.ops.reductions import reduce_max, reduce_sum
 from eagerflow.ops.shaping import expand_dims, shape_of
 
 
@@ -100,7 +101,11 @@ LOG_OF["softmax"] = Op(
 
 def softmax(logits: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
     """Probabilities in proportion to `exp(logits)` along an axis, by default the last."""
-    z, axis = convert(logits), -1 if axis is None else int(axis)
+    axis = -1 if axis is None else int(axis)
+    if isinstance(logits, Ragged):
+        weights = exp(logits - reduce_max(logits, axis, keepdims=True))
+        return weights / reduce_sum(weights, axis, keepdims=True)
+    z = convert(logits)
     return with_origin(apply(SOFTMAX, z, axis=axis, name=name), Origin("softmax", axis, (z,)))
 
 

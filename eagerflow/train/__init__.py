@@ -11,6 +11,7 @@ _HOMES = {
     "saving.safetensors_files": "load_safetensors save_safetensors",
     "saving.inspection": "checkpoints_iterator list_variables load_checkpoint load_variable",
     "saving.state_file": "get_checkpoint_state latest_checkpoint",
+    "train.coordinator": "Coordinator",
     "train.moving_average": "ExponentialMovingAverage",
 }
 _LAZY_NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -140,3 +140,19 @@ def test_dlpack_makes_no_copy(emulated):
     assert x.__dlpack_device__() == (2, 0)
     assert tf.experimental.dlpack.from_dlpack(x.array.data).array.data is x.array.data
     assert emulated.downloads == before
+
+
+@offline
+def test_visible_gpus_are_numbered_from_zero(emulated):
+    first, second = tf.config.list_physical_devices("GPU")
+    tf.config.set_visible_devices([], "GPU")
+    assert tf.config.list_logical_devices() == [("/device:CPU:0", "CPU")]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="hidden"), tf.device("/GPU:0"):
+        pass
+    tf.config.set_visible_devices(second, "GPU")
+    assert tf.config.get_visible_devices("GPU") == [second]
+    with tf.device("/GPU:0"):
+        x = tf.ones([2]) * 2
+    assert (place(x), x.array.gpu.card) == ("GPU:0", 1)
+    with pytest.raises(RuntimeError, match="cannot change"):
+        tf.config.set_visible_devices(first, "GPU")

@@ -164,3 +164,14 @@ def test_flushed_records_of_an_unfinished_compressed_file_are_read(tmp_path):
         writer.flush()
         dataset = tf.data.TFRecordDataset(tmp_path / "growing", "GZIP").ignore_errors()
         assert list(dataset.as_numpy_iterator()) == [b"first"]
+
+
+def test_a_damaged_wav_file_is_decoded_or_refused():
+    whole = tf.audio.encode_wav(np.zeros((4, 2), np.float32), 8000).numpy()
+    for data in damaged(whole, 300):
+        try:
+            assert tf.size(tf.audio.decode_wav(data).audio) <= 8
+        except tf.errors.InvalidArgumentError as error:
+            assert "WAV" in error.message or "16-bit" in error.message
+        else:
+            assert len(data) == len(whole)

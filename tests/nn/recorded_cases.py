@@ -204,9 +204,97 @@ def layer_cases(tf):
     )
 
 
+def detection_cases(tf):
+    corners = floats(2, 9, 3, 2) * 0.5
+    boxes = np.concatenate([corners, corners + 0.3 + floats(2, 9, 3, 2, seed=1) * 0.4], -1)
+    suppress = tf.image.combined_non_max_suppression
+    for name, own, options in [
+        ("shared", boxes[:, :, :1], (2, 5, 0.4)),
+        ("by class", boxes, (3, 20, 0.3, 0.5, True, False)),
+    ]:
+        yield f"combined {name}", lambda b, s, o=options: suppress(b, s, *o), own, floats(2, 9, 3)
+    outlines = np.float32([[[0.1, 0.2, 0.8, 0.7], [-0.5, 0.5, 0.5, 2], [0.6, 0, 0.2, 1], [1] * 4]])
+    yield "draw", tf.image.draw_bounding_boxes, floats(1, 6, 7, 1), outlines, floats(2, 4)
+
+
+def parts(x):
+    return [x.indices, x.values, x.dense_shape]
+
+
+def sequence_cases(tf):
+    nn, logits, lengths = tf.nn, floats(7, 3, 4) * 4, np.int32([7, 5, 3])
+    for name, decode in {
+        "greedy": nn.ctc_greedy_decoder,
+        "greedy with repeats": lambda x, n: nn.ctc_greedy_decoder(x, n, False, 1),
+        "beam": lambda x, n: nn.ctc_beam_search_decoder(x, n, 100, 3),
+        "narrow beam": lambda x, n: nn.ctc_beam_search_decoder(x, n, 2),
+        "merging beam": lambda x, n: tf.compat.v1.nn.ctc_beam_search_decoder(x, n, 50, 4),
+    }.items():
+
+        def decoded(x, n, decode=decode):
+            paths, scores = decode(x, n)
+            return [*[part for path in paths for part in parts(path)], scores]
+
+        yield f"ctc {name}", decoded, logits, lengths
+    sparse = tf.sparse.from_dense
+    labels = np.int32([[1, 1, 2], [2, 0, 0], [1, 2, 0]])
+    yield "v1 ctc", lambda y, x: tf.compat.v1.nn.ctc_loss(sparse(y), x, lengths), labels, logits
+    a, b = ((floats(2, 3, n) * 4).astype(np.int32) for n in (6, 4))
+    a[0, 0] = b[0, :2] = 0
+    for normalize in (False, True):
+        distance = functools.partial(tf.edit_distance, normalize=normalize)
+        yield f"edits {normalize}", lambda a, b, f=distance: f(sparse(a), sparse(b)), a, b
+    sets = tf.sets
+    yield "union", lambda a, b: parts(sets.union(a, b)), a, b
+    yield "intersection", lambda a, b: parts(sets.intersection(a, sparse(b))), a, b
+    yield "difference", lambda a, b: parts(sets.difference(sparse(a), sparse(b), False)), a, b
+    yield "set sizes", lambda a: sets.size(sparse(a)), a
+    for sizes in [(), (3, 7), (1, 2)]:
+        yield (
+            f"wav {sizes}",
+            lambda x, sizes=sizes: tf.audio.decode_wav(tf.audio.encode_wav(x, 8000), *sizes),
+            floats(5, 2) * 2.4 - 1.2,
+        )
+    yield (
+        "wav bytes",
+        lambda x: tf.io.decode_raw(tf.audio.encode_wav(x, 441), tf.uint8),
+        floats(3, 1),
+    )
+
+
+def ragged_cases(tf):
+    ragged = tf.RaggedTensor
+    functions = {
+        "plus columns": lambda x, y, z: tf.add(x, [[1.0], [2], [3]]),
+        "dense over": lambda x, y, z: tf.constant([[2.0]]) / tf.maximum(x, 0.5),
+        "centred": lambda x, y, z: z - tf.reduce_max(z, -1, keepdims=True),
+        "by row": lambda x, y, z: z * tf.reduce_sum(x, 1)[:, None, None],
+        "by item": lambda x, y, z: z * tf.expand_dims(x, -1),
+        "where": lambda x, y, z: tf.where(tf.greater(x, 0.5), x, tf.ones_like(x) * 7),
+        "softmax": lambda x, y, z: tf.nn.softmax(x * 200),
+        "dense ends": lambda x, y, z: tf.concat([tf.fill([3, 1], 9.0), x, tf.zeros([3, 2])], 1),
+        "starts": lambda x, y, z: ragged.from_row_starts(x.values, [0, 1, 1]),
+        "limits": lambda x, y, z: ragged.from_row_limits(x, [1, 3]),
+        "nested": lambda x, y, z: ragged.from_nested_row_splits(z.flat_values, z.nested_row_splits),
+        "stack dense": lambda x, y, z: tf.ragged.stack([x.values[:2], y.values]),
+    }
+    for axis in range(3):
+        functions[f"concat {axis}"] = lambda x, y, z, a=axis: tf.concat([z, z * 2, z], a)
+        functions[f"stack {axis}"] = lambda x, y, z, a=axis: tf.stack([x, y if a < 2 else -x], a)
+    for name, function in functions.items():
+
+        def filled(values, function=function):
+            x, y = (ragged.from_row_lengths(values[:4], n) for n in ([3, 0, 1], [1, 2, 1]))
+            z = x.with_values(ragged.from_row_lengths(values, [2, 1, 1, 2]))
+            return function(x, y, z).to_tensor(-9.0)
+
+        yield f"ragged {name}", filled, floats(6)
+
+
 def all_cases(tf):
     """A name, a function and its arguments."""
-    return [*image_cases(tf), *window_cases(tf), *layer_cases(tf)]
+    kinds = image_cases, window_cases, layer_cases, detection_cases, sequence_cases, ragged_cases
+    return [case for cases in kinds for case in cases(tf)]
 
 
 if __name__ == "__main__":

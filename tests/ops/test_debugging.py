@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import numpy as np
 import pytest
 
@@ -70,3 +72,15 @@ def test_code_that_was_compiled_earlier_is_watched(request):
 def test_a_mask_of_minus_infinity_is_no_fault(watching):
     result = compiled(lambda x: tf.nn.softmax(tf.where(x > 0, x, -np.inf)), np.array([1.0, 0.0]))
     np.testing.assert_array_equal(result, [1, 0])
+
+
+def test_a_timestamp_is_read_on_every_run(run):
+    before = time.time()
+    (now,) = run(lambda x: [tf.timestamp() + x], np.float64(0))
+    assert before <= now <= time.time()
+
+
+def test_the_current_name_scope_is_given_without_its_slash():
+    with tf.name_scope("a"), tf.name_scope("b"):
+        assert tf.get_current_name_scope() == "a/b"
+    assert tf.get_current_name_scope() == ""

@@ -41,3 +41,18 @@ def test_empty_and_nested_rows():
     assert_agree(tf.reduce_mean(x, [1, 2]).numpy(), np.array([1.5, np.nan, 4]))
     with pytest.raises(tf.errors.UnimplementedError, match="to_tensor"):
         tf.reduce_sum(x, 1)
+
+
+def test_a_softmax_along_ragged_rows_has_a_gradient():
+    def joined(values):
+        rows = tf.nn.softmax(ragged(values), 1)
+        return tf.concat([rows, ragged(values * values)], 1).values
+
+    tf.testing.check_gradients(joined, VALUES)
+
+
+def test_rows_that_differ_do_not_broadcast():
+    x = tf.ragged.constant([[1, 2], [3]])
+    for other in tf.ragged.constant([[1], [2, 3]]), [[1, 2], [3, 4]], [1, 2]:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="rows differ"):
+            tf.maximum(x, other)

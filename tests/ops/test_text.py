@@ -1,5 +1,6 @@
 """Strings, tables and ragged tensors. Literal results are TensorFlow 2.22's."""
 
+import numpy as np
 import pytest
 
 import eagerflow as tf
@@ -93,3 +94,18 @@ def test_rows_that_do_not_match_are_refused():
         tf.RaggedTensor.from_row_lengths([1, 2, 3], [1, 1])
     with pytest.raises(tf.errors.InvalidArgumentError):
         tf.ragged.constant([[1], [2, 3]]) + tf.ragged.constant([[1, 2], [3]])
+
+
+def test_edit_distances_are_the_fewest_edits():
+    def fewest(a, b):
+        costs = list(range(len(b) + 1))
+        for count, x in enumerate(a, 1):
+            before, costs = costs, [count]
+            for place, y in enumerate(b):
+                costs.append(min(costs[-1] + 1, before[place + 1] + 1, before[place] + (x != y)))
+        return costs[-1]
+
+    random = np.random.default_rng(0)
+    a, b = (["".join(random.choice([*"abc"], n)) for n in random.integers(0, 80, 60)] for _ in "ab")
+    rows = (tf.strings.bytes_split(texts).to_sparse() for texts in (a, b))
+    assert tf.edit_distance(*rows, normalize=False).numpy().tolist() == [*map(fewest, a, b)]

@@ -73,6 +73,29 @@ def resize_images(
     return _RESIZERS[method](images, size, align_corners, name)
 
 
+def sample_distorted_bounding_box(
+    image_size: TensorLike,
+    bounding_boxes: TensorLike,
+    seed: int | None = None,
+    seed2: int | None = None,
+    *limits: Any,
+    **options: Any,
+) -> Any:
+    """A random crop that holds some of one of the boxes. Either seed makes it repeatable."""
+    seed = hash((seed or 0, seed2)) % 2**31 if seed2 else seed
+    return v2.image.sample_distorted_bounding_box(
+        image_size, bounding_boxes, seed, *limits, **options
+    )
+
+
+def draw_bounding_boxes(
+    images: TensorLike, boxes: TensorLike, name: str | None = None, colors: TensorLike = None
+) -> Tensor:
+    """The images with outlines of their boxes, which are yellow unless colours are given."""
+    colours = [[1.0, 1.0, 0.0, 1.0]] if colors is None else colors
+    return v2.image.draw_bounding_boxes(images, boxes, colours, name)
+
+
 resize = resize_images
 _MOVED = (
     "resize_image_with_crop_or_pad=image.resize_with_crop_or_pad transpose_image=image.transpose"

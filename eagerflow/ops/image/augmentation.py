@@ -19,6 +19,7 @@ from eagerflow.ops.image.colours import (
     adjust_saturation,
 )
 from eagerflow.ops.image.geometry import as_images
+from eagerflow.ops.image_codecs import adjust_jpeg_quality
 from eagerflow.ops.logic import select
 from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.random import uniform_from
@@ -53,6 +54,12 @@ def _factor(key: Tensor, lower: Any, upper: Any) -> Tensor:
     if not isinstance(lower, Tensor) and not isinstance(upper, Tensor) and not 0 <= lower < upper:
         raise refusal(f"needs 0 <= lower < upper, got {lower} and {upper}.")
     return uniform_from(key, [], lower, upper, dtypes.float32, "factor")
+
+
+def _quality(key: Tensor, lower: int, upper: int) -> Tensor:
+    if not 0 <= lower < upper <= 100:
+        raise refusal(f"needs qualities 0 <= lower < upper <= 100, got {lower} and {upper}.")
+    return uniform_from(key, [], lower, upper, dtypes.int32, "quality")
 
 
 def random_flip_left_right(image: TensorLike, seed: int | None = None) -> Tensor:
@@ -137,3 +144,17 @@ def stateless_random_saturation(
 ) -> Tensor:
     """`random_saturation` as a function of a seed of two integers."""
     return adjust_saturation(image, _factor(key_of(seed), lower, upper))
+
+
+def random_jpeg_quality(
+    image: TensorLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: int | None = None
+) -> Tensor:
+    """`adjust_jpeg_quality` to a quality from the first bound to below the second."""
+    return adjust_jpeg_quality(image, _quality(next_key(seed), min_jpeg_quality, max_jpeg_quality))
+
+
+def stateless_random_jpeg_quality(
+    image: TensorLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: TensorLike
+) -> Tensor:
+    """`random_jpeg_quality` as a function of a seed of two integers."""
+    return adjust_jpeg_quality(image, _quality(key_of(seed), min_jpeg_quality, max_jpeg_quality))

@@ -19,6 +19,11 @@ def row(name, function, reference):
 
 ROWS = [
     row("png", lambda x: tf.io.decode_png(tf.io.encode_png(x)), lambda x: x),
+    row(
+        "jpeg_quality",
+        lambda x: tf.image.adjust_jpeg_quality(x * 0 + 128, 50),
+        lambda x: x * 0 + 128,
+    ),
     row("jpeg_facts", jpeg_facts, lambda x: (True, False, np.array(x.shape))),
     row(
         "decode_and_crop",

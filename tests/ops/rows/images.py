@@ -23,6 +23,22 @@ ROWS = [
         differentiable=False,  # It computes in float32, too coarsely for finite differences.
     ),
     Row(
+        "combined_non_max_suppression",
+        lambda s: tf.image.combined_non_max_suppression([[[[0, 0, 1, 1]]] * 5], s, 2, 3)[1],
+        lambda s: -np.sort(-s.max(1)),
+        lambda draw: [draw.array((1, 5, 3))],
+        ("float32",),
+        differentiable=False,
+    ),
+    Row(
+        "draw_bounding_boxes",
+        lambda x: tf.image.draw_bounding_boxes(x, [[[0, 0, 1, 1]]], [[0.0]]),
+        lambda x: np.pad(x[:, 1:-1, 1:-1], [(0, 0), (1, 1), (1, 1), (0, 0)]),
+        lambda draw: [draw.array((1, 4, 5, 1))],
+        ("float32",),
+        differentiable=False,
+    ),
+    Row(
         "non_max_suppression",
         lambda scores: tf.image.non_max_suppression([[0, 0, 1, 1]] * 5, scores, 3),
         lambda scores: scores.argmax(keepdims=True),

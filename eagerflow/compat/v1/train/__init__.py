@@ -27,7 +27,6 @@ _OWN = {
     "saver": """NewCheckpointReader Saver checkpoint_exists export_meta_graph
         import_meta_graph init_from_checkpoint remove_checkpoint""",
     "averages": "ExponentialMovingAverage",
-    "coordinator": "Coordinator",
     "hooks": """CheckpointSaverHook FeedFnHook FinalOpsHook LoggingTensorHook
         NanLossDuringTrainingError NanTensorHook SecondOrStepTimer SessionRunArgs SessionRunContext
         SessionRunHook SessionRunValues StepCounterHook StopAtStepHook SummarySaverHook""",

@@ -9,7 +9,6 @@ from typing import Any, Self
 from eagerflow.compat.v1 import summary, variables
 from eagerflow.compat.v1.graphs import GraphKeys, get_collection, group, outermost_graph
 from eagerflow.compat.v1.session import Session
-from eagerflow.compat.v1.train.coordinator import Coordinator
 from eagerflow.compat.v1.train.hooks import (
     CheckpointSaverHook,
     SessionRunArgs,
@@ -22,6 +21,7 @@ from eagerflow.compat.v1.train.hooks import (
 from eagerflow.compat.v1.train.saver import Saver
 from eagerflow.core.errors import OutOfRangeError
 from eagerflow.saving.state_file import get_checkpoint_state, latest_checkpoint
+from eagerflow.train.coordinator import Coordinator
 
 Hooks = Sequence[SessionRunHook] | None
 _DEFAULT: Any = object()

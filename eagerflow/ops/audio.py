@@ -1,0 +1,91 @@
+"""WAV files of 16-bit samples."""
+
+from __future__ import annotations
+
+import io
+import wave
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eagerflow.core import dtypes, shapes
+from eagerflow.core.convert import convert
+from eagerflow.core.dispatch import apply, apply_multiple
+from eagerflow.core.errors import InvalidArgumentError, ShapeError
+from eagerflow.core.op import Op, Spec, Typed
+from eagerflow.core.tensor import Array, Tensor, TensorLike
+
+_FULL_SCALE = 1 << 15
+
+
+class DecodeWav(NamedTuple):
+    """The samples, as [time, channel] from -1 to 1, and how many there are in a second."""
+
+    audio: Tensor
+    sample_rate: Tensor
+
+
+def _decode(xp: Any, contents: Array, *, channels: int, samples: int) -> list[Array]:
+    try:
+        with wave.open(io.BytesIO(contents.item())) as file:
+            found, data = file.getparams(), file.readframes(file.getnframes())
+    except (wave.Error, EOFError, RuntimeError) as error:
+        raise InvalidArgumentError(f"not a PCM WAV file: {error or 'it is cut short'}.") from None
+    if found.sampwidth != 2 or found.framerate >= 2**31:
+        bits, rate = 8 * found.sampwidth, found.framerate
+        raise InvalidArgumentError(f"needs 16-bit samples, got {bits}-bit ones at {rate} Hz.")
+    if len(data) != 2 * found.nframes * found.nchannels:
+        raise InvalidArgumentError(f"the WAV file ends before its {found.nframes} samples do.")
+    stored = np.frombuffer(data, np.int16).reshape(found.nframes, found.nchannels)
+    chosen = np.minimum(
+        np.arange(found.nchannels if channels < 0 else channels), found.nchannels - 1
+    )
+    audio = np.zeros((found.nframes if samples < 0 else samples, len(chosen)), np.float32)
+    audio[: found.nframes] = stored[: len(audio), chosen] / np.float32(_FULL_SCALE)
+    return [audio, np.array(found.framerate, np.int32)]
+
+
+def _infer_decode(contents: Typed, *, channels: int, samples: int) -> list[Spec]:
+    shapes.merge(contents.dims, ())
+    if min(channels, samples) < -1:
+        raise ShapeError(f"cannot give {channels} channels of {samples} samples.")
+    dims = tuple(None if size < 0 else size for size in (samples, channels))
+    return [Spec(dims, dtypes.float32), Spec((), dtypes.int32)]
+
+
+def _encode(xp: Any, audio: Array, rate: Array) -> bytes:
+    if not 0 < audio.shape[1] < _FULL_SCALE or not 0 < 2 * int(rate) * audio.shape[1] < 2**32:
+        raise InvalidArgumentError(f"cannot write {audio.shape[1]} channels at {rate} Hz.")
+    scaled = np.nan_to_num(audio.astype(np.float64) * _FULL_SCALE)
+    rounded = np.trunc(scaled + np.copysign(0.5, scaled)).clip(-_FULL_SCALE, _FULL_SCALE - 1)
+    with wave.open(contents := io.BytesIO(), "wb") as file:
+        file.setparams((audio.shape[1], 2, int(rate), len(audio), "NONE", ""))
+        file.writeframes(rounded.astype(np.int16).tobytes())
+    return contents.getvalue()
+
+
+def _infer_encode(audio: Typed, rate: Typed) -> Spec:
+    shapes.merge(audio.dims, (None, None))
+    return Spec(shapes.merge(rate.dims, ()), dtypes.string)
+
+
+DECODE_WAV = Op("DecodeWav", impl=_decode, infer=_infer_decode)
+ENCODE_WAV = Op("EncodeWav", impl=_encode, infer=_infer_encode)
+
+
+def decode_wav(
+    contents: TensorLike,
+    desired_channels: int = -1,
+    desired_samples: int = -1,
+    name: str | None = None,
+) -> DecodeWav:
+    """A 16-bit WAV file's sound. Extra channels repeat the last, and extra samples are 0."""
+    sizes: dict[str, Any] = {"channels": int(desired_channels), "samples": int(desired_samples)}
+    data = convert(contents, dtypes.string)
+    return DecodeWav(*apply_multiple(DECODE_WAV, data, name=name, **sizes))
+
+
+def encode_wav(audio: TensorLike, sample_rate: TensorLike, name: str | None = None) -> Tensor:
+    """A 16-bit WAV file of samples `[time, channel]`, which are clipped to the range -1 to 1."""
+    inputs = convert(audio, dtypes.float32), convert(sample_rate, dtypes.int32)
+    return apply(ENCODE_WAV, *inputs, name=name)

@@ -1,0 +1,5 @@
+"""`tf.version`."""
+
+from eagerflow import __version__
+
+VERSION = __version__
