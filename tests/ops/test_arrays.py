@@ -7,6 +7,7 @@ from collections import deque, namedtuple
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import eagerflow as tf
 
@@ -166,3 +167,23 @@ def test_a_registered_type_converts_in_ops():
     tf.register_tensor_conversion_function(Metres, lambda *args, **kwargs: NotImplemented, 1)
     tf.register_tensor_conversion_function(Metres, lambda value, **_: tf.constant(value.length))
     assert float(tf.square(Metres())) == 4
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8"])
+@pytest.mark.parametrize(("shape", "distinct"), [((3, 7, 301), 250), ((9000,), 99), ((40, 130), 2)])
+def test_top_k_of_long_rows_with_ties_is_the_start_of_a_stable_sort(dtype, shape, distinct):
+    x = np.random.default_rng(0).integers(distinct, size=shape).astype(dtype)
+    if x.dtype.kind == "f":
+        x.flat[::1001] = np.nan
+    order = np.argsort(-np.nan_to_num(x.astype(float), nan=np.inf), kind="stable")
+    for k in (1, 3, 15):
+        np.testing.assert_array_equal(tf.math.top_k(x, k).indices, order[..., :k])
+
+
+def test_lapack_leaves_the_number_of_blas_threads_as_it_was():
+    tf.linalg.triangular_solve(tf.eye(64), tf.eye(64))
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+            tf.linalg.inv(tf.zeros([64, 64]))
+        found = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    assert {library["num_threads"] for library in found} == {2}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from eagerflow.core.shapes import show
 from eagerflow.core.tensor import Array
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.exponentials import widened
+from eagerflow.ops.linalg.blas_threads import threads_for
 from eagerflow.ops.linalg.diagonals import require_matrices
 from eagerflow.ops.random_bits import FRACTION_BITS
 
@@ -52,7 +54,7 @@ def matrix_op(
     @functools.wraps(impl)  # Gradient rules ask for inputs by the names that `impl` gives them.
     def run(xp: Any, *arrays: Array, **attrs: Any) -> Any:
         try:
-            with blas.lock:
+            with blas.lock, threads_for(max(math.prod(a.shape[-2:]) for a in arrays)):
                 results = impl(xp, *map(widened, arrays), **attrs)
         except np.linalg.LinAlgError:
             raise InvalidArgumentError(failure) from None

@@ -34,6 +34,7 @@ from eagerflow.ops.shaping import ensure_shape, permute, reshape, shape, single_
 
 _LONGEST_NATIVE_SORT = 64  # Native code compares every pair.
 _LONGEST_NATIVE_SEARCH = 256
+_LARGEST_FULL_SORT = 4096  # Up to this many elements, sorting them all is the quicker top_k.
 
 
 class TopK(NamedTuple):
@@ -80,15 +81,32 @@ def _stable_order(xp: Any, x: Array, descending: bool) -> Array:
     return xp.argsort(x, -1, kind="stable")
 
 
+def _largest(xp: Any, rows: Array, count: int) -> Array | None:
+    """The places of each row's largest, found among a few candidates; None if too many tie.
+
+    The `count` largest of the maxima of groups are elements too, so they bound the answer.
+    """
+    length = rows.shape[1]
+    groups = min(length, max(8 * count, 128))
+    maxima = rows[:, : length - length % groups].reshape(len(rows), -1, groups).max(1)
+    bound = xp.partition(maxima, groups - count, -1)[:, groups - count, None]
+    picked = xp.flatnonzero(~(rows < bound))
+    if 2 * len(picked) > rows.size:
+        return None
+    owners = picked // length
+    order = _stable_order(xp, rows.take(picked), True)
+    order = order[_stable_order(xp, owners[order].astype(np.min_scalar_type(len(rows))), False)]
+    firsts = xp.searchsorted(owners, xp.arange(len(rows)))
+    return picked[order[firsts[:, None] + xp.arange(count)]] % length
+
+
 def _order(xp: Any, x: Array, *, count: int | None, descending: bool) -> Array:
     x, length = x if x.dtype.kind in "iu" else widened(x), x.shape[-1]
-    if descending and count and count * 4 < length:
-        threshold = xp.partition(x, length - count, -1)[..., length - count, None]
-        is_picked = ~(x < threshold)
-        if (is_picked.sum(-1) == count).all():  # Else there are ties at the threshold.
-            picked = xp.nonzero(is_picked)[-1].reshape(*x.shape[:-1], count)
-            order = _stable_order(xp, xp.take_along_axis(x, picked, -1), True)
-            return xp.take_along_axis(picked, order, -1).astype(np.int32)
+    is_few = (
+        descending and count is not None and 0 < count * 8 < length and x.size > _LARGEST_FULL_SORT
+    )
+    if is_few and count and (places := _largest(xp, x.reshape(-1, length), count)) is not None:
+        return places.reshape(*x.shape[:-1], count).astype(np.int32)
     return _stable_order(xp, x, descending)[..., :count].astype(np.int32)
 
 
