@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import compress
@@ -16,7 +16,9 @@ from eagerflow.compiler.layouts import dense, is_plain_view
 from eagerflow.compiler.lowering import FIRST_OVERFLOW, Lowered, RefusedError, lower_call
 from eagerflow.compiler.partition import NATIVE_DTYPES, Part, partition, slots_of
 from eagerflow.compiler.schedule import Launch, flattened
+from eagerflow.compiler.steady_runs import cuts_around_steady_runs
 from eagerflow.core import shapes
+from eagerflow.core.caching import cached_property
 from eagerflow.core.context import overridden
 from eagerflow.core.dispatch import as_array, run_impl
 from eagerflow.core.gpus import Gpu, placement
@@ -38,6 +40,7 @@ _MOST_SHAPES = 1024
 # The first few shapes of a part are compiled on their second call. After that a shape must first
 # have cost the interpreter as much as compiling it would, in small ops per node.
 _EARLY_SHAPES = 4
+_MANY_SHAPES = 8  # With this many, the nodes that they do not affect are compiled apart.
 _LOWERING_COST, _GENERATION_COST = 20, 280
 _LARGE_GRAPH = 2000
 _HEAVY_ELEMENTS = 1 << 22  # A step whose tensors hold this many is compiled on its first call.
@@ -80,8 +83,9 @@ class Segment:
         self.written = [self.cells[slot] for slot, is_written in slots.items() if is_written]
         self.reshapable = [c for slot, c in self.cells.items() if not shapes.is_static(slot.dims)]
         self.node_count = sum(1 for _ in self.body.all_nodes())
-        self.variants: dict[Hashable, Variant] = {}  # Least recently used first.
+        self.variants: dict[tuple[Any, ...], Variant] = {}  # Least recently used first.
         self.compiled = 0
+        self._fallbacks: dict[frozenset[Node], Executable] = {}
         # The share of kernel code that the latest shapes changed; for a loop's length, little.
         self.novelty = 1.0
         self._latest_kernels: dict[Hashable, int] = {}
@@ -116,6 +120,10 @@ class Segment:
             if not is_ready:
                 return self._interpret(arrays, variant)
             if not self._is_due(variant):
+                if len(self.variants) >= _MANY_SHAPES and (pieces := self._pieces) is not None:
+                    variant.calls += 1
+                    variant.work += len(pieces.steps)
+                    return pieces.run(arrays)
                 try:
                     return self._interpret(arrays, variant, self._compile_cost() - variant.work)
                 except OverBudgetError:
@@ -152,11 +160,13 @@ class Segment:
         follows = self.follows_strides and not settings.uses_gpu
         views = [n for n, array in enumerate(arrays) if is_plain_view(array)] if follows else []
         strided = [position for position in views if position not in self.fixed]
+        forms: list[Any] = [array.shape for array in arrays]
+        for position in self.fixed:
+            forms[position] = forms[position], arrays[position].tobytes()
         key = (
+            *forms,
             gpu,
             *[(position, arrays[position].strides) for position in strided],
-            *[array.shape for array in arrays],
-            *[arrays[position].tobytes() for position in self.fixed],
             *[np.shape(cell.get()) for cell in self.reshapable],
         )
         variant = self.variants.pop(key, None) or Variant(gpu=gpu, strided=strided)
@@ -164,6 +174,13 @@ class Segment:
         if len(self.variants) > _MOST_SHAPES:
             self.variants.pop(next(iter(self.variants)), None)
         return variant
+
+    @cached_property
+    def _pieces(self) -> Executable | None:
+        """The body, cut around what the shapes so far have left unaffected."""
+        forms = zip(self.body.inputs, zip(*list(self.variants), strict=False), strict=False)
+        cuts = cuts_around_steady_runs(self.body, [x for x, seen in forms if len(set(seen)) > 1])
+        return Executable(self.body, self.cell_of, self.refused, cuts=cuts) if cuts else None
 
     def _compile_cost(self) -> float:
         return (_LOWERING_COST + _GENERATION_COST * self.novelty) * (self.node_count + 10)
@@ -178,7 +195,9 @@ class Segment:
     def _interpret(
         self, arrays: Sequence[Array], variant: Variant, budget: float = math.inf
     ) -> list[Array]:
-        interpreter = Interpreter(self.cell_of, budget)
+        # Without control flow, every shape on the way is as it was in the variant's first run.
+        is_checked = variant.calls > 0 and self.node_count == len(self.body.nodes)
+        interpreter = Interpreter(self.cell_of, budget, is_checked)
         placed = overridden(device=self.device) if self.device else nullcontext()
         with WRITE_LOCK if self.written else nullcontext(), placed:
             held = [cell.get() for cell in self.cells.values()]  # Keeps native writers away.
@@ -213,7 +232,9 @@ class Segment:
                 Interpreter(self.cell_of).run(self.body, arrays)
             nodes = [error.node] if isinstance(error, RefusedError) else self.body.nodes
             refused = {**self.refused, **dict.fromkeys(nodes, str(error))}
-            variant.fallback = Executable(self.body, self.cell_of, refused)
+            if (key := frozenset(refused)) not in self._fallbacks:
+                self._fallbacks[key] = Executable(self.body, self.cell_of, refused)
+            variant.fallback = self._fallbacks[key]
         total = 0
         for other in reversed(list(self.variants.values())):
             total += other.program.size if other.program else 0
@@ -304,7 +325,7 @@ class HostStep:
         )
         kept = set(self.body.outputs)
         self._is_kept = [output in kept for output in node.outputs]
-        self._checked: list[Any] | None = None  # The shapes of the last call that succeeded.
+        self._checked: set[Hashable] = set()  # The shapes of calls that succeeded.
 
     def _run_body(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
         if body not in self.inner:
@@ -314,8 +335,8 @@ class HostStep:
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         node = self.node
         has_check = self.is_simple and not node.op.checks_itself
-        given = [array.shape for array in arrays] if has_check else []
-        if self.is_simple and given == self._checked and settings.inspector is None:
+        given = tuple([array.shape for array in arrays]) if has_check else ()
+        if self.is_simple and given in self._checked and settings.inspector is None:
             try:
                 result = run_impl(node.op, arrays, node.attrs)
                 results = compress(result if node.is_multiple else [result], self._is_kept)
@@ -330,7 +351,8 @@ class HostStep:
             interpreter.execute(self.node, values, self._run_body)
             interpreter.commit()
             del held
-        self._checked = given
+        if len(self._checked) < _MOST_SHAPES:
+            self._checked.add(given)
         return [values[output] for output in self.body.outputs]
 
 
@@ -346,9 +368,10 @@ class Executable:
         cell_of: CellSource = own_cell,
         refused: Mapping[Node, str] | None = None,
         follows_strides: bool = False,
+        cuts: Collection[Node] = (),
     ) -> None:
         self.body = body
-        parts = partition(body, refused or {})
+        parts = partition(body, refused or {}, cuts)
         # With one native part, callers can go straight to its code: `whole.native(*arguments)`
         # takes arrays or eager tensors, and gives a tuple of new arrays if it could run.
         is_whole = len(parts) == 1 and not parts[0].reason and not parts[0].fixed

@@ -19,7 +19,7 @@ from eagerflow.core.settings import settings
 from eagerflow.core.storage import Cell, Slot
 from eagerflow.core.tensor import Array, SymbolicTensor
 
-_ELEMENTS_PER_NODE = 3000  # An op on this many elements takes about as long as dispatching one.
+ELEMENTS_PER_NODE = 3000  # An op on this many elements takes about as long as dispatching one.
 _LAST_USES: weakref.WeakKeyDictionary[Body, list[list[SymbolicTensor]]] = (
     weakref.WeakKeyDictionary()
 )
@@ -43,8 +43,13 @@ def last_uses(
 class Interpreter:
     """One run. Writes to variables wait in `written`, so a run that fails changes nothing."""
 
-    def __init__(self, cell_of: Callable[[Slot], Cell], budget: float = math.inf) -> None:
-        self.cell_of, self.budget = cell_of, budget
+    def __init__(
+        self,
+        cell_of: Callable[[Slot], Cell],
+        budget: float = math.inf,
+        are_shapes_checked: bool = False,
+    ) -> None:
+        self.cell_of, self.budget, self.are_shapes_checked = cell_of, budget, are_shapes_checked
         self.work = 0.0  # In units of one small op.
         self.written: dict[Slot, Array] = {}
 
@@ -92,7 +97,7 @@ class Interpreter:
             else:
                 if effect is Effect.UPDATE:
                     arrays.insert(0, self._current(attrs["slot"]))
-                if not op.checks_itself:
+                if not (op.checks_itself or self.are_shapes_checked):
                     op.infer(*map(spec_of, arrays), **attrs)
                 if "cell_of" in attrs:  # The op runs graphs of its own, on the same variables.
                     attrs = attrs | {"cell_of": self.cell_of}
@@ -107,7 +112,7 @@ class Interpreter:
             if type(array) is not np.ndarray:
                 array = as_array(array)
             values.setdefault(output, array)  # A fed output keeps the fed value.
-            self.work += 1 + array.size / _ELEMENTS_PER_NODE
+            self.work += 1 + array.size / ELEMENTS_PER_NODE
         if settings.inspector is not None and node.inputs and "bodies" not in attrs:
             settings.inspector(op, arrays, [values[t] for t in node.outputs], node.line)
         if effect is Effect.WRITE or effect is Effect.UPDATE:

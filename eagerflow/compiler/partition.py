@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from eagerflow.core import shapes
@@ -49,7 +49,7 @@ def _obstacle(node: Node) -> str:
     return ""
 
 
-def _may_be_fixed(tensor: SymbolicTensor) -> bool:
+def may_be_fixed(tensor: SymbolicTensor) -> bool:
     count = shapes.element_count(tensor.dims)
     return not tensor.dtype.is_inexact and (count is None or count <= _MOST_FIXED_ELEMENTS)
 
@@ -68,7 +68,7 @@ class _Run:
             if tensor in self.sources:
                 sources = self.sources[tensor]
             else:
-                sources = frozenset([tensor]) if _may_be_fixed(tensor) else None
+                sources = frozenset([tensor]) if may_be_fixed(tensor) else None
             if sources is None:
                 return None
             found |= sources
@@ -83,9 +83,9 @@ class _Run:
         self.sources.update(dict.fromkeys(node.outputs, sources))
 
 
-def partition(body: Body, refused: Mapping[Node, str]) -> list[Part]:
-    """The parts in order, each with its inputs and outputs."""
-    parts = list(_parts(body, refused))
+def partition(body: Body, refused: Mapping[Node, str], cuts: Collection[Node] = ()) -> list[Part]:
+    """The parts in order, each with its inputs and outputs. Each of `cuts` starts one."""
+    parts = list(_parts(body, refused, cuts))
     wanted = set(body.outputs)
     given = set(body.inputs)
     for part in reversed(parts):
@@ -98,7 +98,7 @@ def partition(body: Body, refused: Mapping[Node, str]) -> list[Part]:
     return parts
 
 
-def _parts(body: Body, refused: Mapping[Node, str]) -> Iterator[Part]:
+def _parts(body: Body, refused: Mapping[Node, str], cuts: Collection[Node]) -> Iterator[Part]:
     run, given = _Run(), set(body.inputs)
     # Constants, and reads whose variable is unchanged, are repeated in each run that uses them.
     repeatable: dict[SymbolicTensor, Node] = {}
@@ -123,7 +123,7 @@ def _parts(body: Body, refused: Mapping[Node, str]) -> Iterator[Part]:
     for node in body.nodes:
         reason = refused.get(node) or _obstacle(node)
         late = node.operands[len(node.inputs) :]
-        if node.device and run.part.device not in ("", node.device):
+        if node in cuts or (node.device and run.part.device not in ("", node.device)):
             yield from close()
         if not reason:
             take_repeatable(node)

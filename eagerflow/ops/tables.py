@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import weakref
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,7 @@ from eagerflow.ops.text.editing import bytes_of, fixed_text
 from eagerflow.ops.text.numbers import as_string, to_hash_bucket_fast, to_number
 
 _KEY_TYPES = dtypes.INTEGERS | {dtypes.string}
+_PLACES: dict[int, dict[bytes, int]] = {}  # For each living array of keys, by its identity.
 
 
 def _infer_contents(keys: Typed, values: Typed) -> list[Spec]:
@@ -61,13 +64,27 @@ def _infer_find(keys: Typed, values: Typed, wanted: Typed, default: Typed) -> Sp
     return Spec(wanted.dims, require_dtype(dtypes.ANY, values, default))
 
 
+def _places_of(keys: Array) -> dict[bytes, int]:
+    """Hashing a string is many times quicker than a search that compares it."""
+    if id(keys) not in _PLACES:
+        _PLACES[id(keys)] = dict(zip(keys.tolist(), itertools.count()))
+        weakref.finalize(keys, _PLACES.pop, id(keys), None)
+    return _PLACES[id(keys)]
+
+
 def _find(xp: Any, keys: Array, values: Array, wanted: Array, default: Array) -> Array:
     _require_filled(keys)
     if not keys.size:
         return np.full(wanted.shape, default, default.dtype)
     flat = wanted.reshape(-1)
-    places = np.searchsorted(keys, flat).clip(max=len(keys) - 1)
-    return np.where(keys[places] == flat, values[places], default).reshape(wanted.shape)
+    if keys.dtype.hasobject:
+        found = map(_places_of(keys).get, flat.tolist(), itertools.repeat(-1))
+        places = np.fromiter(found, np.intp, len(flat))
+        is_found = places >= 0
+    else:
+        places = np.minimum(np.searchsorted(keys, flat), len(keys) - 1)
+        is_found = keys[places] == flat
+    return np.where(is_found, values[places], default).reshape(wanted.shape)
 
 
 def _export(xp: Any, keys: Array, values: Array) -> list[Array]:
@@ -236,8 +253,11 @@ class StaticVocabularyTable(StaticHashTable):
 
     def _found(self, keys: Tensor, name: str | None) -> Tensor:
         ids = super()._found(cast(keys, self._stored_dtype), None)
-        spare = super().size() + to_hash_bucket_fast(as_string(keys), self._buckets)
-        return select(equal(ids, -1), spare, ids, name)
+        is_unknown, spare = equal(ids, -1), super().size()
+        if self._buckets > 1:
+            texts = keys if keys.dtype is dtypes.string else as_string(keys)
+            spare += to_hash_bucket_fast(select(is_unknown, texts, b""), self._buckets)
+        return select(is_unknown, spare, ids, name)
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of ids."""

@@ -9,7 +9,7 @@ import pytest
 import eagerflow as tf
 from eagerflow.compiler.executable import Segment
 from eagerflow.compiler.interpreter import Interpreter
-from tests.modes import in_tier
+from tests.modes import assert_agree, in_tier
 
 
 def test_a_recurring_step_leaves_the_interpreter_for_every_batch_size(monkeypatch):
@@ -139,3 +139,52 @@ def test_an_interpreted_op_still_names_its_fault_after_calls_that_succeeded():
         invert(tf.zeros([2, 2]))
     with pytest.raises(tf.errors.InvalidArgumentError, match="square"):
         invert(tf.ones([2, 3]))
+
+
+def interpreted_types(monkeypatch):
+    types, execute = [], Interpreter.execute
+
+    def noting(self, node, *arguments):
+        types.append(node.type)
+        return execute(self, node, *arguments)
+
+    monkeypatch.setattr(Interpreter, "execute", noting)
+    return types
+
+
+def pooled_then_deep(x):
+    y = tf.reduce_mean(x[: tf.shape(x)[0] // 2], 0) + tf.random.uniform([8])
+    for _ in range(12):
+        y = tf.tanh(y) + 1
+    return y, x * y
+
+
+def test_nodes_that_changing_shapes_do_not_affect_are_compiled_once(monkeypatch):
+    traced = tf.function(pooled_then_deep, input_signature=[tf.TensorSpec([None, 8])])
+    types = interpreted_types(monkeypatch)
+    for length in range(2, 30):
+        x = np.linspace(0, 1, 8 * length, dtype=np.float32).reshape(length, 8)
+        types.clear()
+        results = []
+        for function in traced, pooled_then_deep:
+            tf.random.set_seed(length)
+            results.append([y.numpy() for y in function(x)])
+        assert_agree(*results)
+    assert "Mean" in types and "Tanh" not in types
+
+
+def test_a_failure_at_a_new_shape_changes_no_variable():
+    total = tf.Variable(tf.zeros([8]))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 8])])
+    def step(x):
+        y, scaled = pooled_then_deep(x)
+        total.assign_add(y)
+        return tf.gather(scaled, 40 - tf.shape(x)[0])
+
+    for length in range(40, 20, -1):
+        step(np.ones((length, 8), np.float32))
+    before = total.numpy()
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        step(np.ones((20, 8), np.float32))
+    np.testing.assert_array_equal(total, before)

@@ -13,7 +13,7 @@ from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.errors import DTypeError, locate
 from eagerflow.core.forking import blas
 from eagerflow.core.tensor import Tensor, TensorLike
-from eagerflow.ops.arithmetic import maximum, minimum, rsqrt, square
+from eagerflow.ops.arithmetic import floor, maximum, minimum, rsqrt, square
 from eagerflow.ops.casts import saturate_cast
 from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast, get_static_value, identity
@@ -125,7 +125,8 @@ def _hue_and_range(images: TensorLike) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _from_hue(hue: Tensor, value: Tensor, chroma: Tensor) -> Tensor:
-    sectors = (hue[..., None] * 6 + [5, 3, 1]) % 6
+    turns = hue[..., None] + [5 / 6, 3 / 6, 1 / 6]
+    sectors = (turns - floor(turns)) * 6  # Several times quicker than `%`.
     dimming = minimum(maximum(minimum(sectors, 4 - sectors), 0), 1)
     return value[..., None] - chroma[..., None] * dimming
 

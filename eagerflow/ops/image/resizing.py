@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -24,6 +25,7 @@ from eagerflow.ops.image.geometry import as_images, height_and_width, pad_to_bou
 from eagerflow.ops.joining import stack
 from eagerflow.ops.logic import select
 from eagerflow.ops.maths import rounding
+from eagerflow.ops.matmul import transpose
 from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.reductions import reduce_sum
 from eagerflow.ops.repeating import length_of, take
@@ -61,6 +63,7 @@ _KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
 }
 # TensorFlow reads its plain bicubic weights from a table with this many steps per pixel.
 _BICUBIC_STEPS = 1024
+_LONGEST_REMEMBERED = 1024
 
 
 def _area_taps(old: int, new: int) -> tuple[Array, Array]:
@@ -86,7 +89,7 @@ def _kernel_taps(old: int, new: int, method: str, antialias: bool) -> tuple[Arra
     return pixels, np.where(distances < radius, kernel(distances), 0)
 
 
-def _taps(xp: Any, *, old: int, new: int, method: str, antialias: bool) -> list[Array]:
+def _all_taps(old: int, new: int, method: str, antialias: bool) -> tuple[Array, Array]:
     pixels, weights = (
         _area_taps(old, new) if method == "area" else _kernel_taps(old, new, method, antialias)
     )
@@ -94,7 +97,15 @@ def _taps(xp: Any, *, old: int, new: int, method: str, antialias: bool) -> list[
     # A tap without weight reads the heaviest pixel, so that a NaN beside it does not spread.
     heaviest = np.take_along_axis(pixels, weights.argmax(1, keepdims=True), 1)
     pixels = np.where(weights == 0, heaviest, pixels)
-    return [xp.asarray(pixels, "int32"), xp.asarray(weights / weights.sum(1)[:, None], "float32")]
+    return pixels.astype(np.int32), (weights / weights.sum(1)[:, None]).astype(np.float32)
+
+
+_remembered_taps = functools.lru_cache(512)(_all_taps)  # Random crops come in many sizes.
+
+
+def _taps(xp: Any, *, old: int, new: int, method: str, antialias: bool) -> list[Array]:
+    make = _remembered_taps if max(old, new) <= _LONGEST_REMEMBERED else _all_taps
+    return [*map(xp.asarray, make(old, new, method, antialias))]
 
 
 def _infer_taps(*, old: Any, new: Any, method: str, antialias: bool) -> list[Spec]:
@@ -121,8 +132,10 @@ def _resample(x: Tensor, axis: int, new: Any, method: str, antialias: bool) -> T
         )
     if method == "nearest":
         return take(x, pixels[:, 0], axis)
-    found = cast(take(x, pixels, axis), dtypes.float32)
-    return reduce_sum(found * weights[..., *[None] * (-1 - axis)], axis)
+    # With the taps outermost and a weight for each channel, NumPy's inner loops are long.
+    found, weights = cast(take(x, transpose(pixels), axis), dtypes.float32), transpose(weights)
+    spread = creation.ones([1, 1] if axis == -3 else [length_of(x, -1)])
+    return reduce_sum(found * (weights[..., *[None] * (-1 - axis)] * spread), axis - 1)
 
 
 def _two_sizes(size: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -43,8 +44,10 @@ def string_op(
     """The op that calls `function` on matching elements. No `result` means a `dtype` attribute."""
 
     def impl(xp: Any, *arrays: Array, **attrs: Any) -> Array:
-        arrays = np.broadcast_arrays(*arrays)
-        results = map(functools.partial(function, **attrs), *[a.ravel().tolist() for a in arrays])
+        if any(array.ndim for array in arrays[1:]):
+            arrays = np.broadcast_arrays(*arrays)
+        columns = [a.ravel().tolist() * (1 if a.ndim else arrays[0].size) for a in arrays]
+        results = map(functools.partial(function, **attrs) if attrs else function, *columns)
         flat = np.fromiter(results, (result or attrs["dtype"]).numpy, arrays[0].size)
         return flat.reshape(arrays[0].shape)
 
@@ -67,8 +70,8 @@ def splitting_op(name: str, function: Callable[..., Sequence[Any]], result: DTyp
 
     def impl(xp: Any, x: Array, **attrs: Any) -> list[Array]:
         rows = [function(text, **attrs) for text in x.flat]
-        values = np.fromiter((item for row in rows for item in row), result.numpy)
-        return [values, np.cumsum([0, *map(len, rows)], dtype=np.int64)]
+        splits = np.array([0, *itertools.accumulate(map(len, rows))], np.int64)
+        return [np.fromiter(itertools.chain.from_iterable(rows), result.numpy), splits]
 
     def infer(x: Typed, **attrs: Any) -> list[Spec]:
         require_dtype(STRINGS, x)

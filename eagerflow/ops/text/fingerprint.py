@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 
 _MASK = (1 << 64) - 1
@@ -82,6 +83,9 @@ def _long(text: bytes) -> int:
 
 
 def fingerprint64(text: bytes) -> int:
-    if len(text) > 64:
-        return _long(text)
+    return _long(text) if len(text) > 64 else _of_word(text)
+
+
+@functools.lru_cache(1 << 16)  # Words and categories recur.
+def _of_word(text: bytes) -> int:
     return (_short if len(text) <= 16 else _medium)(text, _K2 + 2 * len(text))
