@@ -15,7 +15,8 @@ import numpy as np
 from benchmarks.peers import measure, print_table
 from benchmarks.timing import peak_megabytes, seconds_per_call
 
-ROWS = 60_000
+ROWS, PICTURES, SENTENCES = 60_000, 200, 4_000
+WORDS = [f"word{n}" for n in range(5_000)]
 CSV_DEFAULTS = [[0]] * 3 + [[0.0]] * 6 + [[""]]
 STREAMED_BYTES = 1 << 30
 
@@ -36,6 +37,13 @@ def write_files(folder: Path) -> None:
         for row in range(ROWS):
             numbers = [*random.integers(1000, size=3), *random.random(6).round(5)]
             print(*numbers, f"name{row}", sep=",", file=file)
+    with tf.io.TFRecordWriter(folder / "pictures.tfrecord") as writer:
+        for size in random.integers(200, 400, (PICTURES, 2)):
+            picture = tf.image.resize(random.integers(256, size=(24, 24, 3)), size)
+            writer.write(tf.io.encode_jpeg(tf.cast(picture, tf.uint8)).numpy())
+    with open(folder / "sentences.txt", "w") as file:
+        for length in random.integers(5, 30, SENTENCES):
+            print(*random.choice(WORDS, length), file=file)
     with tf.io.TFRecordWriter(folder / "large.tfrecord") as writer:
         record = random.bytes(1 << 17)
         for _ in range(STREAMED_BYTES // len(record)):
@@ -73,6 +81,31 @@ def pipelines(tf: Any, folder: str) -> dict[str, Any]:
     }
 
 
+def picture_pipeline(tf: Any, folder: str) -> Any:
+    def augmented(data: Any) -> Any:
+        image = tf.io.decode_jpeg(data, 3)
+        begin, size, _ = tf.image.sample_distorted_bounding_box(tf.shape(image), [[[0, 0, 1, 1]]])
+        image = tf.image.resize(tf.slice(image, begin, size), [128, 128]) / 255
+        return tf.image.random_hue(tf.ensure_shape(image, [128, 128, 3]), 0.1)
+
+    records = tf.data.TFRecordDataset(f"{folder}/pictures.tfrecord")
+    return records.map(augmented, tf.data.AUTOTUNE).batch(20)
+
+
+def text_pipelines(tf: Any, folder: str) -> dict[str, Any]:
+    known = tf.lookup.KeyValueTensorInitializer(WORDS[:4000], np.arange(4000))
+    table = tf.lookup.StaticVocabularyTable(known, 100)
+    lines = tf.data.TextLineDataset(f"{folder}/sentences.txt")
+
+    def ids(text: Any) -> Any:
+        return table.lookup(tf.strings.split(tf.strings.lower(text)))
+
+    return {
+        "text, to ids singly": lines.map(ids).padded_batch(64),
+        "text, to ids by batch": lines.batch(64).map(lambda batch: ids(batch).to_tensor()),
+    }
+
+
 def drain(dataset: Any) -> None:
     for _ in dataset:
         pass
@@ -89,9 +122,15 @@ def work(package: str, folder: str) -> dict[str, float]:
         "1 GB of records: seconds": time.perf_counter() - start,
         "1 GB of records: MB more at peak": peak_megabytes() - before,
     }
+    by_length = {
+        ROWS: pipelines(tf, folder),
+        SENTENCES: text_pipelines(tf, folder),
+        PICTURES: {"JPEG, cropped and resized": picture_pipeline(tf, folder)},
+    }
     return {
-        f"{name}: µs a row": seconds_per_call(lambda d=dataset: drain(d), 1.0, 3) / ROWS * 1e6
-        for name, dataset in pipelines(tf, folder).items()
+        f"{name}: µs a row": seconds_per_call(lambda d=dataset: drain(d), 1.0, 3) / rows * 1e6
+        for rows, datasets in by_length.items()
+        for name, dataset in datasets.items()
     } | streaming
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -121,9 +121,10 @@ class Segment:
                 return self._interpret(arrays, variant)
             if not self._is_due(variant):
                 if len(self.variants) >= _MANY_SHAPES and (pieces := self._pieces) is not None:
+                    outputs = pieces.run(arrays)
                     variant.calls += 1
                     variant.work += len(pieces.steps)
-                    return pieces.run(arrays)
+                    return outputs
                 try:
                     return self._interpret(arrays, variant, self._compile_cost() - variant.work)
                 except OverBudgetError:
@@ -387,13 +388,14 @@ class Executable:
         self.whole: Any = self.steps[0] if is_whole else _NotWhole
         dying = last_uses([step.body.inputs for step in self.steps], body.outputs)
         # A run keeps its values in a list, in the order in which they are made.
-        made = [*body.inputs, *[tensor for step in self.steps for tensor in step.body.outputs]]
-        place_of = {tensor: place for place, tensor in enumerate(made)}.__getitem__
-        self._plan = [
-            (step.run, [*map(place_of, step.body.inputs)], [*map(place_of, dead)])
-            for step, dead in zip(self.steps, dying, strict=True)
-        ]
-        self._outputs = [*map(place_of, body.outputs)]
+        places = count()
+        place_of = {tensor: next(places) for tensor in body.inputs}
+        self._plan: list[tuple[Any, ...]] = []
+        for step, dead in zip(self.steps, dying, strict=True):
+            reads = [[place_of[tensor] for tensor in some] for some in (step.body.inputs, dead)]
+            self._plan.append((step.run, *reads))
+            place_of.update(zip(step.body.outputs, places, strict=False))  # Constants are remade.
+        self._outputs = [place_of[tensor] for tensor in body.outputs]
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """The outputs, which may share memory with the inputs, constants and variables."""

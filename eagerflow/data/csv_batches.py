@@ -15,13 +15,14 @@ from eagerflow.data.dataset import Dataset
 from eagerflow.data.files import CsvDataset
 from eagerflow.data.mapping import AUTOTUNE
 from eagerflow.formats import fields, streams
+from eagerflow.formats.csv_rows import RowReader
 from eagerflow.io import gfile
 from eagerflow.io.decoding import csv_dialect
 
 
 def _rows(table: fields.Table, path: str, compression: str) -> Iterator[list[str]]:
     """The rows that can be split into fields. The dataset reports the others."""
-    reader = fields.RowReader(table, path, compression)
+    reader = RowReader(table, path, compression)
     while reader.has_more():
         yield from reader.rows()[0]
 

@@ -17,6 +17,7 @@ from eagerflow.data.plans import UNKNOWN, Blocks, Element
 from eagerflow.data.stages import Tensors, scalar
 from eagerflow.data.structure import Structure
 from eagerflow.formats import fields, records, streams
+from eagerflow.formats.csv_rows import RowReader
 from eagerflow.formats.fields import strings
 from eagerflow.io.decoding import csv_defaults, csv_dialect
 from eagerflow.io.files import path_tensor
@@ -190,7 +191,7 @@ def _csv_rows(
     path: bytes, compression: str, defaults: Element, dialect: Any, has_header: bool
 ) -> Iterator[Element | OpError]:
     table, width = fields.Table(defaults, *dialect), None
-    reader = fields.RowReader(table, path, compression)
+    reader = RowReader(table, path, compression)
     while reader.has_more():
         awaits_header = has_header and width is None
         if not awaits_header and (columns := reader.plain_columns(width)):

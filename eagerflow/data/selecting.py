@@ -223,7 +223,9 @@ class Repeat(Cursor):
         self.source = self.plan.open(self.run.branch(epoch))
 
     def _end_epoch(self) -> None:
-        if self.epoch + 1 >= self.count or (self.is_fresh and self.count == _ENDLESS):
+        # Saved states of a table can be fresh at the end of an epoch, so its size decides.
+        is_empty = not self.plan.size if self.plan.is_table else self.is_fresh
+        if self.epoch + 1 >= self.count or (is_empty and self.count == _ENDLESS):
             raise StopIteration
         self._start(self.epoch + 1)
 

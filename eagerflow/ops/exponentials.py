@@ -22,9 +22,21 @@ from eagerflow.ops.arithmetic import square
 from eagerflow.ops.families import binary, elementwise, unary
 from eagerflow.ops.logic import keep_where, not_equal, select
 
-EXP = elementwise(
-    "Exp", dtypes=INEXACT, impl=lambda xp, x: xp.exp(x), lower=ex.exp, derivative=lambda out: out
-)
+_FEW_COMPLEX, _LARGEST_TAME_EXPONENT = 256, 80
+_MOST_FACTORS = 8
+
+
+def _exp(xp: Any, x: Array) -> Array:
+    is_many = x.dtype == np.complex64 and x.size > _FEW_COMPLEX and xp is np
+    if not (is_many and abs(x.real).max() < _LARGEST_TAME_EXPONENT):
+        return xp.exp(x)
+    # NumPy vectorises only the real functions, which makes this ten times as fast.
+    size, angle, result = xp.exp(x.real.copy()), x.imag.copy(), xp.empty_like(x)
+    result.real, result.imag = size * xp.cos(angle), size * xp.sin(angle)
+    return result
+
+
+EXP = elementwise("Exp", dtypes=INEXACT, impl=_exp, lower=ex.exp, derivative=lambda out: out)
 EXPM1 = elementwise(
     "Expm1",
     dtypes=INEXACT,
@@ -180,15 +192,30 @@ def _power(xp: Any, x: Array, y: Array) -> Array:
         raise InvalidArgumentError("integers cannot be raised to negative powers.")
     if not y.ndim and y in (2, 3):  # Far quicker than the general routine.
         return x * x if y == 2 else x * x * x
+    if not y.ndim and y == 0.5 and y.dtype.kind == "f":  # NumPy would give a plain `sqrt`.
+        return xp.where(x == -math.inf, -x, abs(xp.sqrt(x)))
     return xp.power(x, y)
 
 
+def _multiplied_out(x: Expr, count: int) -> Expr:
+    if count < 2:
+        return x if count else ex.const(1, x.dtype)
+    half = _multiplied_out(x, count // 2)
+    return half * half * x if count % 2 else half * half
+
+
 def _lower_power(x: Expr, y: Expr) -> Expr:
-    if y.kind == "const" and y.detail in range(5):
-        one = ex.const(1, x.dtype)
-        return [one, x, x * x, x * x * x, (x * x) * (x * x)][int(y.detail)]
+    """The C library's routine is not vectorised, so the usual constant exponents avoid it."""
+    exponent = float(y.detail) if y.kind == "const" else math.nan
+    if exponent in range(_MOST_FACTORS + 1):
+        return _multiplied_out(x, int(exponent))
     if x.dtype.kind != "f":
         raise CannotLowerError("integer powers have no native form")
+    if -exponent in range(_MOST_FACTORS + 1):
+        return _multiplied_out(1 / x, int(-exponent))
+    if abs(exponent) in (0.5, 1.5):
+        root = ex.select(x.eq(-math.inf), math.inf, abs(ex.sqrt(x)))  # As `pow` at -0 and -inf.
+        return _multiplied_out(root if exponent > 0 else 1 / root, int(abs(2 * exponent)))
     return ex.c_function("pow")(x, y)
 
 

@@ -97,7 +97,9 @@ def _infer_unique(x: Typed, *, dtype: DType) -> list[Spec]:
 
 
 def _unique(xp: Any, x: Array, *, dtype: DType) -> list[Array]:
-    _, firsts, groups, counts = xp.unique(x, True, True, True, equal_nan=False)
+    _, groups, counts = xp.unique(x, False, True, True, equal_nan=False)
+    firsts = xp.full(len(counts), len(x))  # `unique` would find these by a slow, stable sort.
+    xp.minimum.at(firsts, groups, xp.arange(len(x)))
     order = xp.argsort(firsts)
     places = xp.argsort(order)[groups]
     return [x[firsts[order]], places.astype(dtype.numpy), counts[order].astype(dtype.numpy)]

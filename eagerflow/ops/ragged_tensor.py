@@ -364,7 +364,9 @@ class RaggedTensor(nest.Ragged):
 
     def elementwise(self, function: Callable[..., Any], *operands: Any) -> RaggedTensor:
         """`function` of operands that broadcast, of which this is one."""
-        rank = max(len(x.shape) if hasattr(x, "shape") else np.ndim(x) for x in operands)
+        rank = max(
+            len(x.shape) if isinstance(x, RaggedTensor) else convert(x).ndim or 0 for x in operands
+        )
         parts = [_along_values(x, self, rank) for x in operands]
         is_whole = [isinstance(x, RaggedTensor) for x in parts]
         rows = self.same_rows([*itertools.compress(parts, is_whole)])
@@ -420,7 +422,7 @@ def _along_values(x: Any, like: RaggedTensor, rank: int) -> Any:
     """What of an operand goes with each of `like.values`."""
     if not isinstance(x, RaggedTensor):
         dense = convert(x, None, like.dtype)
-        if len(dense.shape) < rank - 1:
+        if (dense.ndim or 0) < rank - 1:
             return x
         dense = dense if len(dense.shape) == rank else dense[None]
         if dense.shape[:2] == (1, 1):

@@ -188,3 +188,13 @@ def test_a_failure_at_a_new_shape_changes_no_variable():
     with pytest.raises(tf.errors.InvalidArgumentError):
         step(np.ones((20, 8), np.float32))
     np.testing.assert_array_equal(total, before)
+
+
+def test_a_constant_that_several_parts_make_reaches_each_interpreted_op(run):
+    def function(x):
+        matrix = tf.constant([[2.0, 0], [1, 4]])
+        first = tf.linalg.solve(matrix, x + matrix)
+        return [tf.linalg.solve(matrix, first * matrix) + tf.linalg.solve(matrix, x)]
+
+    x = np.ones((2, 2), np.float32)
+    assert_agree(run(function, x), [function(x)[0].numpy()])

@@ -86,3 +86,10 @@ def test_damaged_bytes_raise_data_loss():
             encoding.decode(data[:end], "state")
     with pytest.raises(tf.errors.DataLossError):
         encoding.decode(data.replace(b"[3]", b"[999999999999]"), "state")
+
+
+def test_a_released_state_from_the_end_of_an_epoch_goes_on_to_the_next():
+    iterator = iter(Dataset.range(4).repeat().batch(2))
+    state = b'[1,"Batch[-1](Repeat[-1](Range[4]()))",[],[[0,true,[4]]]]\n'
+    iterator._restore_values({"ITERATOR_STATE": np.array(state, object)})
+    assert plain([next(iterator)]) == [[0, 1]]

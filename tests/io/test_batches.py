@@ -108,3 +108,8 @@ def test_a_large_batch_parses_as_its_records_do_even_when_one_is_damaged():
     for data in [records[3], b"", joined, huge, *damaged(records[3], 100)]:
         for batch in [data, *records], [*records, data]:
             assert repr(rows_of(batch)) == repr(rows_of(batch[:50], batch[50:]))
+
+
+def test_a_large_batch_may_have_only_strings():
+    columns = tf.io.decode_csv(['"a,b",'] * ROWS, ["", "?"])
+    assert [column.numpy().tolist() for column in columns] == [[b"a,b"] * ROWS, [b"?"] * ROWS]

@@ -114,3 +114,22 @@ def test_long_rows_sort_stably_whatever_they_hold(dtype):
     np.testing.assert_array_equal(tf.argsort(x), np.argsort(ranks, kind="stable"))
     descending = tf.argsort(x, direction="DESCENDING")
     np.testing.assert_array_equal(descending, np.argsort(-ranks, kind="stable"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [-8, -5, -1, 0, 7, 8, 0.5, -0.5, 1.5, -1.5])
+def test_constant_powers_are_those_of_the_c_library(run, dtype, exponent):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2.3, 1e-4, 0.37, 1, 91.7, 1e4], dtype)
+    with np.errstate(all="ignore"):
+        expected = np.power(x, np.full_like(x, exponent))
+    np.testing.assert_allclose(
+        run(lambda x: [x**exponent], x)[0], expected, 8 * np.finfo(dtype).eps
+    )
+
+
+@pytest.mark.parametrize("last", [1, np.inf, -np.inf, 88.9 + 1j, complex(0, np.nan)])
+def test_many_complex_exponentials_are_accurate(last):
+    real, imaginary = np.random.default_rng(0).normal(size=(2, 999)) * [[9], [900]]
+    x = np.append(real + 1j * imaginary, last).astype(np.complex64)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(tf.exp(x), np.exp(x), 5e-7)
