@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import statistics
 import sys
 import tempfile
 import time
@@ -19,6 +20,7 @@ ROWS, PICTURES, SENTENCES = 60_000, 200, 4_000
 WORDS = [f"word{n}" for n in range(5_000)]
 CSV_DEFAULTS = [[0]] * 3 + [[0.0]] * 6 + [[""]]
 STREAMED_BYTES = 1 << 30
+ROUNDS = 3
 
 
 def write_files(folder: Path) -> None:
@@ -137,8 +139,15 @@ def work(package: str, folder: str) -> dict[str, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder))
-        own = measure("benchmarks.data", "eagerflow", folder, is_peer=False)
-        peer = measure("benchmarks.data", "tensorflow", folder, is_peer=True)
+        # A machine's speed drifts, so the two take turns.
+        runs = [
+            measure("benchmarks.data", package, folder, is_peer=package == "tensorflow")
+            for package in ["eagerflow", "tensorflow"] * ROUNDS
+        ]
+    own, peer = (
+        {name: statistics.median(run[name] for run in runs[side::2]) for name in runs[0]}
+        for side in (0, 1)
+    )
     rows = [
         [name, f"{own[name]:.2f}", f"{peer[name]:.2f}"]
         + ["" if "MB" in name else f"{peer[name] / own[name]:.1f}"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.tensor import Array
-from eagerflow.formats.fields import Table, as_bytes, cause, text_blocks
+from eagerflow.formats.fields import Table, cause, text_blocks
 
 _ROWS_AT_ONCE = 512  # A saved iterator counts blocks of this many.
 
@@ -33,8 +33,6 @@ class RowReader:
         text = b"".join(self._ahead)
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n")
-        if as_bytes(self.table.delimiter) not in text:  # Blank lines would count as rows.
-            return []
         text = text.removesuffix(b"\n") + b"\n"
         if columns := self.table.plain_columns(text, len(self._ahead), width):
             self._lines_read += len(self._ahead)

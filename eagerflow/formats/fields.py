@@ -16,10 +16,11 @@ from eagerflow.core import dtypes
 from eagerflow.core.context import QUIET
 from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.tensor import Array
-from eagerflow.formats import plain_fields, spans, streams
+from eagerflow.formats import streams
+from eagerflow.formats.plain_lines import read_lines
+from eagerflow.formats.scanning import is_worth_scanning
 
 COLUMN_DTYPES = {dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.string}
-_FEWEST_PLAIN_ROWS = 80  # For fewer, NumPy's calls cost more than they save.
 _PARSERS = {"f": float, "i": int}
 _NEEDS_CARE = re.compile(rb'["\r\n]').search
 
@@ -114,34 +115,28 @@ class Table(NamedTuple):
 
     def plain_columns(self, text: bytes, rows: int, width: int | None = None) -> list[Array]:
         """As `columns` but quicker, for lines that end in LF. Nothing if one is unusual or bad."""
-        if rows < _FEWEST_PLAIN_ROWS:
+        chosen = self._chosen
+        least = (width or chosen[-1] + 1) if self.selected else len(chosen)
+        # With chosen columns, a blank line in a file is no row.
+        if not (is_worth_scanning(rows) and self._fits(least, width)) or (
+            self.selected and least < 2
+        ):
             return []
-        found = plain_fields.bounds(text, rows, ord(self.delimiter), self.quoted)
-        if found is None or not self._fits(len(found[0]), width):
+        columns = {n: np.empty(rows, d.dtype) for n, d in zip(chosen, self.defaults, strict=True)}
+        dialect = self.delimiter, self.quoted, self.missing
+        is_open = bool(self.selected) and width is None
+        others = read_lines(text, [*map(columns.get, range(least))], is_open, dialect)
+        if others is None:
             return []
-        starts, ends = (part[list(self._chosen)] for part in found)
-        is_numeric = [not default.dtype.hasobject for default in self.defaults]
-        decimals = plain_fields.decimals(text, starts[is_numeric], ends[is_numeric])
-        is_given = starts != ends
-        if self.missing:
-            first = np.frombuffer(text, np.uint8)[starts]
-            is_given &= (ends - starts != len(self.missing)) | (first != ord(self.missing[0]))
-        columns, numbered = [], itertools.count()
-        for n, default in enumerate(self.defaults):
-            if is_numeric[n]:
-                column, is_read = QUIET.copy().run(decimals.cast, next(numbered), default.dtype)
-            else:
-                column, is_read = strings(spans.slices(text, starts[n], ends[n])), True
-            if not (is_read := is_read & is_given[n]).all():
-                rest = spans.slices(text, starts[n, ~is_read], ends[n, ~is_read])
-                try:
-                    column[~is_read] = self._column(
-                        n, as_text(b"\n".join(rest)).split("\n"), default
-                    )
-                except RowError:
-                    return []
-            columns.append(column)
-        return columns
+        for number in set(others[:, 0].tolist()):
+            _, lines, starts, ends = others[others[:, 0] == number].T.tolist()
+            fields = [as_text(text[start:end]) for start, end in zip(starts, ends, strict=True)]
+            default = self.defaults[chosen.index(number)]
+            try:
+                columns[number][lines] = self._column(number, fields, default)
+            except RowError:
+                return []
+        return list(columns.values())
 
     def delimiter_hint(self, row: list[str]) -> str:
         others = [c for c in ",;\t|" if c != self.delimiter and len(row) == 1 and c in row[0]]

@@ -12,7 +12,7 @@ import numpy as np
 
 from eagerflow.core.errors import DataLossError
 from eagerflow.core.tensor import Array
-from eagerflow.formats import spans, streams
+from eagerflow.formats import streams
 
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
@@ -78,7 +78,7 @@ def _whole_records(block: bytes) -> tuple[list[bytes], list[int], int]:
 
 
 def _first_mismatch(block: bytes, places: Array, crcs: Iterable[int]) -> int | None:
-    stored = spans.windows(block, places, _CHECKSUM.size).view("<u4").ravel()
+    stored = np.ndarray(len(block) - 3, "<u4", block, strides=1)[places]  # A word at every byte.
     differs = mask(np.fromiter(crcs, np.uint32, len(places))) != stored
     return int(differs.argmax()) if differs.any() else None
 

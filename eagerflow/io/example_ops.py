@@ -154,10 +154,9 @@ def _parse_example(
 ) -> list[Array]:
     if not records.ndim:
         return _parse_single(records.item(), features, joined_defaults(defaults, inputs))
-    listed = records.ravel().tolist()
     wanted = [(feature[0], feature[2]) for feature in features]
-    ready = list(map(regular_values(listed, wanted).get, wanted))
-    maps = [] if all(ready) else examples.feature_maps(listed)
+    ready = list(map(regular_values(records, wanted).get, wanted))
+    maps = [] if all(ready) else examples.feature_maps(records.ravel().tolist())
     arrays = []
     for feature, default, own in zip(
         features, joined_defaults(defaults, inputs), ready, strict=True

@@ -1,11 +1,19 @@
 """Large batches of CSV lines and `Example` records take a quicker way, to the same values."""
 
+import ctypes
+import functools
+import mmap
+import os
+
 import numpy as np
 import pytest
 
 import eagerflow as tf
+from eagerflow.core.settings import settings
 from eagerflow.formats import fields
 from eagerflow.formats.example_batches import regular_values
+from eagerflow.formats.plain_lines import read_lines
+from tests.compiler.fenced import LIBC, PAGE
 from tests.io.test_records import damaged
 
 ROWS = 100
@@ -14,9 +22,34 @@ ODD_FIELDS = [
     *["", "-", ".", "-.", "1.", ".5", "-0", "+1", " 1", "1 ", "1e3", "1_0", "nan", "-inf", "1-1"],
     *["1.2.3", "--1", "007", "-1", "NA", "é", "\0", "2147483648", "-2147483648", "9" * 30],
     *["9007199254740993", "-9223372036854775808", "16777217", "16777217.00000000000001"],
-    *['"12"', '""', '"', '"1,2"', '"a""b"', 'a"b"', '"a"b', '"1\n"', "1\n", "1\r", "1,2", "1;2"],
+    *[
+        '"12"',
+        '""',
+        '"',
+        '"1,2"',
+        '"a""b"',
+        'a"b"',
+        '"a"b',
+        '"1\n"',
+        "1\n",
+        "1\r",
+        "1,2",
+        "1;2",
+        "- 1",
+        "  -1.5",
+        "1e",
+        "0x1p3",
+        "1e999",
+        "-.5",
+        "0." + "0" * 70 + "1",
+    ],
 ]
 DIALECTS = [{}, {"na_value": "-1"}, {"use_quote_delim": False}, {"select_cols": [0, 2, 3, 4, 5]}]
+
+
+@pytest.fixture(autouse=True)
+def _scan_from_the_start():
+    settings.compile_at_once = True
 
 
 def usual_rows(seed, dialect):
@@ -93,6 +126,7 @@ KINDS = {"ids": tf.int64, "scores": tf.float32, "näme": tf.string}
 
 def rows_of(*batches):
     features = {key: tf.io.RaggedFeature(dtype) for key, dtype in KINDS.items()}
+    settings.never_compile = len(batches) > 1
     try:
         parsed = [tf.io.parse_example(batch, features) for batch in batches]
     except tf.errors.InvalidArgumentError:
@@ -102,7 +136,7 @@ def rows_of(*batches):
 
 def test_a_large_batch_parses_as_its_records_do_even_when_one_is_damaged():
     records = [record(n) for n in range(ROWS)]
-    assert len(regular_values(records, list(KINDS.items()))) == 3
+    assert len(regular_values(fields.strings(records), list(KINDS.items()))) == 3
     assert rows_of(records)["ids"][:4] == [[], [-1], [-2, 600], [-3, 900, 1]]
     joined, huge = records[1] + records[7], record(2000)  # Protobuf merges the first.
     for data in [records[3], b"", joined, huge, *damaged(records[3], 100)]:
@@ -113,3 +147,26 @@ def test_a_large_batch_parses_as_its_records_do_even_when_one_is_damaged():
 def test_a_large_batch_may_have_only_strings():
     columns = tf.io.decode_csv(['"a,b",'] * ROWS, ["", "?"])
     assert [column.numpy().tolist() for column in columns] == [[b"a,b"] * ROWS, [b"?"] * ROWS]
+
+
+def test_random_text_is_read_the_same_either_way(monkeypatch):
+    random, pieces = np.random.default_rng(0), [*'019.-e" ,,\n\r_x', "12345678", ""]
+    for _ in range(int(os.environ.get("STRESS_TEXTS", "1500"))):
+        cells = ["1"] * 15 + ["".join(random.choice(pieces, random.integers(1, 6)))]
+        random.shuffle(cells)
+        lines = list(map(",".join, zip(cells[::2], cells[1::2], strict=True)))
+        defaults = [DEFAULTS[n] for n in random.integers(5, size=2)]
+        read = functools.partial(tf.io.decode_csv, lines, defaults)
+        quick, plain = with_and_without_the_quick_way(read, monkeypatch)
+        assert quick == plain, lines
+
+
+@pytest.mark.parametrize("line", [b'1,"2.5e3"\n', b"-1,12345678901234567.5\n", b'"",\n'])
+def test_a_scanner_reads_nothing_past_the_end_of_its_text(line):
+    memory = np.frombuffer(mmap.mmap(-1, 2 * PAGE), np.uint8)
+    assert not LIBC.mprotect(ctypes.c_void_p(memory.ctypes.data + PAGE), PAGE, 0)
+    for length in range(len(line) + 1):
+        text = memory[PAGE - length : PAGE]
+        text[:] = [*line[:length]]
+        others = read_lines(text, [np.empty(1, "int32"), np.empty(1)], False, (",", True, ""))
+        assert (others is None) == (length < len(line))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import threading
 import weakref
@@ -59,6 +60,11 @@ def host_target() -> Target:
     if has_feature("avx"):
         return Target(32, 16, threads)
     return Target(16, 16 if is_x86() else 32, threads)
+
+
+def c_address(name: str) -> int:
+    """The address of a function of Python's C API."""
+    return int(ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0)
 
 
 def _optimise(module: Any, machine: Any) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from eagerflow.compiler.cpu import jit
 from eagerflow.compiler.cpu.builder import Function, Module, Value
+from eagerflow.compiler.cpu.jit import c_address
 from eagerflow.compiler.cpu.tiling import SCRATCH_BYTES
 from eagerflow.core.storage import aligned_empty
 
@@ -27,11 +28,6 @@ _FIRST_THREAD = 3 * _LINE
 _SHARE, _ASLEEP, _LOCK, _SCRATCH = range(4)
 _SPINS_BEFORE_SLEEP = 8000
 _FLUSH_TO_ZERO = 0x8000
-
-
-def c_address(name: str) -> int:
-    """The address of a function of Python's C API."""
-    return int(ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0)
 
 
 def set_float_mode(code: Function, mode: Value | None = None) -> Value:

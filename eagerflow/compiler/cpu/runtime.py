@@ -17,7 +17,8 @@ import numpy as np
 
 from eagerflow.compiler.cpu import jit
 from eagerflow.compiler.cpu.builder import Function, Module, Value
-from eagerflow.compiler.cpu.pool import Pool, c_address, set_float_mode
+from eagerflow.compiler.cpu.jit import c_address
+from eagerflow.compiler.cpu.pool import Pool, set_float_mode
 from eagerflow.core.storage import Block, Cell
 from eagerflow.core.tensor import EagerTensor
 
