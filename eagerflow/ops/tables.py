@@ -220,7 +220,8 @@ class StaticHashTable:
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of keys."""
-        return size(self.export()[0], dtypes.int64, name)
+        keys = self._parts[0] if isinstance(self._parts[0], Tensor) else self.export()[0]
+        return size(keys, dtypes.int64, name)
 
 
 def _hoisted(tensor: Tensor) -> Tensor:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from typing import Any
 
+import numpy as np
+
 from eagerflow.core import dtypes
 from eagerflow.core.convert import convert
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import DTypeError, InvalidArgumentError, locate
+from eagerflow.core.op import Op, Spec, Typed, require_dtype
+from eagerflow.core.tensor import Array
 from eagerflow.ops.ragged_tensor import RaggedTensor
-from eagerflow.ops.text.families import on_strings, string_op
+from eagerflow.ops.text.families import STRINGS, on_strings, string_op
 from eagerflow.ops.text.fingerprint import fingerprint64
 
 _HEXADECIMAL = re.compile(rb"\s*[-+]?0[xX]")
@@ -38,10 +42,24 @@ def _formatted(value: Any, *, pattern: str, width: int) -> bytes:
     return (pattern % value).encode()  # type: ignore[no-any-return]
 
 
+def _buckets(xp: Any, x: Array, *, count: int) -> Array:
+    texts = x.ravel().tolist()
+    bucket_of = {text: fingerprint64(text) % count for text in set(texts)}
+    return np.fromiter(map(bucket_of.get, texts), np.int64, len(texts)).reshape(x.shape)
+
+
+def _infer_buckets(x: Typed, *, count: int) -> Spec:
+    require_dtype(STRINGS, x)
+    return Spec(x.dims, dtypes.int64)
+
+
 TO_NUMBER = string_op("StringToNumber", _parsed, None)
 AS_STRING = string_op("AsString", _formatted, dtypes=dtypes.ANY)
-HASH_BUCKET = string_op(
-    "StringToHashBucketFast", lambda text, *, count: fingerprint64(text) % count, dtypes.int64
+HASH_BUCKET = Op(
+    "StringToHashBucketFast",
+    impl=_buckets,
+    infer=_infer_buckets,
+    elementwise=True,
 )
 
 
