@@ -52,30 +52,37 @@ def ratios(name: str, results: Results) -> list[str]:
     return row
 
 
-def measure_engines(engines: list[str], rounds: int, sizes: str, name: str, device: str) -> Results:
-    """A machine's speed drifts, so those that set a ratio take turns, and medians are reported."""
-    runs: dict[str, list[dict[str, Any]]] = {engine: [] for engine in engines}
+class Contest:
+    """The runs of each engine on one workload."""
 
-    def median(engine: str, key: str = "seconds") -> float:
-        return float(statistics.median(run[key] for run in runs[engine]))
+    def __init__(self, engines: list[str], sizes: str, name: str, device: str) -> None:
+        self.name, self.arguments = name, (sizes, name, device)
+        self.runs: dict[str, list[dict[str, Any]]] = {engine: [] for engine in engines}
 
-    def run(engine: str) -> None:
-        is_peer = engine not in OURS
-        result = measure("benchmarks.worker", engine, sizes, name, device, is_peer=is_peer)
-        runs[engine].append(result)
-        print(f"{name}, {engine}: {result['seconds'] * 1e6:,.1f} µs", file=sys.stderr)
+    def median(self, engine: str, key: str = "seconds") -> float:
+        return float(statistics.median(run[key] for run in self.runs[engine]))
 
-    for engine in engines:
-        run(engine)
-    while True:
-        fastest = min((e for e in engines if e not in OURS), key=median, default=None)
-        due = [e for e in engines if e in (*OURS, "torch", fastest) and len(runs[e]) < rounds]
-        if not due:
-            break
-        for engine in due:
-            run(engine)
-    keys = ["seconds", "warm_up", "megabytes"]
-    return {e: runs[e][0] | {key: median(e, key) for key in keys} for e in engines}
+    def _due(self, rounds: int) -> list[str]:
+        if untried := [engine for engine, runs in self.runs.items() if not runs]:
+            return untried
+        fastest = min((e for e in self.runs if e not in OURS), key=self.median, default=None)
+        rivals = [engine for engine in self.runs if engine in (*OURS, "torch", fastest)]
+        return [engine for engine in rivals if len(self.runs[engine]) < rounds]
+
+    def play(self, rounds: int) -> None:
+        """Until every engine has run once, and those that set a ratio this many times."""
+        while due := self._due(rounds):
+            for engine in due:
+                is_peer = engine not in OURS
+                result = measure("benchmarks.worker", engine, *self.arguments, is_peer=is_peer)
+                self.runs[engine].append(result)
+                print(f"{self.name}, {engine}: {result['seconds'] * 1e6:,.1f} µs", file=sys.stderr)
+
+    def results(self) -> Results:
+        keys = ["seconds", "warm_up", "megabytes"]
+        return {
+            e: runs[0] | {key: self.median(e, key) for key in keys} for e, runs in self.runs.items()
+        }
 
 
 def main() -> None:
@@ -84,12 +91,16 @@ def main() -> None:
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--sizes", choices=SUITES, default="standard")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=3, help="for engines that set a ratio")
+    parser.add_argument("--rounds", type=int, default=5, help="for engines that set a ratio")
     args = parser.parse_args()
-    table: dict[str, Results] = {}
-    for name in args.workloads:
-        table[name] = measure_engines(args.engines, args.rounds, args.sizes, name, args.device)
-        check_losses(name, table[name], "dropout" in SUITES[args.sizes][name]().options)
+    contests = [Contest(args.engines, args.sizes, name, args.device) for name in args.workloads]
+    # A machine's speed drifts for minutes at a time, so each workload's rounds are spread out.
+    for rounds in range(1, args.rounds + 1):
+        for contest in contests:
+            contest.play(rounds)
+    table = {contest.name: contest.results() for contest in contests}
+    for name, results in table.items():
+        check_losses(name, results, "dropout" in SUITES[args.sizes][name]().options)
 
     for title, key, scale, form in [
         ("µs per step", "seconds", 1e6, ",.1f"),
