@@ -1,8 +1,4 @@
-"""Contractions that do no work twice along an axis on which an operand repeats.
-
-The gradient of a mean or sum is such an operand, so this spares most of the backward pass of a
-layer that is pooled.
-"""
+"""Contractions, rearranged to do less work or to divide better among cores."""
 
 from __future__ import annotations
 
@@ -17,6 +13,37 @@ from eagerflow.loops.fields import FIRST_REDUCED_AXIS, Field, Indices
 from eagerflow.loops.indices import Axis
 
 Factors = Callable[[Indices, Indices], tuple[Expr, Expr]]
+_MANY_TERMS, _MANY_PRODUCTS = 512, 1 << 22
+
+
+def long_sum(shape: Sequence[int], extents: Sequence[int], factors: Factors, dtype: Type) -> Field:
+    """`fields.contract`, in two halves if it runs down an array far larger than its result.
+
+    Other kernels divide that array the same way, so its parts need not move between cores.
+    """
+    whole = fields.contract(shape, extents, factors, fields.compute_type(dtype))
+    half, odd = divmod(extents[0], 2)
+    if odd or not _runs_down_large_array(whole):
+        return fields.stored_as(whole, dtype)
+
+    def in_half(at: Indices, k: Indices) -> tuple[Expr, Expr]:
+        return factors(at[1:], (at[0] * half + k[0], *k[1:]))
+
+    halves = fields.contract([2, *shape], [half, *extents[1:]], in_half, whole.dtype)
+    return fields.tabulate(shape, lambda at: halves[(0, *at)] + halves[(1, *at)], dtype)
+
+
+def _runs_down_large_array(field: Field) -> bool:
+    if field.body is None or field.body.kind != "contract":
+        return False
+    axes = field.body.reduced_axes
+    terms = math.prod(axis.extent for axis in axes)
+    reads = [factor.detail for factor in field.body.args if factor.kind == "read"]
+    if not reads or terms < _MANY_TERMS or terms * field.size < _MANY_PRODUCTS:
+        return False
+    largest, at = max(reads, key=lambda read: read[0].size)
+    reach = abs(ix.flatten(at, largest.shape).stride(axes[0])) * axes[0].extent
+    return bool(4 * field.size <= largest.size < 2 * reach)
 
 
 def _run_length(factor: Expr, axis: Axis) -> int:
@@ -33,7 +60,11 @@ def _run_length(factor: Expr, axis: Axis) -> int:
 
 
 def product(shape: Sequence[int], terms: int, factors: Factors, dtype: Type) -> Field:
-    """`fields.contract` over one axis of this many terms."""
+    """A contraction over one axis, with no work done twice where an operand repeats.
+
+    The gradient of a mean or sum is such an operand, so this spares most of the backward pass of a
+    layer that is pooled.
+    """
     shape = tuple(shape)
     if not terms or 0 in shape:
         return fields.contract(shape, [terms], factors, dtype)
@@ -52,7 +83,7 @@ def product(shape: Sequence[int], terms: int, factors: Factors, dtype: Type) -> 
         )
     lengths = [_run_length(x, Axis(FIRST_REDUCED_AXIS, terms)) for x in pair]
     if max(lengths) == 1 or dtype.kind != "f":
-        return fields.contract(shape, [terms], factors, dtype)
+        return long_sum(shape, [terms], factors, dtype)
     return _summed_first(shape, terms, factors, dtype, lengths.index(max(lengths)), max(lengths))
 
 

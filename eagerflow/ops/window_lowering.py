@@ -14,6 +14,7 @@ from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields, indices
 from eagerflow.loops.expressions import Expr
 from eagerflow.loops.fields import Field, Indices
+from eagerflow.loops.products import long_sum
 from eagerflow.ops.window_geometry import Axis, window_axes
 
 _MOST_UNROLLED_TAPS = 16
@@ -97,7 +98,7 @@ def convolution_by_filters(out: Any, x: Field, y: Field, *, shape: Any, **attrs:
         return source[(*under(k, at, axes), group, channel)], seeds[(*k, group, output)]
 
     dims = (*shape[:-1], *seeds.shape[-2:])
-    return fields.reshape(fields.contract(dims, y.shape[:-1], factors, x.dtype), shape)
+    return fields.reshape(long_sum(dims, y.shape[:-1], factors, x.dtype), shape)
 
 
 def _over_taps(

@@ -21,6 +21,7 @@ from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.expressions import FLOAT32, Expr
 from eagerflow.loops.fields import Field, Indices
+from eagerflow.loops.products import long_sum
 from eagerflow.ops.window_geometry import Axis, window_axes
 from eagerflow.ops.window_lowering import padded, under
 
@@ -195,5 +196,5 @@ def convolution_by_filters(
         ]
 
     windows = [x.shape[0], plan.tiles, *y.shape[2:-1]]
-    products = fields.contract([plan.points, *shape[1:]], windows, factors, FLOAT32)
+    products = long_sum([plan.points, *shape[1:]], windows, factors, FLOAT32)
     return _checked(_mixed(plan.for_taps().T, products, (), lambda at, point: (point,)), is_even)

@@ -40,7 +40,15 @@ def test_vector_math_is_within_4_ulp(name, dtype):
 
 @pytest.mark.parametrize("target", [Target(16, 16, 3), Target(32, 16, 2), Target(64, 32, 8)])
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(101, 835, 531), (613, 97, 10), (1, 700, 300), (450, 65, 1003)]
+    ("m", "k", "n"),
+    [
+        (101, 835, 531),
+        (613, 97, 10),
+        (1, 700, 300),
+        (450, 65, 1003),
+        (41, 2050, 97),
+        (1030, 70, 700),
+    ],
 )
 def test_large_products_with_epilogues_zeros_and_transposes(target, m, k, n):
     random = np.random.default_rng(m)
@@ -56,6 +64,24 @@ def test_large_products_with_epilogues_zeros_and_transposes(target, m, k, n):
         expected = (left.T if flip_a else left) @ (b.T if flip_b else b)
         got = run_fenced(graph.body(), [a, b], target, fence_after=True)
         assert_agree(got, [expected if flip_a == flip_b else expected.T + 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_long_sums_down_large_arrays_are_taken_in_halves(dtype):
+    @tf.function
+    def gradients(x, y):
+        by_filters = tf.compat.v1.nn.conv2d_backprop_filter(x, [2, 2, 8, 40], y, [1] * 4, "SAME")
+        return by_filters, tf.matmul(tf.reshape(y, [-1, 40]), tf.reshape(y, [-1, 40]), True)
+
+    random = np.random.default_rng(0)
+    # Small whole numbers, so that every order of adding gives one result.
+    x, y = (random.integers(-2, 3, (6, 30, 30, n)).astype(dtype) for n in (8, 40))
+    plan = gradients.explain(x, y)
+    assert "over [3, 30, 30]: contract" in plan
+    assert "over [2700]: contract" in plan
+    results = [mode(gradients.python_function, x, y) for mode in (compiled, eager)]
+    for got, expected in zip(*results, strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
 
 
 def test_skipping_zeros_does_not_hide_an_infinite_weight():
@@ -99,6 +125,7 @@ def test_results_have_the_same_bits_on_any_number_of_threads():
         hidden = tf.nn.dropout(tf.nn.relu(x @ w), 0.5)
         return (
             tf.matmul(hidden, x, transpose_a=True),
+            hidden[:30] @ w,
             tf.reduce_sum(hidden, 0),
             tf.reduce_sum(hidden),
         )

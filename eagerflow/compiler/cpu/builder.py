@@ -232,8 +232,8 @@ class Function:
         pair = self.compute("{i64, i1}", f"cmpxchg {operands} seq_cst seq_cst")
         return self.compute("i1", f"extractvalue {pair}, 1")
 
-    def prefetch(self, address: Value, locality: int = 3) -> None:
-        flags = [self.constant("i32", flag) for flag in (0, locality, 1)]
+    def prefetch(self, address: Value, to_write: bool, locality: int = 3) -> None:
+        flags = [self.constant("i32", flag) for flag in (int(to_write), locality, 1)]
         self.call("llvm.prefetch.p0", "void", address, *flags)
 
     # Calls.

@@ -81,9 +81,8 @@ class Contraction:
 
     def block_at(self, unit: Value, step: Value) -> Block:
         t = self.tiling
-        *batch, column_block, run = unflatten(unit, t.unit_counts)
-        if t.finishes_along_rows:  # Threads then divide the output as they do in other kernels.
-            column_block, run = run, column_block
+        share, *batch, column_block, run = unflatten(unit, t.unit_counts)
+        run += share * t.unit_counts[-1]
         counters = dict(zip(t.batch_axes, batch, strict=True))
         return Block(self.emitter, t, counters, column_block, run, step)
 
@@ -102,8 +101,8 @@ class Contraction:
             self.is_last_step = step.eq(self.k_steps - 1)
             self.upcoming = self._next_operands(unit * self.k_steps + step + 1)
             with emitter.at(block.counters):
-                keeps_b = self.k_steps == 1 and not t.finishes_along_rows
-                self.multiply(self._b(unit.eq(first) | block.tiles[0].eq(0) | int(not keeps_b)))
+                has_new_columns = unit.eq(first) | (unit % t.unit_counts[-1]).eq(0)
+                self.multiply(self._b(has_new_columns | int(self.k_steps > 1)))
                 if t.finishes_along_rows:
                     with code.when(self.is_last_step):
                         self._finish_along_rows()
@@ -232,17 +231,18 @@ class Contraction:
                 self.code.when(self.is_last_step),
                 emitter.at({t.row_axis: row, t.column_axis: block.columns[0]}),
             ):
-                for node in self._streams(t.column_axis, t.row_axis):
+                for node, is_written in self._streams(t.column_axis, t.row_axis):
                     for region in region_of(emitter, node, sides | {t.row_axis: t.tile_rows}):
-                        region.fetch(panel, panels)
+                        region.fetch(panel, panels, is_written)
 
-    def _streams(self, axis: Axis, across: Axis) -> list[Expr]:
-        """The arrays that the epilogue reads or writes, in runs along `axis`."""
+    def _streams(self, axis: Axis, across: Axis) -> list[tuple[Expr, bool]]:
+        """The arrays that the epilogue walks in runs along `axis`, and whether each is written."""
         loads, targets = (
             [n for n in nodes if is_contiguous(self.emitter, n, axis) and stride(n, across)]
             for nodes in (self.epilogue, [store.target for store in self.emitter.kernel.stores])
         )
-        return loads + targets[len(loads) :]  # Results tend to replace what they are made from.
+        # Results tend to replace what they are made from.
+        return [(node, len(targets) >= len(loads)) for node in loads + targets[len(loads) :]]
 
     def finish_rows(self, first_row: Value, rows: Number, sums: Value) -> None:
         """Run the epilogue on these rows, unless it goes another way."""
@@ -286,8 +286,8 @@ class Contraction:
         width = t.lanes * (2 if is_paired and len(self.epilogue) > LONG_FORMULA else 1)
 
         def finish() -> None:
-            for node in streams:
-                code.prefetch(self.at(emitter.address(node), 2 * stride(node, across)))
+            for node, is_written in streams:
+                code.prefetch(self.at(emitter.address(node), 2 * stride(node, across)), is_written)
             place = self.at(sums, emitter.counters[axis] - span[0])
             emitter.values[self.anchor] = code.load(place, vector_of(self.element, emitter.width))
             emitter.store_all(emitter.kernel.stores)

@@ -28,7 +28,9 @@ _FIRST_CACHE_BYTES = 24 << 10
 _LAST_CACHE_BYTES = 6 << 20  # What one array can expect to keep of it.
 _MOST_SHARED_BYTES = 32 << 20
 _LONGEST_K, _UNCUT_K = 400, 256
+_MOST_SPARSE_VECTORS = 12
 _TURNING_CYCLES = 1.2  # For each element of the result.
+_CROSSING_CYCLES = 0.5  # For each element that threads divide otherwise than in other kernels.
 _CYCLES_PER_UNIT = 10_000
 _CYCLES_PER_LAUNCH = 10_000
 
@@ -91,6 +93,21 @@ class _CostModel:
         # Where stores overlap, only these axes can be shared among threads, so they come first.
         self.apart = self.kernel.independent_axes * self.kernel.is_ordered
         self.densities = dict(zip(self.anchor.args, self.kernel.densities, strict=True))
+        self.leading_axis = None if self.kernel.is_ordered else self._leading_axis()
+
+    def _leading_axis(self) -> Axis | None:
+        """The outermost of the largest array that changes.
+
+        Where all kernels are divided along theirs, each core keeps its own part of each array.
+        """
+        loads = [
+            n for n in self.kernel.nodes if n.kind == "load" and n.detail[0] not in self.steady
+        ]
+
+        def reach(axis: Axis) -> int:
+            return max((abs(stride(load, axis)) for load in loads), default=0) * axis.extent
+
+        return max(self.kernel.axes, key=reach, default=None)
 
     def candidates(self) -> Iterator[Tiling]:
         axes, used = [x for x in self.kernel.axes if x not in self.apart], self.emitter.axes_of
@@ -115,8 +132,7 @@ class _CostModel:
             if vectors <= all_vectors and 2 * vectors < registers + 2
         ]
         if self.densities[a] < 1:
-            most = min(max(_FIRST_CACHE_BYTES // (MASK_BITS * self.target.vector_bytes), 8), 12)
-            shapes.append((1, _even_block(all_vectors, most), True))
+            shapes.append((1, _even_block(all_vectors, _MOST_SPARSE_VECTORS), True))
         turns = self.finishing[row_axis] + _TURNING_CYCLES < self.finishing[column_axis]
         for tile_rows, vectors, skips_zeros in shapes:
             is_turned = skips_zeros and is_contiguous(self.emitter, a, row_axis)
@@ -186,11 +202,12 @@ class _CostModel:
             2 * fewest,
             t.panels,
         }
+        divisions = {few, wanted, plenty, min(fewest * threads, max(1, worthwhile))}
         options = [
             self._with_units(t, blocks, units, threads, cycles)
             for blocks in sorted(counts)
             if fewest <= blocks <= t.panels
-            for units in sorted({few, wanted, plenty} if blocks == fewest else {few})
+            for units in sorted(divisions if blocks == fewest else {few})
         ]
         return min(options, key=_cycles)
 
@@ -213,10 +230,15 @@ class _CostModel:
         ):
             runs += 1
         t.row_runs = min(runs, t.groups)
+        rows = t.all_row_tiles * t.tile_rows
+        if self.leading_axis in (t.row_axis, *t.outer_row_axes):
+            t.row_shares = math.gcd(t.row_runs, threads)
+            if t.row_shares == 1 < min(threads, blocks * batches):
+                cycles += _CROSSING_CYCLES * rows * (t.column_axis.extent + self.terms)
         cycles += self._packing_a(t, batches) + self._packing_b(t, batches)
         # The epilogue waits for memory at the start of each run of each large array that it walks.
-        run = t.row_block if t.finishes_along_rows else t.column_block
-        results = t.all_row_tiles * t.tile_rows * t.column_axis.extent
+        run = t.row_block if t.finishes_along_rows else min(t.column_block, t.column_axis.extent)
+        results = rows * t.column_axis.extent
         cycles += self.streams * 60 * results / run
         if (t.skips_zeros or t.finishes_along_rows) and results * self.itemsize > _LAST_CACHE_BYTES:
             cycles += self.streams * results  # No tile fetches them meanwhile.

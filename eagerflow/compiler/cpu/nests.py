@@ -9,6 +9,7 @@ from typing import NamedTuple
 from eagerflow.compiler.cpu.builder import Number, Value
 from eagerflow.compiler.cpu.emitter import Emitter, needed_for, register_type
 from eagerflow.compiler.cpu.jit import Target
+from eagerflow.compiler.cpu.prefetching import claim_ahead
 from eagerflow.loops.expressions import FLOAT32, FLOAT64, Expr, in_order
 from eagerflow.loops.fields import identity_of
 from eagerflow.loops.indices import Axis
@@ -159,6 +160,9 @@ class Nest:
     def _point(self) -> None:
         if (anchor := self.kernel.anchor) is not None:
             self.emitter.values[anchor] = self._reduction(anchor)
+        elif self.axis is not None and self.kernel.points > _MANY_POINTS:
+            for store in self.kernel.stores:
+                claim_ahead(self.emitter, store.target, self.axis)
         self.emitter.store_all([store for store in self.kernel.stores if not store.is_inner])
 
     def _reduction(self, anchor: Expr) -> Value:

@@ -19,13 +19,12 @@ from eagerflow.core.storage import aligned_empty
 
 MOST_THREADS = 256
 _LINE = 16  # Words. Two cache lines, since neighbouring ones are fetched in pairs.
-# Words of the pool's table. Each thread then has a line: its share as (end << 32 | next), whether
-# it is asleep, the lock that it sleeps on, and its scratch memory.
-_OWNER, _THREADS, _STARTED = 0, 1, 2
-_KERNEL, _BUFFERS, _UNITS, _CHUNKS, _SHARERS = range(_LINE, _LINE + 5)
-_DONE, _FAILED = 2 * _LINE, 2 * _LINE + 1
-_FIRST_THREAD = 3 * _LINE
-_SHARE, _ASLEEP, _LOCK, _SCRATCH = range(4)
+_OWNER, _THREADS, _STARTED, _FAILED = 0, 1, 2, _LINE  # Words of the pool's table.
+_FIRST_THREAD = 2 * _LINE
+# Then each thread's words. All that it needs for a job is on one cache line, because each line is
+# slow to come from another core. Its share of the chunks is (end << 32 | next).
+_SHARE, _ASLEEP, _UNFINISHED, _KERNEL, _BUFFERS, _UNITS, _CHUNKS, _SHARERS = range(8)
+_LOCK, _SCRATCH = 8, 9  # It sleeps on the lock.
 _SPINS_BEFORE_SLEEP = 8000
 _FLUSH_TO_ZERO = 0x8000
 
@@ -98,9 +97,10 @@ class Pool:
     def _emit_help_out(self, module: Module) -> Function:
         code = Function(module, "help_out", "void", ["i64", "ptr"])
         thread, scratch = code.parameters
-        sharers = code.larger(code.atomic_load(self._word(code, _SHARERS)), 1)
+        sharers = code.larger(code.atomic_load(self._word(code, _SHARERS, thread)), 1)
         with code.loop(0, sharers) as turn, code.forever() as leave_if:
-            share = self._word(code, _SHARE, (thread + turn) % sharers)
+            owner = (thread + turn) % sharers
+            share = self._word(code, _SHARE, owner)
             claim = code.atomic_load(share)
             chunk, end = claim & 0xFFFFFFFF, claim >> 32
             leave_if(chunk >= end)
@@ -110,14 +110,14 @@ class Pool:
             with code.when(code.swap_if(share, claim, claim + code.select(is_own, 1, -(1 << 32)))):
                 chunk = code.select(is_own, chunk, end - 1)
                 kernel, buffers, units, chunks = (
-                    code.load(self._word(code, word))
+                    code.load(self._word(code, word, owner))
                     for word in (_KERNEL, _BUFFERS, _UNITS, _CHUNKS)
                 )
                 bounds = [(chunk + side) * units // chunks for side in (0, 1)]
                 failed = code.call(kernel, "i64", code.pointer(buffers), *bounds, scratch)
                 with code.when(failed.ne(0)):
                     code.atomic_store(failed, self._word(code, _FAILED))
-                code.atomic("add", self._word(code, _DONE), 1)
+                code.atomic("sub", self._word(code, _UNFINISHED, owner), 1)
         code.finish()
         return code
 
@@ -145,19 +145,19 @@ class Pool:
     def _emit_launch(self, module: Module, help_out: Function) -> Function:
         code = Function(module, "launch", "i64", ["i64", "ptr", "i64", "i64", "ptr"])
         kernel, buffers, units, chunks, scratch = code.parameters
-        owner, done = self._word(code, _OWNER), self._word(code, _DONE)
+        owner = self._word(code, _OWNER)
         threads = code.load(self._word(code, _THREADS))
         with code.when((chunks > 1) & (threads > 1)), code.when(code.swap_if(owner, 0, 1)):
             sharers = code.smaller(threads, chunks)
             chunks = code.smaller(chunks - chunks % sharers, sharers * 8)
             chunks = code.select(units <= sharers * 8, units, chunks)
-            job = [kernel, buffers, units, chunks, sharers]
-            for word, value in enumerate(job, _KERNEL):
-                code.store(value, self._word(code, word))
-            for word in (_DONE, _FAILED):
-                code.store(0, self._word(code, word))
-            with code.loop(0, sharers) as thread:
+            code.store(0, self._word(code, _FAILED))
+            with code.loop(0, sharers) as turn:
+                thread = sharers - 1 - turn  # The others take longer to start than this one.
                 begin, end = ((thread + side) * chunks // sharers for side in (0, 1))
+                job = [end - begin, kernel, buffers, units, chunks, sharers]
+                for word, value in enumerate(job, _UNFINISHED):
+                    code.store(value, self._word(code, word, thread))
                 code.atomic_store((end << 32) | begin, self._word(code, _SHARE, thread))
                 asleep = self._word(code, _ASLEEP, thread)
                 with code.when(code.atomic_load(asleep).ne(0)):
@@ -165,8 +165,8 @@ class Pool:
                     lock = code.load(self._word(code, _LOCK, thread), "ptr")
                     code.call(c_address("PyThread_release_lock"), "void", lock)
             code.call(help_out, "void", 0, scratch)
-            with code.forever() as leave_if:
-                leave_if(code.atomic_load(done).eq(chunks))
+            with code.loop(0, sharers) as thread, code.forever() as leave_if:
+                leave_if(code.atomic_load(self._word(code, _UNFINISHED, thread)).eq(0))
                 _relax(code)
             failed = code.load(self._word(code, _FAILED))
             code.atomic_store(0, owner)

@@ -1,4 +1,4 @@
-"""Asks for the memory that a contraction needs next, a little before each of its tiles."""
+"""Asks for the memory that a kernel needs next, a little before it is needed."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from eagerflow.loops.indices import Axis
 _LINE_BYTES = 64
 _MOST_LINES = 48  # At once. With more to fetch for each tile, there is no work to hide them behind.
 _MOST_UNROLLED = 4
+_BYTES_AHEAD = 1024
 
 
 class Region(NamedTuple):
@@ -23,8 +24,11 @@ class Region(NamedTuple):
     spacing: int
     length: int
 
-    def fetch(self, turn: Value, turns: int) -> None:
-        """Fetch one of several shares. They go in address order, which memory serves fastest."""
+    def fetch(self, turn: Value, turns: int, to_write: bool = False) -> None:
+        """Fetch one of several shares. They go in address order, which memory serves fastest.
+
+        With `to_write`, other cores also give up their copies.
+        """
         code, (start, runs, spacing, length) = self.start.code, self
         if spacing <= length:
             runs, length = 1, (runs - 1) * spacing + length
@@ -43,7 +47,7 @@ class Region(NamedTuple):
         with code.loop(0, runs) as run, code.loop(0, lines, unrolled) as line:
             first = code.at(start, offset + run * spacing + line * _LINE_BYTES, "i8")
             for number in range(unrolled):
-                code.prefetch(code.at(first, number * _LINE_BYTES, "i8"), locality=2)
+                code.prefetch(code.at(first, number * _LINE_BYTES, "i8"), to_write, locality=2)
 
 
 def region_of(emitter: Emitter, load: Expr, sides: dict[Axis, int]) -> list[Region]:
@@ -54,3 +58,11 @@ def region_of(emitter: Emitter, load: Expr, sides: dict[Axis, int]) -> list[Regi
             spacing = stride(load, across) * size
             return [Region(emitter.address(load), sides[across], spacing, sides[along] * size)]
     return []
+
+
+def claim_ahead(emitter: Emitter, target: Expr, axis: Axis) -> None:
+    """Take lines from other cores before a run of stores gets there, since stores wait in turn."""
+    if is_contiguous(emitter, target, axis):
+        for offset in range(0, emitter.width * target.dtype.itemsize, _LINE_BYTES):
+            line = emitter.code.at(emitter.address(target), _BYTES_AHEAD + offset, "i8")
+            emitter.code.prefetch(line, to_write=True)

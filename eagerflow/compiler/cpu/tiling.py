@@ -46,6 +46,7 @@ class Tiling:
     is_large: bool = False  # The result does not fit in the second-level cache.
     column_blocks: int = 1
     row_runs: int = 1
+    row_shares: int = 1  # Groups of runs, which threads divide before anything else.
     packs_a: bool = False
     packed_tiles: int = 1  # Of A at a time, so that its cache lines are used whole.
     packs_b: bool = False
@@ -133,8 +134,8 @@ class Tiling:
 
     @property
     def unit_counts(self) -> list[int]:
-        counts = [self.column_blocks, self.row_runs][:: -1 if self.finishes_along_rows else 1]
-        return [*[axis.extent for axis in self.batch_axes], *counts]
+        batches, runs = [axis.extent for axis in self.batch_axes], self.row_runs // self.row_shares
+        return [self.row_shares, *batches, self.column_blocks, runs]
 
 
 def is_plain(emitter: Emitter, operand: Expr) -> bool:
