@@ -33,7 +33,9 @@ def depthwise(tf: Any, w: list[Any], x: Any, y: Any, strides: tuple[int, ...]) -
     for block, stride in enumerate(strides):
         spatial, first, mixer, second = w[2 + 4 * block : 6 + 4 * block]
         filters = tf.reshape(spatial, [3, 3, -1, 1])
-        x = tf.nn.depthwise_conv2d(x, filters, [1, stride, stride, 1], _padding(spatial))
+        # As MobileNet pads. With AVX-512, TensorFlow aborts on a list of paddings here.
+        x, padding = (x, "SAME") if stride == 1 else (tf.pad(x, _padding(spatial)), "VALID")
+        x = tf.nn.depthwise_conv2d(x, filters, [1, stride, stride, 1], padding)
         x = tf.nn.conv2d(tf.nn.relu6(tf.nn.bias_add(x, first)), mixer, 1, "VALID")
         x = tf.nn.relu6(tf.nn.bias_add(x, second))
     return dense(tf, w[-2:], tf.reduce_mean(x, [1, 2]), y)
