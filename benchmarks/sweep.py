@@ -7,6 +7,7 @@ import importlib
 import itertools
 import json
 import math
+import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -52,7 +53,10 @@ FAMILIES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "softmax": (lambda tf, x, y, i: tf.nn.softmax(x), lambda torch, x, y, i: x.softmax(-1)),
     "cumsum": (lambda tf, x, y, i: tf.cumsum(x, 1),) * 2,
     "sort": (lambda tf, x, y, i: tf.sort(x), lambda torch, x, y, i: x.sort().values),
-    "transpose": (lambda tf, x, y, i: tf.transpose(x), lambda torch, x, y, i: x.T.contiguous()),
+    "transpose": (  # Flattened, since it is otherwise only a view.
+        lambda tf, x, y, i: tf.reshape(tf.transpose(x), [-1]),
+        lambda torch, x, y, i: x.T.reshape(-1),
+    ),
     "slice": (lambda tf, x, y, i: x[:, 1::2] + y[:, 1::2],) * 2,
     "concat": (lambda tf, x, y, i: tf.concat([x, y], 1),) * 2,
     "pad": (
@@ -140,6 +144,9 @@ def main() -> None:
             f"{label} {e}" for e, r in zip(ENGINES, ratios, strict=False) if r < SLOWEST_RATIO
         ]
     print_table(["µs per call", *ENGINES, "eager speed-up", "traced speed-up"], rows)
+    for engine, ours in zip(ENGINES, (eager, traced), strict=False):
+        mean = statistics.geometric_mean(torch[label] / ours[label] for label in torch)
+        print(f"Geometric mean of {len(torch)} cases, {engine}: {mean:.2f}")
     print(f"Under half of PyTorch's speed: {'; '.join(cliffs) or 'none'}")
 
 
