@@ -31,10 +31,8 @@ def rejoined(pieces):
 
 def looked_up(x):
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([3, 1], [30, 10]), -1)
-    if table.initializer is None:
-        return table.lookup(x) + tf.cast(table.size(), tf.int32)
-    with tf.control_dependencies([table.initializer]):
-        return table.lookup(x) + tf.cast(table.size(), tf.int32)
+    with tf.control_dependencies([] if table.initializer is None else [table.initializer]):
+        return table.lookup(x) + tf.cast(table.size(), tf.int32) + tf.reduce_sum(table.export()[1])
 
 
 def thinned(x):
@@ -114,7 +112,7 @@ ROWS = [
     Row(
         "lookup",
         looked_up,
-        lambda x: np.where(np.isin(x, [1, 3]), x * 10, -1) + 2,
+        lambda x: np.where(np.isin(x, [1, 3]), x * 10, -1) + 2 + 40,
         of_rank(2),
         ("int32",),
         False,
