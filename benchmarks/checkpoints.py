@@ -24,7 +24,7 @@ import numpy as np
 from benchmarks.peers import measure, print_table
 
 VARIABLES = 16
-ROUNDS = 5
+ROUNDS, TURNS = 5, 5
 
 
 def _megabytes(field: str) -> float:
@@ -63,11 +63,13 @@ def main() -> None:
     if options.worker:
         print(json.dumps(work(options.worker, options.megabytes, options.folder)))
         return
-    rows, shared = [], [f"--megabytes={options.megabytes}", f"--folder={options.folder}"]
-    for package in ("eagerflow", "tensorflow"):
-        is_peer = package != "eagerflow"
-        found = measure("benchmarks.checkpoints", f"--worker={package}", *shared, is_peer=is_peer)
-        rows.append([package, *map(format, found, [".3f", ".0f"] * 2)])
+    shared = [f"--megabytes={options.megabytes}", f"--folder={options.folder}"]
+    runs: dict[str, list[list[float]]] = {"eagerflow": [], "tensorflow": []}
+    # In turns, because a virtual machine is slow to fill its page cache for the first time.
+    for package in [*runs] * TURNS:
+        arguments, is_peer = (f"--worker={package}", *shared), package != "eagerflow"
+        runs[package].append(measure("benchmarks.checkpoints", *arguments, is_peer=is_peer))
+    rows = [[p, *map(format, np.median(found, 0), [".3f", ".0f"] * 2)] for p, found in runs.items()]
     print_table(["", "save, s", "extra MB", "restore, s", "extra MB"], rows)
 
 
