@@ -104,7 +104,7 @@ def main() -> None:
 
     for title, key, scale, form in [
         ("µs per step", "seconds", 1e6, ",.1f"),
-        ("s to full speed", "warm_up", 1, ".2f"),
+        ("ms to full speed", "warm_up", 1e3, ",.0f"),
         ("peak MB", "megabytes", 1, ",.0f"),
     ]:
         rows = [

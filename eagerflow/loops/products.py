@@ -14,6 +14,7 @@ from eagerflow.loops.indices import Axis
 
 Factors = Callable[[Indices, Indices], tuple[Expr, Expr]]
 _MANY_TERMS, _MANY_PRODUCTS = 512, 1 << 22
+_LEAST_RATIO = 4  # Of the array's size to the result's, which then has to be added up.
 
 
 def long_sum(shape: Sequence[int], extents: Sequence[int], factors: Factors, dtype: Type) -> Field:
@@ -43,7 +44,7 @@ def _runs_down_large_array(field: Field) -> bool:
         return False
     largest, at = max(reads, key=lambda read: read[0].size)
     reach = abs(ix.flatten(at, largest.shape).stride(axes[0])) * axes[0].extent
-    return bool(4 * field.size <= largest.size < 2 * reach)
+    return bool(_LEAST_RATIO * field.size <= largest.size < 2 * reach)
 
 
 def _run_length(factor: Expr, axis: Axis) -> int:

@@ -17,7 +17,7 @@ from eagerflow.compiler.executable import Executable, own_cell
 from eagerflow.compiler.interpreter import Interpreter
 from eagerflow.compiler.partition import slots_of
 from eagerflow.core.subgraph import FunctionGraph
-from eagerflow.loops import fields
+from eagerflow.loops import fields, products
 from eagerflow.ops import winograd
 from tests.compiler.fenced import run_fenced
 from tests.compiler.random_graphs import Products, Program
@@ -38,6 +38,7 @@ SMALL_LIMITS = {
     fields: {"_LARGE_FIELD": 100, "_LONG_REDUCTION": 100, "_ROWS_PER_PART": 3},
     fusion: {"_UNCACHED_FIELD": 100, "_NARROW_ROW": 4},
     nests: {"_MANY_POINTS": 100},
+    products: {"_LEAST_RATIO": 0, "_MANY_PRODUCTS": 0, "_MANY_TERMS": 4},
     winograd: {"_LEAST_MULTIPLICATIONS": 0, "_TRANSFORM_COST": 0},
 }
 
