@@ -23,6 +23,7 @@ TARGETS = {
     "lstm": (2.5, 1.5),
     "transformer": (2, 1.3),
 }
+CLOSE = 1.3  # A peer this near to the fastest may only have had a slow run.
 Results = dict[str, dict[str, Any]]
 
 
@@ -65,12 +66,12 @@ class Contest:
     def _due(self, rounds: int) -> list[str]:
         if untried := [engine for engine, runs in self.runs.items() if not runs]:
             return untried
-        fastest = min((e for e in self.runs if e not in OURS), key=self.median, default=None)
-        rivals = [engine for engine in self.runs if engine in (*OURS, "torch", fastest)]
+        fastest = min((self.median(e) for e in self.runs if e not in OURS), default=0)
+        rivals = [e for e in self.runs if e in (*OURS, "torch") or self.median(e) < CLOSE * fastest]
         return [engine for engine in rivals if len(self.runs[engine]) < rounds]
 
     def play(self, rounds: int) -> None:
-        """Until every engine has run once, and those that set a ratio this many times."""
+        """Until every engine has run once, and those that may set a ratio this many times."""
         while due := self._due(rounds):
             for engine in due:
                 is_peer = engine not in OURS
