@@ -21,10 +21,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.peers import measure, print_table
+from benchmarks.peers import against_tensorflow, print_table
 
 VARIABLES = 16
 ROUNDS, TURNS = 5, 5
+FIGURES = {
+    "save, s": ".3f",
+    "save, extra MB": ".0f",
+    "restore, s": ".3f",
+    "restore, extra MB": ".0f",
+}
 
 
 def _megabytes(field: str) -> float:
@@ -42,7 +48,7 @@ def _seconds_and_extra_memory(call: Callable[[int], object]) -> tuple[float, flo
     return statistics.median(times), _megabytes("VmHWM") - before
 
 
-def work(package: str, megabytes: int, folder: str | None) -> list[float]:
+def work(package: str, megabytes: int, folder: str | None) -> dict[str, float]:
     tf, random = importlib.import_module(package), np.random.default_rng(0)
     size = (megabytes << 18) // VARIABLES
     weights = [tf.Variable(random.random(size, np.float32)) for _ in range(VARIABLES)]
@@ -51,26 +57,22 @@ def work(package: str, megabytes: int, folder: str | None) -> list[float]:
         small.read(small.write(f"{scratch}/warm"))
         saving = _seconds_and_extra_memory(lambda n: checkpoint.write(f"{scratch}/{n}"))
         restoring = _seconds_and_extra_memory(lambda n: checkpoint.read(f"{scratch}/{n}"))
-    return [*saving, *restoring]
+    return dict(zip(FIGURES, saving + restoring, strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1024)
     parser.add_argument("--folder", default=tempfile.gettempdir())
-    parser.add_argument("--worker", help=argparse.SUPPRESS)
+    parser.add_argument("worker", nargs="?", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
         print(json.dumps(work(options.worker, options.megabytes, options.folder)))
         return
     shared = [f"--megabytes={options.megabytes}", f"--folder={options.folder}"]
-    runs: dict[str, list[list[float]]] = {"eagerflow": [], "tensorflow": []}
-    # In turns, because a virtual machine is slow to fill its page cache for the first time.
-    for package in [*runs] * TURNS:
-        arguments, is_peer = (f"--worker={package}", *shared), package != "eagerflow"
-        runs[package].append(measure("benchmarks.checkpoints", *arguments, is_peer=is_peer))
-    rows = [[p, *map(format, np.median(found, 0), [".3f", ".0f"] * 2)] for p, found in runs.items()]
-    print_table(["", "save, s", "extra MB", "restore, s", "extra MB"], rows)
+    own, peer = against_tensorflow("benchmarks.checkpoints", *shared, turns=TURNS)
+    rows = [[name, format(own[name], f), format(peer[name], f)] for name, f in FIGURES.items()]
+    print_table(["", "eagerflow", "TensorFlow"], rows)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,13 @@ from contextlib import contextmanager
 from benchmarks.engines.tf_api import build
 from benchmarks.peers import measure, print_table
 from benchmarks.workloads import STANDARD
+from eagerflow.core.cores import available_cores
 
 
 @contextmanager
 def _busy_cores() -> Iterator[None]:
     command = [sys.executable, "-c", "while True: pass"]
-    rivals = [subprocess.Popen(command) for _ in range(os.cpu_count() or 1)]
+    rivals = [subprocess.Popen(command) for _ in range(available_cores())]
     try:
         yield
     finally:
@@ -47,7 +48,7 @@ def main() -> None:
     rows = []
     with _busy_cores():
         for name in ("small_mlp", "mlp", "lstm", "cnn"):
-            one, every = (_seconds(name, threads) for threads in (1, os.cpu_count() or 1))
+            one, every = (_seconds(name, threads) for threads in (1, available_cores()))
             rows.append([name, f"{one * 1e6:,.0f}", f"{every * 1e6:,.0f}", f"{every / one:.2f}"])
     print_table(["µs per step, under load", "one thread", "all threads", "ratio"], rows)
 

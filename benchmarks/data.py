@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import json
-import statistics
 import sys
 import tempfile
 import time
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.peers import measure, print_table
+from benchmarks.peers import against_tensorflow, print_table
 from benchmarks.timing import peak_megabytes, seconds_per_call
 
 ROWS, PICTURES, SENTENCES = 60_000, 200, 4_000
@@ -139,15 +138,7 @@ def work(package: str, folder: str) -> dict[str, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder))
-        # A machine's speed drifts, so the two take turns.
-        runs = [
-            measure("benchmarks.data", package, folder, is_peer=package == "tensorflow")
-            for package in ["eagerflow", "tensorflow"] * ROUNDS
-        ]
-    own, peer = (
-        {name: statistics.median(run[name] for run in runs[side::2]) for name in runs[0]}
-        for side in (0, 1)
-    )
+        own, peer = against_tensorflow("benchmarks.data", folder, turns=ROUNDS)
     rows = [
         [name, f"{own[name]:.2f}", f"{peer[name]:.2f}"]
         + ["" if "MB" in name else f"{peer[name] / own[name]:.1f}"]

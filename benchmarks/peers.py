@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,21 @@ def measure(module: str, *arguments: str, is_peer: bool) -> Any:
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def against_tensorflow(module: str, *arguments: str, turns: int) -> list[dict[str, float]]:
+    """The median of each figure that `module package arguments` gives, here and in TensorFlow.
+
+    A machine's speed drifts, so the two take turns.
+    """
+    runs = [
+        measure(module, package, *arguments, is_peer=package == "tensorflow")
+        for package in ["eagerflow", "tensorflow"] * turns
+    ]
+    return [
+        {name: statistics.median(run[name] for run in runs[side::2]) for name in runs[0]}
+        for side in (0, 1)
+    ]
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:

@@ -236,7 +236,7 @@ class Contraction:
                         region.fetch(panel, panels, is_written)
 
     def _streams(self, axis: Axis, across: Axis) -> list[tuple[Expr, bool]]:
-        """The arrays that the epilogue walks in runs along `axis`, and whether each is written."""
+        """The arrays that the epilogue walks along `axis`, and whether each is likely written."""
         loads, targets = (
             [n for n in nodes if is_contiguous(self.emitter, n, axis) and stride(n, across)]
             for nodes in (self.epilogue, [store.target for store in self.emitter.kernel.stores])
