@@ -48,7 +48,6 @@ if TYPE_CHECKING:
     from eagerflow.autodiff.recomputing import recompute_grad
     from eagerflow.autodiff.results import UnconnectedGradients
     from eagerflow.autodiff.tape import GradientTape
-    from eagerflow.autodiff.vectorizing import vectorized_map
     from eagerflow.compat.v1 import graph_util
     from eagerflow.compat.v1.graph_util import import_graph_def
     from eagerflow.compat.v1.graphs import Graph, RegisterGradient, group, no_op
@@ -240,6 +239,7 @@ if TYPE_CHECKING:
     from eagerflow.tracing.functional import case, foldl, foldr, map_fn, scan
     from eagerflow.tracing.printing import print_values as print
     from eagerflow.tracing.tensor_array import TensorArray
+    from eagerflow.tracing.vectorizing import vectorized_map
 
 __getattr__, __dir__ = lazy_names(__name__)
 __version__ = "0.1.0"

@@ -9,7 +9,7 @@ from typing import Any
 from eagerflow.autodiff.custom import CUSTOM_GRADIENT
 from eagerflow.autodiff.results import UnconnectedGradients
 from eagerflow.autodiff.sweep import backpropagate, dense
-from eagerflow.autodiff.vectorizing import vectorized_map
+from eagerflow.autodiff.vectorizing import map_in_batch
 from eagerflow.core import shapes
 from eagerflow.core.context import state
 from eagerflow.core.convert import as_shape
@@ -53,7 +53,7 @@ def _gradient_rows(
     # An eager custom gradient may use its cotangent's value, so it cannot be traced.
     is_traceable = vectorize and not any(use.op is CUSTOM_GRADIENT for use in uses)
     if state.graph is not None or is_traceable or not len(seeds):
-        return vectorized_map(sweep, seeds)  # type: ignore[no-any-return]
+        return map_in_batch(sweep, seeds)  # type: ignore[no-any-return]
     rows = [sweep(seed) for seed in seeds]
     return {uid: stack([row[uid] for row in rows]) for uid in rows[0]}
 

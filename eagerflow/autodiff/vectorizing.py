@@ -1,4 +1,4 @@
-"""`vectorized_map`: traces a function on one element, and runs it on all of them at once."""
+"""Traces a function on one element, and runs it on all of them at once."""
 
 from __future__ import annotations
 
@@ -46,14 +46,8 @@ def _as_result(leaf: Any) -> Tensor | None:
     return None if leaf is None or isinstance(leaf, Node) else convert(leaf)
 
 
-def vectorized_map(
-    fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
-) -> Any:
-    """`fn` of each row of the tensors in `elems`, stacked. A first axis of length 1 broadcasts.
-
-    `fn` is traced once. An op that cannot be batched always runs in a loop, without a warning:
-    `fallback_to_while_loop` and `warn` only concern performance, and are ignored.
-    """
+def map_in_batch(fn: Callable[[Any], Any], elems: Any) -> Any:
+    """`fn` of each row of the tensors in `elems`, stacked. A first axis of length 1 broadcasts."""
     batches = [convert(leaf) for leaf in nest.flatten(elems)]
     size = _batch_size(batches)
     graph = FunctionGraph("vectorized_map")

@@ -1,7 +1,8 @@
 """Control over how `function` rewrites Python control flow."""
 
 from eagerflow.autograph import experimental
-from eagerflow.tracing.autograph.conversion import to_code, to_graph
+from eagerflow.tracing.autograph.calls import to_graph
+from eagerflow.tracing.autograph.conversion import to_code
 
 
 def set_verbosity(level: int, alsologtostdout: bool = False) -> None:

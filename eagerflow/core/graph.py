@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -138,7 +138,7 @@ class Graph:
         self.random_ops = 0
         # Tensors whose known value was built into a node, so that feeding them could not work.
         self.unfeedable: set[SymbolicTensor] = set()
-        self.variables_used: dict[int, Variable] = {}
+        self.variables_used: MutableMapping[int, Variable] = {}
         self._name_uses: dict[str, int] = {}
         self._scopes = _Scopes()
         self._lock = lock_freed_by_fork()

@@ -35,7 +35,7 @@ class FunctionGraph(Graph):
         self.inputs: list[SymbolicTensor] = []
         self.outputs: list[SymbolicTensor] = []
         self.examples: dict[SymbolicTensor, Tensor] = {}  # The arguments of the call being traced.
-        self.new_variables: list[Variable] = []
+        self.new_variables = 0  # How many were made while it was traced.
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
@@ -83,7 +83,7 @@ class FunctionGraph(Graph):
     def initial_value(self, variable: Variable, value: Tensor) -> EagerTensor:
         graph: Graph | None = self
         while isinstance(graph, FunctionGraph):
-            graph.new_variables.append(variable)
+            graph.new_variables += 1
             graph = graph.parent
         return _value_now(value)
 

@@ -325,11 +325,22 @@ class SymbolicTensor(Tensor):
         return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name})'
 
 
+def _unmarked(tensor: Tensor) -> Tensor:
+    if type(tensor) is not Probabilities:
+        return tensor
+    plain = EagerTensor(tensor.array, tensor.dtype)
+    plain.uid = tensor.uid
+    return plain
+
+
 def with_origin(tensor: Tensor, origin: Origin) -> Tensor:
     """`tensor`, remembering how it was made."""
     if isinstance(tensor, EagerTensor):
         marked = object.__new__(Probabilities)
         marked.array, marked.dtype, marked.uid = tensor.array, tensor.dtype, tensor.uid
+        # A source's own origin would keep alive every tensor of a long recurrence.
+        if Probabilities in map(type, origin.sources):
+            origin = origin._replace(sources=tuple(map(_unmarked, origin.sources)))
         tensor = marked
     tensor.origin = origin  # type: ignore[misc]
     return tensor

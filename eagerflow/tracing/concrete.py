@@ -8,6 +8,7 @@ import functools
 import inspect
 import itertools
 import re
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -98,7 +99,8 @@ def _specs(value: Any, name: str | None, dims: Iterator[Any]) -> Any:
         )
     items = nest.children(value, expand_composites=True)
     if items is None:
-        return key if isinstance(key := value_key(value), ByIdentity) else value
+        is_held = isinstance(value, Variable) or isinstance(value_key(value), ByIdentity)
+        return ByIdentity(value) if is_held else value
     specs = [_specs(item, name, dims) for item in items]
     if nest.is_nested(value):
         return nest.rebuild(value, specs)
@@ -132,7 +134,7 @@ class TracedGraph(FunctionGraph):
     def add(
         self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None = None
     ) -> Node:
-        # Most of a trace's time goes here, where there is no user code for `Reads` to follow.
+        # Most of a trace's time goes here, where there is no user code to notice.
         _pause_tracer(thread := _thread_state())
         try:
             return super().add(op, inputs, attrs, name)
@@ -151,6 +153,8 @@ class ConcreteFunction:
 
     It holds the Python values that the trace read. Only `Function` notices when they change.
     """
+
+    kept: Sequence[Variable] = ()
 
     def __init__(
         self,
@@ -188,10 +192,14 @@ class ConcreteFunction:
                 return leaf if tensors_in(leaf) is None else _with_sources(leaf, inputs)
 
             result = run(nest.map_structure(symbolic, arguments, expand_composites=True))
+        graph.examples.clear()
+        self._finish(result)
+
+    def _finish(self, result: Any) -> None:
+        with (graph := self.graph).tracing():
             self.structured_outputs = as_outputs(result)
             self._leaves = nest.flatten(self.structured_outputs, expand_composites=True)
             graph.outputs = [graph.own(t) for leaf in self._leaves for t in tensors_in(leaf) or ()]
-        graph.examples.clear()
         self.body = graph.body()
         self._captured = [outer for outer, _ in graph.symbolic_captures]
         # The function's result, from the arrays of the graph's outputs.
@@ -284,6 +292,21 @@ class ConcreteFunction:
         )
         vars(other).pop("executable", None)
         return other
+
+    def with_outputs(self, tensors: list[Tensor]) -> ConcreteFunction:
+        """A copy that gives a pair: the result, and these tensors."""
+        other, outputs = copy.copy(self), self.graph.outputs
+        other._finish((self.structured_outputs, tensors))
+        self.graph.outputs = outputs
+        return other
+
+    def loosen_variables(self) -> None:
+        """Let them die, so that the trace can be dropped then. Those in `kept` stay."""
+        for graph in {
+            self.graph,
+            *[node.graph for node in Body(self.graph.nodes, [], []).all_nodes()],
+        }:
+            graph.variables_used = weakref.WeakValueDictionary(graph.variables_used)
 
     def call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """Run on the tensors of a matching call."""

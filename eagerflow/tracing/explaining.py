@@ -36,7 +36,7 @@ def explanation(trace: Trace, history: History, tensors: Sequence[Any], hidden: 
     guards = [
         f"  {guard.label}: {'a hidden input' if guard.is_fed else guard.was}"
         for guard in trace.guards.all()
-        if guard.differs
+        if guard.differs and guard.step.kind not in ("class", "shared") and guard.was != "a code"
     ]
     sections = [
         [trace.concrete.pretty_printed_signature(), f"Traces: {history.count}. {history.reason}"],

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import gc
 import inspect
 import traceback
 import weakref
@@ -18,17 +17,15 @@ from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.errors import OperatorNotAllowedInGraphError
 from eagerflow.core.forking import lock_freed_by_fork
-from eagerflow.core.replicas import Workers, running
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.tracing.autograph import conversion
 from eagerflow.tracing.concrete import ConcreteFunction, as_outputs
 from eagerflow.tracing.explaining import explanation
-from eagerflow.tracing.guards import Guards
+from eagerflow.tracing.guards.recording import active
 from eagerflow.tracing.methods import BoundFunction, WeakMethod
-from eagerflow.tracing.reads import Reads, active
-from eagerflow.tracing.retracing import History, warn
+from eagerflow.tracing.retracing import History, warn_of_draw
 from eagerflow.tracing.signature import (
     Call,
     SignatureError,
@@ -41,6 +38,7 @@ from eagerflow.tracing.signature import (
 from eagerflow.tracing.traces import Runner, Trace, Traces
 
 _MOST_ROUTES = 1024
+_UNREPEATABLE = "state that it advances, or a debugger,", "as traced", "not"
 _EAGER_CALLS = 32  # After this many, a trace adds little to what a shape has cost.
 
 
@@ -62,11 +60,11 @@ class Function:
         self.python_function, self._options = python_function, options or Options()
         self.name = getattr(python_function, "__name__", type(python_function).__name__)
         self._signature = inspect.signature(python_function)
+        parameters = self._signature.parameters.values()
         self._positions = {
-            name: position
-            for position, (name, parameter) in enumerate(self._signature.parameters.items())
-            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+            p.name: n for n, p in enumerate(parameters) if p.kind is p.POSITIONAL_OR_KEYWORD
         }
+        self._has_defaults = any(p.default is not p.empty for p in parameters)
         self._traces = Traces()
         self._history = History(self.name)
         self._sightings: collections.Counter[Hashable] = collections.Counter()
@@ -88,11 +86,10 @@ class Function:
             arrays = recent[1].native(*args + hidden)
             if type(arrays) is tuple:
                 return recent[2](arrays)
-        key: list[Any] = []
+        key: list[Any] = [tuple(kwargs)] if kwargs else []
         operands: list[Any] = []
         quick_key(args, key, operands)
         for name in sorted(kwargs, key=self._place) if len(kwargs) > 1 else kwargs:
-            key.append((name,))
             quick_key((kwargs[name],), key, operands)
         runner = self._routes.get(route := tuple(key))
         if runner is None or (hidden := runner[0]()) is None:
@@ -118,23 +115,24 @@ class Function:
             args, kwargs = nest.map_structure(_as_tensor, arguments)
             return as_outputs(self.python_function(*args, **kwargs))
         with self._lock:
-            trace, concrete, hidden = self._trace_for(arguments, call)
+            trace, hidden = self._trace_for(arguments, call)
             # Defaults, and conversion to the input signature, can add or change tensors.
-            if route is not None and self._are_same(operands, call.tensors):
+            is_direct = route is not None and hidden is not None and not trace.moves.list
+            if is_direct and self._are_same(operands, call.tensors):
                 if len(self._routes) >= _MOST_ROUTES:
                     self._routes.clear()
                 check, later = self._routes[route] = trace.runner
                 is_flat = not kwargs and len(args) == len(operands) and all(map(_is_operand, args))
                 if is_flat and later.executable.is_whole:
                     self._recent = (check, later.executable.whole, later.wrap)
-        return concrete.call_flat([*call.tensors, *map(convert, hidden)])
+        return trace.run(arguments, call.tensors, hidden)
 
     def _is_rare(self, call: Call) -> bool:
         """Whether to run eagerly: shapes keep changing, and these have not yet earned a trace."""
         if state.graph is not None or not self._history.do_shapes_vary:
             return False
         with self._lock:
-            if self._options.reduce_retracing or any(self._traces.matching(call)):
+            if self._options.reduce_retracing or self._traces.matching(call):
                 return False
             if len(self._sightings) >= _MOST_ROUTES * 4:
                 self._sightings.clear()
@@ -150,6 +148,8 @@ class Function:
         )
 
     def _bind(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self._has_defaults:  # They may have been replaced.
+            self._signature = inspect.signature(self.python_function)
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -184,68 +184,58 @@ class Function:
         specs = self.input_signature or ()
         return (*specs, *arguments[0][len(specs) :]), arguments[1]
 
-    def _trace_for(
-        self, arguments: Any, call: Call, exactly: bool = False
-    ) -> tuple[Trace, ConcreteFunction, Any]:
-        """The trace for such calls; what to run for this one; and the hidden inputs of that."""
+    def _trace_for(self, arguments: Any, call: Call, exactly: bool = False) -> tuple[Trace, Any]:
+        """The trace to run for this call, and its hidden inputs; None for those if it is new."""
         stale = None
         for trace in self._traces.matching(call, exactly):
             hidden = trace.hidden_inputs()
             if hidden is not None and (not exactly or trace.holds(hidden)):
-                return _reported(trace), trace.runner.concrete, hidden
+                if active.recording:
+                    trace.guards.report_to(active.recording)
+                return trace, hidden
             stale = stale or (trace if hidden is None else None)
         named = named_arguments(self._signature, *self._with_specs(arguments))
-        self._history.note(named, stale.guards.change() if stale else None)
+        self._history.note(named, stale and (stale.guards.change() or _UNREPEATABLE))
         if self._options.reduce_retracing and not exactly:
             call = _relaxed(call, self._traces.shapes_for(call))
-        first, guards, draw = self._trace(arguments, call)
-        later = first
-        self._needs_graph |= guards.needs_graph
-        counts = any(guard.is_count for guard in guards.advanced)
-        if first.graph.new_variables and not counts:
+        first = later = self._trace(arguments, call)
+        if first.concrete.graph.new_variables and first.moves.are_set_ups:
             # Code that makes variables usually takes another path from then on.
-            later, guards, draw = self._trace(arguments, call)
-            if later.graph.new_variables:
+            later = self._trace(arguments, call)
+            later.moves.undo(only_tensors=False)
+            if later.concrete.graph.new_variables:
                 raise ValueError(
                     f"{self.name} makes a new variable on every call. Make it once, outside "
                     "the function or on its first call."
                 )
-        self._traces.add(trace := _reported(Trace(later, guards)))
+        self._needs_graph |= later.guards.needs_graph
+        self._traces.add(later)
         self._routes.clear()
         self._recent = None
-        if draw is not None:
-            advice = "Use tf.random, or draw outside the function."
-            warn(f"every call of {self.name} will reuse this random draw. {advice}", draw)
-        if first is later and (hidden := trace.runner.check()) is not None:
-            return trace, trace.runner.concrete, hidden
-        return trace, first, ()
+        if not later.concrete.graph.new_variables:
+            warn_of_draw(self.name, later.draw)
+        if exactly:
+            return later, None
+        return first, first.runner.check() if first is later and not first.moves.list else None
 
-    def _trace(self, arguments: Any, call: Call) -> tuple[ConcreteFunction, Guards, Any]:
-        """A new trace, its guards, and the line where it drew a random number in Python, if any."""
-        reads, called = Reads(), self.python_function
+    def _trace(self, arguments: Any, call: Call) -> Trace:
+        called, own = self.python_function, weakref.ref(self)
+
+        def forget(trace: Trace, label: str) -> None:
+            if (function := own()) is not None:
+                function._traces.drop(trace)
+                function._routes, function._recent, function._history.lost = {}, None, label
+
         called = called.bound() if isinstance(called, WeakMethod) else called
-
-        def run(symbolic: Any) -> Any:
-            body = conversion.converted(called) if self._options.autograph else called
-            with reads.recording():
-                reads.use(getattr(called, "__self__", None))
-                return body(*symbolic[0], **symbolic[1])
-
         self._history.count += 1
         try:
-            arguments = self._with_specs(arguments)
-            concrete = ConcreteFunction(self.name, run, arguments, call, self._signature)
+            arguments, converts = self._with_specs(arguments), self._options.autograph
+            trace = Trace(self.name, called, arguments, call, self._signature, converts, forget)
         except OperatorNotAllowedInGraphError as error:
             _advise(error)
             raise
-        if Workers.count > 1:  # A trace from outside `Strategy.run` does not serve inside it.
-            reads.owner(running).first["attribute", "replica"] = running.replica
-        given = [*nest.flatten(arguments), called, getattr(called, "__self__", None)]
-        guards, draw = Guards(reads, concrete.graph, given), reads.draw
-        vars(reads).clear()  # What only the trace used dies now, and needs no guard.
-        if guards.advanced:
-            gc.collect()  # Or an object of the trace's own could pass for lasting state.
-        return concrete, guards, draw
+        trace.concrete.loosen_variables()
+        return trace
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, which may hold specs in place of tensors."""
@@ -253,13 +243,17 @@ class Function:
             args = self.input_signature
         arguments = nest.map_structure(_without_origin, self._bind(args, kwargs))
         with self._lock:
-            return self._trace_for(arguments, self._describe(arguments), True)[0].concrete
+            trace = self._trace_for(arguments, self._describe(arguments), True)[0]
+            trace.moves.undo(only_tensors=True)
+        trace.concrete.kept = trace.concrete.variables
+        return trace.concrete
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What the function becomes for these arguments. None of its effects happen."""
         call = self._describe(arguments := self._bind(args, kwargs))
         with self._lock:
             trace = self._trace_for(arguments, call)[0]
+            trace.moves.undo(only_tensors=False)
             hidden = trace.hidden_inputs()
         return explanation(trace, self._history, call.tensors, hidden)
 
@@ -302,12 +296,6 @@ def _is_operand(value: Any) -> bool:
 
 def _as_tensor(leaf: Any) -> Any:
     return convert(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
-
-
-def _reported(trace: Trace) -> Trace:
-    if active.reads is not None:
-        trace.guards.report_to(active.reads)
-    return trace
 
 
 def _advise(error: OperatorNotAllowedInGraphError) -> None:

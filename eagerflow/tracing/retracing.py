@@ -22,6 +22,12 @@ def warn(message: str, line: SourceLine | None) -> None:
     warnings.warn_explicit(message, TracingWarning, *place)
 
 
+def warn_of_draw(name: str, line: SourceLine | None) -> None:
+    if line is not None:
+        advice = "Use tf.random, or draw outside the function."
+        warn(f"every call of {name} will reuse this random draw. {advice}", line)
+
+
 class History:
     """The reasons for one function's traces."""
 
@@ -30,6 +36,7 @@ class History:
         self.reason = "It has not been traced."
         self._arguments: dict[str, tuple[Hashable, Any, str]] | None = None
         self._causes: collections.Counter[str] = collections.Counter()
+        self.lost = "its earlier trace"  # Or the object whose death took that with it.
         self._has_warned = False
         self._shape_changes = 0
 
@@ -56,7 +63,7 @@ class History:
                     advice = "Give an input_signature, or reduce_retracing=True."
                     self._shape_changes += 1
                 break
-        subject, was, value = change or ("its earlier trace", "kept", "gone")
+        subject, was, value = change or (self.lost, "kept", "gone")
         self.reason = f"It was last traced because {subject} was {was} and is now {value}."
         self._causes[subject] += 1
         if self._causes[subject] >= _PATIENCE and not self._has_warned:

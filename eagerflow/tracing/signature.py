@@ -21,6 +21,7 @@ from eagerflow.core.tensor_shape import as_dims
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.core.variable import Variable
 from eagerflow.ops.conversion import get_static_value
+from eagerflow.tracing.guards.roles import Role, role_of
 from eagerflow.tracing.tensor_array import TensorArray
 
 _EXACT = frozenset([int, bool, str, bytes, type(None)])  # Equal values of these are the same.
@@ -69,7 +70,9 @@ def value_key(value: Any) -> Any:
         return ByIdentity(value)
     if dataclasses.is_dataclass(value):
         return kind, *[value_key(getattr(value, f.name)) for f in dataclasses.fields(value)]
-    return kind, value
+    held = vars(value).values() if role_of(kind) is Role.USER and kind.__dictoffset__ else ()
+    is_shallow = [item for item in held if type(item) in _EXACT or isinstance(item, float)]
+    return kind, value, *map(value_key, is_shallow)  # `__eq__` may pass over some attributes.
 
 
 class Call(NamedTuple):
@@ -93,7 +96,8 @@ def _layout(value: Any) -> Any:
     """What tells two structures with like children apart. A composite may have a `trace_key`."""
     labels = nest.labels(value)
     named = None if labels is None else describe_call(labels).key
-    return _value_type(value), named, trace_key_of(value)
+    order = tuple(map(value_key, value)) if isinstance(value, Mapping) else None
+    return _value_type(value), named, order, trace_key_of(value)
 
 
 def trace_key_of(value: Any) -> Any:
@@ -144,8 +148,8 @@ def quick_key(values: Iterable[Any], key: list[Any], operands: list[Any]) -> Non
             key += kind, len(value)
             quick_key(value, key, operands)
         elif kind is dict and _STRINGS.issuperset(map(type, value)):
-            key += kind, (names := tuple(sorted(value)))
-            quick_key([value[name] for name in names], key, operands)
+            key += kind, tuple(value)
+            quick_key([value[name] for name in sorted(value)], key, operands)
         elif (found := tensors_in(value)) is not None:
             origin = getattr(value, "origin", None)
             key += kind, origin and origin[:2], *[(t.dtype, t.dims) for t in found]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -25,15 +26,20 @@ from eagerflow.ops.creation import zero_of, zeros
 from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.logic import equal, select
 from eagerflow.ops.reductions import reduce_sum
-from eagerflow.tracing.concrete import ConcreteFunction
+from eagerflow.tracing.autograph.accesses import load
+from eagerflow.tracing.autograph.calls import converted
 from eagerflow.tracing.signature import describe_call
+from eagerflow.tracing.traces import Trace
 from eagerflow.train.update_rules import State
 
 _MOST_COMPILED_UPDATES = 16
+_OF_GRADIENTS = inspect.signature(lambda grads: None)
 
 
 class Optimizer(Module):
     """Base of the optimizers, with Keras's options. An eager update is one compiled step."""
+
+    _guarded_attributes = ("_undecayed",)  # Besides the constructor's arguments.
 
     def __init__(
         self,
@@ -49,7 +55,7 @@ class Optimizer(Module):
         gradient_accumulation_steps: int | None = None,
         name: str | None = None,
     ) -> None:
-        self._updates: dict[Hashable, ConcreteFunction] = {}
+        self._updates: dict[Hashable, Trace] = {}
         super().__init__(name)
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError("set only one of clipnorm, clipvalue and global_clipnorm")
@@ -68,10 +74,6 @@ class Optimizer(Module):
             self._learning_rate = learning_rate
             if not callable(learning_rate) and not isinstance(learning_rate, Variable):
                 self._learning_rate = Variable(float(learning_rate), False, name="learning_rate")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        self._updates.clear()  # They were traced with the old value.
 
     def __getstate__(self) -> dict[str, Any]:
         slots = [self._slots[variable.uid] for variable in self._built_for]
@@ -170,10 +172,15 @@ class Optimizer(Module):
             with overridden(recorders=()):
                 return self._update(grads, variables)
         uids = tuple([getattr(variable, "uid", None) for variable in variables])
-        recent = self._updates.get(uids)
-        if recent is None or type(recent.executable.whole.native(*grads)) is not tuple:
-            self._run_traced(list(grads), variables, uids)
-        return None
+        if (recent := self._updates.get(uids)) is not None:
+            check, concrete = recent.runner
+            hidden = check()
+            if (
+                hidden is not None
+                and type(concrete.executable.whole.native(*grads, *hidden)) is tuple
+            ):
+                return None
+        return self._run_traced(list(grads), variables, uids)
 
     def _run_traced(self, grads: list[Any], variables: Sequence[Variable], uids: Hashable) -> None:
         variables = list(map(unwrapped, variables))
@@ -181,20 +188,23 @@ class Optimizer(Module):
             g if g is None or isinstance(g, IndexedSlices) else convert(g, None, v.dtype)
             for g, v in zip(grads, variables, strict=True)
         ]
-        call = describe_call(grads)
+        call = describe_call(arguments := ((grads,), {}))
         key = (uids, call.key, tuple(dims and (None, *dims[1:]) for dims in call.dims))
-        if key not in self._updates:
+        trace = self._updates.pop(key, None)
+        self._updates.pop(uids, None)
+        if trace is None or (hidden := trace.hidden_inputs()) is None:
             if len(self._updates) > _MOST_COMPILED_UPDATES:
                 self._updates.clear()
             if any(isinstance(g, IndexedSlices) for g in grads):  # The number of rows may vary.
                 call = call._replace(dims=key[2])
-            self._updates[key] = ConcreteFunction(
-                self.name, lambda traced: self._update(traced, variables), grads, call
-            )
-        if len(call.tensors) == len(grads):
-            self._updates[uids] = self._updates[key]
+            update = functools.partial(self._update, variables=variables)
+            trace, hidden = Trace(self.name, update, arguments, call, _OF_GRADIENTS), None
+        if trace.draw is None:  # The next update has to draw again.
+            self._updates[key] = trace
+            if len(call.tensors) == len(grads) and not trace.moves.list:
+                self._updates[uids] = trace
         with overridden(recorders=()):
-            self._updates[key].call_flat(call.tensors)
+            trace.run(arguments, call.tensors, hidden)
 
     def _update(self, grads: Sequence[Any], variables: Sequence[Variable]) -> None:
         variables = list(map(unwrapped, variables))
@@ -261,16 +271,16 @@ class Optimizer(Module):
         is_spared = variable.uid in uids or any(re.search(p, variable.name) for p in patterns)
         if self.weight_decay and not is_spared:
             assign(variable, variable - variable * self.weight_decay * rate)
-        slots = self._slots[variable.uid]
+        slots, step = self._slots[variable.uid], converted(self.step)
         values: State = {name: slots[name].read() for name in self.slot_names()}
         if isinstance(g, IndexedSlices):  # Only a rule without state, so rows are independent.
-            variable.scatter_sub(g.with_values(self.step(convert(g.values), values, rate)))
+            variable.scatter_sub(g.with_values(step(convert(g.values), values, rate)))
         else:
-            assign(variable, variable - self.step(g, values, rate))
+            assign(variable, variable - step(g, values, rate))
         for name, value in values.items():
             assign(slots[name], value)
-        if variable.constraint is not None:
-            variable.assign(variable.constraint(variable.read()))
+        if (constraint := load(variable, "constraint")) is not None:
+            variable.assign(converted(constraint)(variable.read()))
         if self.use_ema:
             decay = cast(self.iterations > 0, variable.dtype) * self.ema_momentum
             assign(slots["average"], decay * slots["average"] + (1 - decay) * variable)

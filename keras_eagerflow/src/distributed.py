@@ -21,7 +21,7 @@ import eagerflow as tf
 from eagerflow.core.replicas import Workers, on_first_worker, running
 from eagerflow.distribute.datasets import DistributedDataset, own_rows
 from eagerflow.distribute.job import this_job
-from eagerflow.tracing.autograph.conversion import converted
+from eagerflow.tracing.autograph.calls import converted
 from keras_eagerflow.src.batches import epoch_iterator
 from keras_eagerflow.src.tensors import shape
 

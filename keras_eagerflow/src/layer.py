@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from eagerflow.core.module import ATTRIBUTE_LISTENERS
+from eagerflow.tracing.autograph.calls import converted
+from eagerflow.tracing.guards.recording import active
+from eagerflow.tracing.guards.roles import is_users_function
 
 
 def checkpoint_children(owner: Any) -> dict[str, Any]:
@@ -22,8 +25,21 @@ def module_members(owner: Any) -> list[Any]:
 
 
 class BackendLayer:
+    # What a trace depends on, besides the arguments of Keras's constructors.
+    _guarded_attributes = (
+        "_layers", "_metrics", "_trainable_variables", "_non_trainable_variables", "_dtype_policy",
+        "optimizer",
+    )  # fmt: skip
     _checkpoint_children = checkpoint_children
     _module_members = module_members
+
+    def _dispatch_call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        """In a trace, the user's `call` is converted and guarded like the function that calls it."""
+        if active.recording and is_users_function(getattr(self.call, "__func__", None)):
+            mode = getattr(self, "quantization_mode", None)
+            if not (mode or self._remat_mode or self._calibration_capture):
+                return converted(self.call)(*args, **kwargs)
+        return super()._dispatch_call(*args, **kwargs)  # type: ignore[misc]
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)

@@ -721,7 +721,7 @@ def array_changed_in_place(n):
         (list_that_is_read, r"list `seen` cannot be changed.*seen\.append"),
         (popped_by_a_called_function, r"list `stack` cannot be changed.*stack\.pop"),
         (counted_from_nothing, r"`counts\['rounds'\]` must be set before.*for _ in"),
-        (array_changed_in_place, r"ndarray `counts` cannot be changed.*if n > 3"),
+        (array_changed_in_place, r"ndarray `counts` cannot be changed.*counts\[0\] \+= 1"),
     ],
 )
 def test_what_a_graph_cannot_do_is_refused_with_its_line(function, message):
@@ -729,12 +729,13 @@ def test_what_a_graph_cannot_do_is_refused_with_its_line(function, message):
         tf.function(function)(tf.constant(2))
 
 
-def test_a_tensor_kept_between_calls_must_be_a_variable():
+def test_a_tensor_kept_between_calls_is_carried_with_one_trace(tier):
     tally = Tally(tf.constant(0))
     add = tf.function(lambda n: tally.add(n))
-    add(tf.constant(1))
-    with pytest.raises(ValueError, match=r"(?s)`tally.total`.*Variable.*self\.total \+= amount"):
-        add(tf.constant(1))
+    for n in range(1, 6):
+        add(tf.constant(n))
+        assert tally.total == n * (n + 1) // 2
+    assert add.experimental_get_tracing_count() == 1
 
 
 @pytest.mark.parametrize(

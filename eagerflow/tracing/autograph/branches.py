@@ -12,11 +12,12 @@ from eagerflow.core.errors import DTypeError
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.ops.conversion import cast
+from eagerflow.tracing.autograph.changes import Block, note_twins, refusal, refuse_reading
 from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, filler
 from eagerflow.tracing.autograph.raising import raise_line, raise_unless
-from eagerflow.tracing.autograph.snapshot import Snapshot, refuse_reading
 from eagerflow.tracing.autograph.syntax import RESULT, RETURNED
 from eagerflow.tracing.control_flow_nodes import add_case
+from eagerflow.tracing.guards.scopes import entered
 from eagerflow.tracing.signature import shown, value_key
 from eagerflow.tracing.tensor_array import TensorArray
 
@@ -84,11 +85,11 @@ def _joined(
 
 def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Place]) -> Any:
     """Add a node that runs the first of `sides` if `test` holds, else the second."""
-    result, snapshot = Place("the expression", CellType(None)), Snapshot(sides)
+    result, block = Place("the expression", CellType(None)), Block(sides)
     places, graphs, ends = [*listed, result], [FunctionGraph(), FunctionGraph()], []
     for number, (graph, side) in enumerate(zip(graphs, sides, strict=True)):
         raised = None
-        with graph.tracing():
+        with graph.tracing(), entered(block):
             for place in listed:
                 place.set(_writable(place.before))
             try:
@@ -97,7 +98,7 @@ def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Pl
                 if (line := raise_line(error)) is None:
                     raise
                 raised = error
-            places += snapshot.changes(places, is_loop=False)
+            places += block.places(places, is_loop=False)
             ends.append({place: place.get() for place in places})
         for place in places:
             place.set(place.before)
@@ -107,6 +108,9 @@ def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Pl
                 add_case(cast(is_spared, dtypes.int32), [graph, FunctionGraph()])
             raise_unless(is_spared, raised, line)
             return sides[1 - number]()
+    for place, _ in block.set_ups.values():  # As by a getter that fills a cache.
+        error = refusal(f"`{place.label}` must also be set before this branch or loop.")
+        refuse_reading(place.owner, error, place.step, block.ran)
     returned = [any(p.label == RETURNED and end[p] is True for p in end) for end in ends]
     joined = [_joined(p, [end.get(p, p.before) for end in ends], graphs, returned) for p in places]
     for side_number, graph in enumerate(graphs):
@@ -117,7 +121,8 @@ def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Pl
             leaves = enumerate(nest.flatten(value, expand_composites=True))
             flat = [next(results) if number in outputs else leaf for number, leaf in leaves]
             value = nest.pack_sequence_as(value, flat, expand_composites=True)
-        if place.is_item and isinstance(value, Undefined):
-            refuse_reading(place.owner, value.error)
+        note_twins(place.label, [value, *[end.get(place, place.before) for end in ends]])
+        if place.step.kind == "item" and isinstance(value, Undefined):
+            refuse_reading(place.owner, value.error, place.step, ())
         place.set(value)
     return result.get()

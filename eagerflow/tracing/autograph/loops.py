@@ -18,10 +18,11 @@ from eagerflow.ops.checks import literal, require
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import RANGE, RANGE_LENGTH
 from eagerflow.ops.shaping import shape
+from eagerflow.tracing.autograph.changes import Block, note_twins, refuse_reading
 from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, filler, loosened
 from eagerflow.tracing.autograph.raising import raise_line, raise_unless
-from eagerflow.tracing.autograph.snapshot import Snapshot
 from eagerflow.tracing.control_flow import while_loop
+from eagerflow.tracing.guards.scopes import entered
 from eagerflow.tracing.signature import shown
 
 _CARRIABLE = (Operand, nest.Composite, int, float, complex, str, bytes, np.ndarray, np.generic)
@@ -80,7 +81,7 @@ class Loop:
     """A place that the next round or later code reads is carried, leaf by leaf."""
 
     def __init__(self, listed: Sequence[Place], options: dict[str, Any], *blocks: Any) -> None:
-        self.places, self.snapshot = list[Place](), Snapshot(blocks)
+        self.places, self.block = list[Place](), Block(blocks)
         self.ends: list[Any] = []
         self.invariants = options.get("shape_invariants") or ()
         self.limit = options.get("maximum_iterations")
@@ -112,7 +113,8 @@ class Loop:
             )
 
         def step(element: Any, state: Any) -> Any:
-            return state[0] + 1, self.round(state[0], state[1], lambda: body(element))
+            with entered(self.block):
+                return state[0] + 1, self.round(state[0], state[1], lambda: body(element))
 
         while True:
             start = [
@@ -126,8 +128,16 @@ class Loop:
                 self.starts |= {number: make() for number, make in retry.starts.items()}
         self.enter(state, is_final=True)
         late = [self.places[n].label for n in self.late if self.places[n].before is not NO_RESULT]
-        for label in map(literal, late + self.snapshot.assumed):
-            require(rounds > 0, f"`{label}` has no value, as the loop that sets it never ran.")
+
+        def check(label: str) -> None:
+            reason = "has no value, as the loop that sets it never ran."
+            require(rounds > 0, f"`{literal(label)}` {reason}")
+
+        for place, is_tested in self.block.set_ups.values():
+            late += [] if is_tested else [place.label]
+            refuse_reading(place.owner, partial(check, place.label), place.step, self.block.ran)
+        for label in late:
+            check(label)
 
     def carried(self, values: dict[int, Any]) -> list[Any]:
         return [leaf for leaf in nest.flatten(values) if isinstance(leaf, _CARRIABLE)]
@@ -143,15 +153,17 @@ class Loop:
                 old = Undefined(f"`{place.label}` must be a tensor before the loop that sets it.")
             is_carried = number in values and (is_final or number not in self.late)
             place.set(values[number] if is_carried else old)
+            if is_carried:
+                note_twins(place.label, [values[number], self.starts[number]])
 
     def round(self, count: Any, state: Sequence[Any], body: Callable[[], Any]) -> list[Any]:
         self.enter(state)
         numbers = [n for n, value in self.starts.items() if type(value) in (int, float)]
-        settings = len(self.snapshot.settings)
+        settings = len(self.block.set_ups)
         try:
             body()
-            more = self.snapshot.changes(self.places, is_loop=True)
-            if more or len(self.snapshot.settings) > settings:
+            more = self.block.places(self.places, is_loop=True)
+            if more or len(self.block.set_ups) > settings:
                 self.add(more)
                 self.is_retyped = False
                 raise _RetryError({})
@@ -159,13 +171,13 @@ class Loop:
         except Exception as error:
             if line := raise_line(error):
                 raise_unless(count < 0, error, line)
-                for place in self.snapshot.changes(self.places, is_loop=True):
+                for place in self.block.places(self.places, is_loop=True):
                     place.set(place.before)
                 self.ends = [place.before for place in self.places]
                 return list(state)
             if not isinstance(error, DTypeError) or self.is_retyped or not numbers:
                 raise
-            for place in self.snapshot.changes(self.places, is_loop=True):
+            for place in self.block.places(self.places, is_loop=True):
                 place.set(place.before)
         # A Python number takes the dtype of the tensors that it meets, so let it meet them.
         self.is_retyped = True
@@ -173,13 +185,13 @@ class Loop:
         for number in numbers:
             self.places[number].set(self.starts[number])
         body()
-        self.add(self.snapshot.changes(self.places, is_loop=True))
+        self.add(self.block.places(self.places, is_loop=True))
         found = {n: convert(self.places[n].get()).dtype for n in numbers}
         raise _RetryError({n: partial(convert, self.starts[n], None, found[n]) for n in numbers})
 
     def leave(self, state: Sequence[Any]) -> list[Any]:
         self.ends = ends = [place.get() for place in self.places]
-        entered = iter(state)
+        given = iter(state)
         late = {
             number: partial(filler, end)
             for number, (place, end) in enumerate(zip(self.places, ends, strict=True))
@@ -201,7 +213,7 @@ class Loop:
                 raise locate(DTypeError(f"{change}. It must keep its structure.")) from None
             for old, new in zip(nest.flatten(start), nest.flatten(end), strict=True):
                 if isinstance(old, _CARRIABLE):
-                    results.append(self.kept(next(entered), new, number, change))
+                    results.append(self.kept(next(given), new, number, change))
                 elif old is not new:
                     advice = "A loop can replace only tensors, and lists or dictionaries of them."
                     raise locate(DTypeError(f"{change}. {advice}"))

@@ -17,11 +17,15 @@ from eagerflow.ops import arithmetic, creation
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.logic import not_equal
 from eagerflow.ops.shaping import reshape, shape
+from eagerflow.tracing.autograph.accesses import Access, pinned, sized
 from eagerflow.tracing.autograph.branches import branch
+from eagerflow.tracing.autograph.changes import Block, refusal, refuse_reading
 from eagerflow.tracing.autograph.loops import Loop, Rows, rows_of, zipped
 from eagerflow.tracing.autograph.places import NO_RESULT, Place, Undefined, places_of
 from eagerflow.tracing.autograph.raising import handling, raise_unless
-from eagerflow.tracing.autograph.snapshot import note_call
+from eagerflow.tracing.guards.exposure import use
+from eagerflow.tracing.guards.scopes import entered
+from eagerflow.tracing.guards.steps import MISSING
 
 __all__ = ["NO_RESULT", "handling"]
 
@@ -36,7 +40,7 @@ def _is_staged(value: Any) -> bool:
 def truth(value: Any) -> Any:
     """`bool(value)`, which for a tensor is a scalar tensor."""
     if not _is_staged(value):
-        return bool(value)
+        return bool(sized(value))
     tensor = convert(value)
     if shapes.element_count(tensor.dims) not in (None, 1):
         message = f"a condition must be a scalar, but has shape {shapes.show(tensor.dims)}."
@@ -48,13 +52,13 @@ def truth(value: Any) -> Any:
 
 
 def not_(value: Any) -> Any:
-    return ~truth(value) if _is_staged(value) else not value
+    return ~truth(value) if _is_staged(value) else not sized(value)
 
 
 def if_(test: Any, then: _Thunk, otherwise: _Thunk, shown: Any = ({},)) -> Any:
     """A statement or an expression. `shown` is what `places_of` needs from the text."""
     if not _is_staged(test):
-        return then() if test else otherwise()
+        return then() if sized(test) else otherwise()
     return result(branch(truth(test), [then, otherwise], places_of([then, otherwise], *shown)))
 
 
@@ -75,8 +79,8 @@ def chain(left: Any, *links: tuple[Callable[[Any, Any], Any], _Thunk]) -> Any:
 
 def is_(left: Any, right: Any) -> Any:
     """A flag that a branch or loop has set is a tensor by now."""
-    for value in (left, right):
-        result(value)
+    for value, other in ((left, right), (right, left)):
+        result(value if other is None else pinned(value))
     is_flag = isinstance(left, SymbolicTensor) and left.dtype is dtypes.bool_
     return left == right if is_flag and type(right) is bool else left is right
 
@@ -84,8 +88,8 @@ def is_(left: Any, right: Any) -> Any:
 def in_(item: Any, container: Any) -> Any:
     if _is_staged(item) and type(container) in (list, tuple):
         # Variables are looked up in lists by identity, which Python tries first.
-        return any(x is item for x in container) or BUILTINS[any](item == x for x in container)
-    return item in container
+        return any(x is item for x in use(container)) or BUILTINS[any](item == x for x in container)
+    return use(item) in Access(container)
 
 
 def result(value: Any) -> Any:
@@ -96,7 +100,7 @@ def result(value: Any) -> Any:
 
 def assertion(test: Any, message: _Thunk) -> Any:
     if not _is_staged(test):
-        return test
+        return sized(test)
     raise_unless(truth(test), AssertionError(message()), user_line())
     return True
 
@@ -138,12 +142,15 @@ def while_(test: _Thunk, body: _Thunk, stop: _Thunk | None, shown: Any, options:
 def for_(
     source: Any, body: Callable[[Any], Any], stop: _Thunk | None, shown: Any, options: _Thunk
 ) -> None:
-    source = rows_of(source) if _is_staged(source) else source
+    source = rows_of(source) if _is_staged(source) else use(source)
     if state.graph is not None and hasattr(type(source), "__traced_loop__"):
         return Loop(places_of([body], *shown), options(), body).run(source, body, stop)
-    unsure = 0
-    for item in source:
-        if stop is None or not _is_staged(stop()):
+    unsure, items, changed = 0, iter(source), list[Any]()
+    while True:
+        is_sure = stop is None or not _is_staged(stop())
+        if (item := next(items, MISSING) if is_sure else _next_item(items, changed)) is MISSING:
+            break
+        if is_sure or stop is None:
             body(item)
         elif (unsure := unsure + 1) < _MOST_UNROLLED or isinstance(source, Sized):
             sides: list[_Thunk] = [functools.partial(body, item), lambda: None]
@@ -152,7 +159,18 @@ def for_(
             raise ValueError("a tensor ends this loop over a Python iterator. Loop over tf.range.")
         if stop is not None and stop() is True:
             break
+    for record, label, _ in changed:
+        reason = f"a tensor ends this loop, so `{label or 'its iterator'}` cannot be used after it."
+        refuse_reading(record.value, refusal(reason))
     return None
+
+
+def _next_item(items: Any, changed: list[tuple[Any, str, Any]]) -> Any:
+    """Adds what taking it has changed, which may not have happened if the loop ended sooner."""
+    with entered(block := Block([items])):
+        item = next(use(items), MISSING)
+        changed += block.changed()
+    return item
 
 
 def _has_open_length(value: Any) -> bool:
@@ -195,11 +213,6 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     return zipped(list(map(rows_of, iterables)))
 
 
-def _next(iterator: Any, *default: Any) -> Any:
-    note_call(iterator)
-    return next(iterator, *default)
-
-
 def _on_tensors(builtin: Any, staged: Callable[..., Any]) -> Callable[..., Any]:
     """`staged` in place of a builtin, where an argument has no value yet."""
 
@@ -237,7 +250,6 @@ def _settled_by(decisive: bool) -> Callable[[Any], Any]:
 BUILTINS: dict[Any, Callable[..., Any]] = {
     enumerate: _enumerate,
     zip: _zip,
-    next: _next,
     any: _settled_by(True),
     all: _settled_by(False),
     len: _on_tensors(len, lambda x: shape(x)[0] if _has_open_length(x) else len(convert(x))),

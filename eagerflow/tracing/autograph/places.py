@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from types import CellType
 from typing import Any, NoReturn
@@ -15,6 +14,8 @@ from eagerflow.core.source import user_line
 from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.ops.conversion import identity
 from eagerflow.ops.creation import zeros
+from eagerflow.tracing.guards.recording import active
+from eagerflow.tracing.guards.steps import CONTENTS, MISSING, Step, put, take
 from eagerflow.tracing.tensor_array import TensorArray
 
 
@@ -44,23 +45,19 @@ class Place:
     perhaps another function, and "DEAD" nothing.
     """
 
-    def __init__(self, label: str, owner: Any, key: Any = "cell_contents", use: str = "SHARED"):
-        self.label, self.owner, self.key, self.use = label, owner, key, use
-        self.is_item = isinstance(owner, dict | list | deque)
+    def __init__(self, label: str, owner: Any, step: Step = CONTENTS, use: str = "SHARED") -> None:
+        self.label, self.owner, self.step, self.use = label, owner, step, use
         self.before = self.get()
 
     def get(self) -> Any:
-        try:
-            return self.owner[self.key] if self.is_item else getattr(self.owner, self.key)
-        except (ValueError, AttributeError, LookupError):
+        if (value := take(self.owner, self.step)) is MISSING:
             return Undefined(f"`{self.label}` must also be set before this branch or loop.")
+        return value
 
     def set(self, value: Any) -> None:
-        if self.is_item:
-            self.owner[self.key] = value
-        else:  # Past any `__setattr__`, which has had its say.
-            base: Any = type if isinstance(self.owner, type) else object
-            base.__setattr__(self.owner, self.key, value)
+        if active.recording:
+            active.recording.write(self.owner, self.step, is_sure=False)
+        put(self.owner, self.step, value)
 
 
 class _WrittenArray(Place):

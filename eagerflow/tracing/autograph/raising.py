@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 from eagerflow.core.errors import InvalidArgumentError, OperatorNotAllowedInGraphError, OpError
 from eagerflow.core.source import SourceLine
 from eagerflow.ops.checks import require
-from eagerflow.tracing.user_code import is_user_file
+from eagerflow.tracing.guards.roles import Role, role_in
 
 
 class _Handlers(threading.local):
@@ -21,16 +20,26 @@ class _Handlers(threading.local):
 _handlers = _Handlers()
 
 
-def raise_line(error: Exception) -> SourceLine | None:
-    """The user's `raise` statement that the error comes from, if it is no failure to trace."""
+def _last_instruction(error: Exception) -> tuple[Any, int]:
     last: Any = error.__traceback__
     while last.tb_next:
         last = last.tb_next
-    code = last.tb_frame.f_code
-    is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    if not is_raise or isinstance(error.__context__, OperatorNotAllowedInGraphError):
+    return last, last.tb_frame.f_code.co_code[last.tb_lasti]
+
+
+try:
+    raise ValueError
+except ValueError as _sample:  # It shows what `raise` is compiled to.
+    _RAISE = _last_instruction(_sample)[1]
+
+
+def raise_line(error: Exception) -> SourceLine | None:
+    """The user's `raise` statement that the error comes from, if it is no failure to trace."""
+    last, instruction = _last_instruction(error)
+    if instruction != _RAISE or isinstance(error.__context__, OperatorNotAllowedInGraphError):
         return None
-    return SourceLine(code, last.tb_lineno) if is_user_file(code.co_filename) else None
+    is_users = role_in(last.tb_frame.f_globals) is Role.USER
+    return SourceLine(last.tb_frame.f_code, last.tb_lineno) if is_users else None
 
 
 def raise_unless(holds: Any, error: Exception, line: Any) -> None:

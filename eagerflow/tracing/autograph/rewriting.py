@@ -1,4 +1,4 @@
-"""Rewrites a function's tree, so that its control flow and calls go through `operators`.
+"""Rewrites a function's tree, so that its control flow goes through `operators`.
 
 A block becomes an inner function that shares its variables. Every node keeps the user's line.
 """
@@ -20,11 +20,6 @@ _TESTS = {
     ast.In: "@.in_(A, B)",
     ast.NotIn: "@.not_(@.in_(A, B))",
 }
-_COLLECTIONS = {
-    ast.ListComp: "[*ITEMS]",
-    ast.SetComp: "{*ITEMS}",
-    ast.DictComp: f"{{{PREFIX}k: {PREFIX}v for {PREFIX}k, {PREFIX}v in ITEMS}}",
-}
 _WRITES = {"write", "scatter", "unstack", "split"}
 
 
@@ -38,8 +33,19 @@ def can_rewrite(node: Any) -> bool:
         name = getattr(inner.func, "id", "") if isinstance(inner, ast.Call) else ""
         if name in _FRAME_READERS and (not inner.args or name in ("eval", "exec")):
             return False
-    marks = " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
-    return "do_not_convert" not in marks and "autograph=False" not in marks
+    return True
+
+
+def rewrite_inside(node: Any) -> Any:
+    """Rewrite a definition; or if that cannot be, those in it."""
+    marks = " ".join(map(ast.unparse, node.decorator_list))
+    if "do_not_convert" in marks or "autograph=False" in marks:
+        return node
+    if isinstance(node, ast.FunctionDef) and can_rewrite(node):
+        return Rewriter(node).function()
+    for inner in [n for n in in_scope(node.body) if isinstance(n, ast.FunctionDef | ast.ClassDef)]:
+        rewrite_inside(inner)
+    return node
 
 
 def _expression(template: str, at: Any, **parts: Any) -> Any:
@@ -51,9 +57,6 @@ class Rewriter(ast.NodeTransformer):
 
     def __init__(self, node: Any) -> None:
         self.node = node
-        self.receiver = next((a.arg for a in node.args.posonlyargs + node.args.args), None)
-        self.variables = {a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg)}
-        self.variables |= bound_names(node.body) if isinstance(node.body, list) else set()
 
     def function(self) -> Any:
         node = self.node
@@ -117,7 +120,7 @@ class Rewriter(ast.NodeTransformer):
 
     def loop(self, node: Any, live: set[str], always: set[str]) -> list[Any]:
         carried, first = syntax.read_in_round(node), node.first
-        parts = {"OPTIONS": _expression("dict", node)}
+        parts = {"OPTIONS": _expression(f"{PREFIX}.loop_options", node)}
         call = first.value if isinstance(first, ast.Expr) else None
         if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("set_loop_options"):
             options = _expression(f"{PREFIX}.loop_options()", first)
@@ -170,15 +173,12 @@ class Rewriter(ast.NodeTransformer):
         return _expression(f"[{uses}, {', '.join(f'lambda: {x}' for x in sorted(written))}]", at)
 
     def visit_FunctionDef(self, node: Any) -> Any:
-        return Rewriter(node).function() if can_rewrite(node) else node
+        return rewrite_inside(node)
 
     def visit_Lambda(self, node: Any) -> Any:
         return self.generic_visit(node) if can_rewrite(node) else node
 
-    def visit_ClassDef(self, node: Any) -> Any:
-        return node
-
-    visit_AsyncFunctionDef = visit_ClassDef
+    visit_ClassDef = visit_AsyncFunctionDef = visit_FunctionDef
 
     def visit_Global(self, node: Any) -> Any:
         return ast.copy_location(ast.Pass(), node)  # `function` has declared it.
@@ -194,15 +194,6 @@ class Rewriter(ast.NodeTransformer):
         text = node.msg or _expression(repr(f"assert {ast.unparse(node.test)} failed."), node)
         parts = {"TEST": self.condition(node.test), "TEXT": copy.deepcopy(text)}
         node.test = _expression(f"{PREFIX}.assertion(TEST, lambda: TEXT)", node, **parts)
-        return node
-
-    def visit_Call(self, node: Any) -> Any:
-        self.generic_visit(node)
-        if getattr(node.func, "id", "") == "super":
-            if not node.args and self.receiver:
-                node.args = _expression(f"__class__, {self.receiver}", node).elts
-        else:
-            node.func = _expression(f"{PREFIX}.call(CALLED)", node.func, CALLED=node.func)
         return node
 
     def condition(self, node: Any) -> Any:
@@ -237,23 +228,6 @@ class Rewriter(ast.NodeTransformer):
             "C": self.visit(node.orelse),
         }
         return _expression(f"{PREFIX}.if_(A, lambda: B, lambda: C)", node, **parts)
-
-    def visit_ListComp(self, node: Any) -> Any:
-        """Give a comprehension a frame of its own if it reuses the name of a variable.
-
-        Blocks turn variables into cells. From Python 3.12 the two would share one place in the
-        frame, which hides the comprehension's from guards, and crashes 3.13.0 when they look.
-        """
-        targets = [n for clause in node.generators for n in ast.walk(clause.target)]
-        node = self.generic_visit(node)
-        if self.variables.isdisjoint(n.id for n in targets if isinstance(n, ast.Name)):
-            return node
-        is_dict = isinstance(node, ast.DictComp)
-        item = _expression("(A, B)", node, A=node.key, B=node.value) if is_dict else node.elt
-        items = ast.copy_location(ast.GeneratorExp(item, node.generators), node)
-        return _expression(_COLLECTIONS[type(node)], node, ITEMS=items)
-
-    visit_SetComp = visit_DictComp = visit_ListComp
 
     def visit_Compare(self, node: Any) -> Any:
         """`a < b < c` hides an `and`, and `in` an `or`."""

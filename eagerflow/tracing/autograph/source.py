@@ -1,13 +1,16 @@
 """Finds the syntax tree that a function was compiled from."""
 
 from __future__ import annotations
+import __future__
 
 import ast
+import contextlib
 import dis
 import functools
-import itertools
+import inspect
 import linecache
 import pickle
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -22,38 +25,39 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from nested_code(constant)
 
 
-def _fingerprint(code: CodeType) -> set[str]:
-    """The names, numbers and operators, which do not depend on how the code was compiled."""
+def _operands(code: CodeType) -> set[tuple[Any, str]]:
+    """The names, numbers and operators on each line, whichever instructions carry them."""
     return {
-        step.argval if step.opcode in dis.hasname else step.argrepr
+        (step.positions and step.positions.lineno, word)
         for inner in nested_code(code)
         for step in dis.get_instructions(inner)
-        if step.opcode in (*dis.hasname, *dis.hascompare, dis.opmap["BINARY_OP"])
-        or (step.opcode in dis.hasconst and isinstance(step.argval, int | float))
+        if step.opcode not in dis.hasjrel and not isinstance(step.argval, CodeType)
+        for word in re.split("[+,] ", step.argrepr or str(step.argval) * ("LOAD" in step.opname))
+        if word and "NULL" not in word and word != "None"
     }
 
 
-def _same(fresh: CodeType, running: CodeType, node: ast.AST) -> bool:
-    """Whether the text is still what runs. Test runners add code to assertions."""
-    if fresh == running:
-        return True
-    new, old = _fingerprint(fresh), _fingerprint(running)
-    return new == old or (new <= old and any(isinstance(n, ast.Assert) for n in ast.walk(node)))
+def _same(fresh: CodeType, running: CodeType) -> bool:
+    """Whether the text is still what runs. Test runners add code, and odd names, to assertions."""
+    names = [name for code in nested_code(running) for name in code.co_names]
+    is_added_to = not all(name.isidentifier() or "." in name or not name for name in names)
+    return fresh == running or (is_added_to and _operands(fresh) <= _operands(running))
 
 
 @functools.lru_cache(maxsize=16)
-def _definitions(text: str) -> tuple[list[Any], list[CodeType]]:
+def _compiled(text: str, flags: int, part: int | None = None, level: int = -1) -> tuple[Any, Any]:
+    """The tree and the code of a text, or of the one statement in it that holds the line `part`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            # With assertions, for the lambdas in them; and without, for `_same`.
-            levels = (0, 1) if "assert" in text else (0,)
-            modules = [compile(tree, "<source>", "exec", flags, True, level) for level in levels]
+            tree.body = [n for n in tree.body if part is None or part <= (n.end_lineno or 0)]
+            tree.body = tree.body if part is None else tree.body[:1]
+            flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            module = compile(tree, "<source>", "exec", flags, True, level)
     except (SyntaxError, ValueError):
         return [], []
     nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
-    return nodes, [code for module in modules for code in nested_code(module)]
+    return nodes, list(nested_code(module))
 
 
 def _is_at(node: Any, code: CodeType) -> bool:
@@ -86,14 +90,29 @@ def _typed_statements() -> Iterator[str]:
 def definition_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None:
     """A fresh tree; None if the text is missing, or has changed since it was compiled."""
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    typed = _typed_statements() if code.co_filename == "<stdin>" else ()
-    for candidate in itertools.chain([text], typed):
-        nodes, compiled = _definitions(candidate)
-        place = code.co_name, code.co_firstlineno
-        twins = [fresh for fresh in compiled if (fresh.co_name, fresh.co_firstlineno) == place]
-        for node in reversed(nodes):  # Inner lambdas first.
-            if _is_at(node, code) and any(_same(fresh, code, node) for fresh in twins):
+    flags, place = code.co_flags & __future__.annotations.compiler_flag, _place(code)
+    for text in _texts(function):
+        # A module is compiled whole, and a notebook's cell by statement. Last, without assertions.
+        for how in (), (code.co_firstlineno,), (None, 1):
+            nodes, compiled = _compiled(text, flags, *how)
+            if any(_place(fresh) == place and _same(fresh, code) for fresh in compiled):
+                found = (
+                    node for node in reversed(nodes) if _is_at(node, code)
+                )  # Inner ones first.
                 # A deep copy, several times quicker than `copy.deepcopy`.
-                return pickle.loads(pickle.dumps(node))  # type: ignore[no-any-return]
+                return pickle.loads(pickle.dumps(next(found, None)))  # type: ignore[no-any-return]
     return None
+
+
+def _place(code: CodeType) -> tuple[str, int]:
+    return code.co_name, code.co_firstlineno
+
+
+def _texts(function: FunctionType) -> Iterator[str]:
+    path = function.__code__.co_filename
+    yield "".join(linecache.getlines(path, function.__globals__))
+    if path == "<string>" and "-c" in sys.orig_argv[:-1]:
+        yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    with contextlib.suppress(OSError):  # Newer prompts keep what was typed apart.
+        yield "".join(inspect.findsource(function.__code__)[0] if path.startswith("<") else ())
+    yield from _typed_statements() if path == "<stdin>" else ()

@@ -21,7 +21,7 @@ def parsed(template: str, at: Any, **parts: Any) -> list[Any]:
     tree: Any = ast.parse(template)
     for node in ast.walk(tree):
         vars(node).update(lineno=at.lineno, col_offset=at.col_offset)
-        vars(node).update(end_lineno=at.lineno, end_col_offset=at.col_offset)
+        vars(node).update(end_lineno=at.lineno, end_col_offset=at.col_offset, is_added=True)
     return Filler().visit(tree).body  # type: ignore[no-any-return]
 
 

@@ -1,16 +1,28 @@
-"""The graph loop that batching falls back on. It is here because `while_loop` is."""
+"""`vectorized_map`, and the graph loop that batching falls back on."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from eagerflow.autodiff import batching
+from eagerflow.autodiff.vectorizing import map_in_batch
 from eagerflow.core.op import Typed
 from eagerflow.core.tensor import Tensor
 from eagerflow.ops.gathering import gather
-from eagerflow.tracing.control_flow import while_loop
+from eagerflow.tracing.control_flow import Hooks, while_loop
 from eagerflow.tracing.tensor_array import TensorArray
+
+
+def vectorized_map(
+    fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
+) -> Any:
+    """`fn` of each row of the tensors in `elems`, stacked. A first axis of length 1 broadcasts.
+
+    `fn` is traced once. An op that cannot be batched always runs in a loop, without a warning:
+    `fallback_to_while_loop` and `warn` only concern performance, and are ignored.
+    """
+    return map_in_batch(Hooks.convert(fn), elems)
 
 
 def graph_loop(

@@ -1,0 +1,222 @@
+"""Records all that code which is not rewritten could read of the values that it is given."""
+
+from __future__ import annotations
+
+import argparse
+import enum
+import functools
+import gc
+import random
+import re
+import sys
+import types
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from eagerflow.core.module import Module
+from eagerflow.core.tensor import Operand
+from eagerflow.tracing.guards import steps
+from eagerflow.tracing.guards.recording import Recording, Scope, active
+from eagerflow.tracing.guards.roles import Role, derives_from, role_of
+from eagerflow.tracing.guards.steps import CLASS, MISSING, PLAIN, VARS, WHOLE, Step, is_a
+
+_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+_SEEDING = {"seed", "setstate", "set_state"}
+_FIXED_SETTINGS = re.compile(r"(self|name|dtype|shape|.*initializer)$")
+
+
+class Reach(enum.Enum):
+    """How far into the user's objects some code looks. It may also be a set of attributes' names."""
+
+    ITEMS = enum.auto()  # Containers only. If it calls an object's methods, that is noticed apart.
+    ALL = enum.auto()
+
+
+def use(value: Any) -> Any:
+    """`value`, which Python's syntax is about to take apart or combine with another."""
+    if type(value) not in PLAIN and (recording := active.recording):
+        hand_over(recording, [value], Reach.ALL if is_a(value, _NAMESPACES) else Reach.ITEMS)
+    return value
+
+
+def hand_over(recording: Recording, values: Iterable[Any], reach: Any) -> None:
+    """Read all that is in reach."""
+    pending, seen = list(values), {}
+    while pending:
+        value = pending.pop()
+        if type(value) not in PLAIN and id(value) not in seen:
+            seen[id(value)] = value
+            inner = _inside(recording, value, reach)
+            pending += () if PLAIN.issuperset(map(type, inner)) else inner
+
+
+def is_generator(value: Any) -> bool:
+    module = sys.modules.get("numpy.random")
+    return is_a(value, (random.Random, *([module.RandomState, module.Generator] if module else ())))
+
+
+def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
+    kind, is_named = type(value), not isinstance(reach, Reach)
+    if issubclass(kind, Operand):
+        for scope in recording.scopes:
+            scope.watch(value)
+        return ()
+    if kind in steps.CONTAINERS:
+        return _items(recording, value)
+    if kind in (types.MethodType, types.BuiltinMethodType) or is_generator(_receiver(value)):
+        if is_generator(value.__self__) and value.__name__ in _SEEDING:
+            return ()
+        function = getattr(value, "__func__", None)
+        return [function] if role_of(function) is Role.USER else [function, value.__self__]
+    if is_generator(value):
+        recording.may_draw(value)
+        return ()
+    if is_a(value, types.ModuleType | type | types.FunctionType):
+        if kind is types.FunctionType:
+            note_function(recording, value)
+            recording.escaped[id(value.__code__)] = value.__code__, reach
+        is_open = is_named and (role_of(value) is Role.USER or is_a(value, types.ModuleType))
+        return [attribute(recording, value, name) for name in reach] if is_open else ()
+    if steps.is_value(value) or (role_of(value) is Role.OUTSIDE and kind.__name__ != "_local"):
+        return ()
+    is_whole = is_a(value, steps.CONTAINERS + steps.BUFFERS) or steps.is_iterator(value)
+    inner = _items(recording, value) if is_whole else []
+    for scope in recording.scopes if kind is np.ndarray else ():
+        scope.record(value).mentions += 1 + is_named
+    if kind is np.ndarray:
+        return inner
+    if steps.is_iterator(value):  # It may advance others.
+        parts = enumerate(gc.get_referents(value))
+        found = [n for n, part in parts if steps.is_iterator(part) or type(part) is tuple]
+        return [recording.read(value, Step("part", number)) for number in found]
+    own = steps.own_dict(value) or {}
+    if derives_from(value, Role.FRAMEWORK):
+        for scope in recording.scopes:
+            scope.handed[id(value)] = value
+        public = [name for name in own if name[0] != "_"] if is_named and "vars" in reach else []
+        names = [*reach, *public] if is_named else []
+        return [*inner, *[attribute(recording, value, name) for name in names]]
+    is_library = derives_from(value, Role.LIBRARY) and not is_a(value, _NAMESPACES)
+    if reach is Reach.ALL or is_library or hasattr(kind, "__attrs_attrs__"):
+        inner += _everything(recording, value)
+    elif is_named and "vars" in reach:
+        inner += _everything(recording, value)
+    return inner + [attribute(recording, value, name) for name in (reach if is_named else ())]
+
+
+def _receiver(value: Any) -> Any:
+    return getattr(value, "__self__", None) if "cython" in type(value).__name__ else None
+
+
+def _items(recording: Recording, container: Any) -> list[Any]:
+    contents = recording.read(container, WHOLE)
+    if type(contents) is dict:
+        return [*contents, *contents.values()]
+    return contents if type(contents) is list else []
+
+
+def _everything(recording: Recording, value: Any) -> list[Any]:
+    own = steps.own_dict(value)
+    found = [] if own is None else [recording.read(value, VARS)]
+    classes = [base for base in type(value).__mro__ if role_of(base) is Role.USER]
+    for name, shared in [item for base in classes for item in vars(base).items()]:
+        if type(shared) is types.MemberDescriptorType or not hasattr(type(shared), "__get__"):
+            found += [] if name.startswith(("__", "_abc_")) else [attribute(recording, value, name)]
+    if derives_from(value, Role.LIBRARY) and not is_a(value, steps.CONTAINERS):
+        known = {id(own), *map(id, (own or {}).values())}
+        parts = enumerate(gc.get_referents(value))
+        found += [recording.read(value, Step("part", n)) for n, p in parts if id(p) not in known]
+    return found
+
+
+def attribute(recording: Recording, owner: Any, name: str, tests: bool = False) -> Any:
+    """Read where Python finds an attribute, and give what is stored there, which may be a method.
+
+    That it is absent counts only if the code `tests` for it.
+    """
+    is_class = is_a(owner, type)
+    bases = owner.__mro__ if is_class else type(owner).__mro__
+    shared = steps.in_classes(owner if is_class else type(owner), name)
+    if type(shared) is types.MemberDescriptorType and not is_class:
+        return recording.read(owner, Step("attribute", name))
+    own = steps.own_dict(owner)
+    counts = tests or shared is not MISSING or name in (own or ())
+    is_users_class = role_of(bases[0]) is Role.USER
+    if own is not None and not hasattr(type(shared), "__set__"):
+        if is_a(owner, types.ModuleType):
+            return _global(recording, owner, name, counts)
+        if name in own or is_users_class or shared is MISSING:
+            recording.read(owner, VARS, counts)
+            if (found := recording.read(own, Step("item", name), counts)) is not MISSING:
+                return found
+    if counts and is_users_class:
+        if is_class:
+            recording.root(owner, owner.__name__) if id(owner) not in recording.made else None
+        else:
+            recording.read(owner, CLASS)
+        for base in (base for base in bases if role_of(base) is Role.USER):
+            if recording.read(base, Step("shared", name)) is not MISSING:
+                break
+    return shared
+
+
+def _global(recording: Recording, module: Any, name: str, counts: bool) -> Any:
+    """Of a library's module, only data is guarded."""
+    found, role = vars(module).get(name, MISSING), role_of(module)
+    is_data = type(found) in PLAIN or is_a(found, steps.CONTAINERS) or role_of(found) is Role.USER
+    if role is Role.USER or (role is Role.LIBRARY and is_data):
+        recording.root(vars(module), f"{module.__name__}.")
+        recording.read(vars(module), Step("item", name), counts)
+    return np.random if module is np and name == "random" else found
+
+
+def note_function(recording: Recording, function: types.FunctionType) -> None:
+    """Its cells and defaults are reached through it."""
+    recording.functions.setdefault(id(function.__code__), [function])
+    if role_of(function) is Role.USER:
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if (found := getattr(function, name)) is not None:
+                recording.read(function, Step("attribute", name))
+                if name != "__code__" and not steps.is_value(found):
+                    recording.read(found, WHOLE)
+    for number in range(len(function.__closure__ or ())):
+        recording.read(function, Step("cell", number))
+
+
+@functools.lru_cache(maxsize=1024)
+def _setting_names(kind: type) -> frozenset[str]:
+    """The attributes that keep what a framework's constructors take, and those that it lists."""
+    names = set(getattr(kind, "_guarded_attributes", ()))
+    for base in (base for base in kind.__mro__ if role_of(base) is Role.FRAMEWORK):
+        if code := getattr(vars(base).get("__init__"), "__code__", None):
+            given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            names.update(p + n for n in given if not _FIXED_SETTINGS.match(n) for p in ("", "_"))
+    return frozenset(names)
+
+
+def read_settings(recording: Recording, scope: Scope) -> None:
+    """Read what the framework may have, once it has finished setting its objects up."""
+
+    def need(owner: Any, step: Step) -> Any:
+        value, record = recording.read(owner, step), scope.record(owner)
+        record.needed |= {step} & record.first.keys()  # It may have been read before a write.
+        return value
+
+    for module in scope.searched.values():
+        own = need(module, VARS)
+        need(own, steps.SIZE)
+        for name, value in list(own.items()):
+            is_member = steps.holds_members(value)
+            held = [need(own, Step("item" if is_member else "member", name))]
+            hand_over(recording, held * (is_member and not is_a(value, Module)), Reach.ITEMS)
+    done: set[int] = set()
+    while waiting := [value for key, value in scope.handed.items() if key not in done]:
+        done.update(map(id, waiting))
+        for value in waiting:
+            if names := _setting_names(type(value)) & (steps.own_dict(value) or {}).keys():
+                own = need(value, VARS)
+                hand_over(
+                    recording, [need(own, Step("item", n)) for n in sorted(names)], Reach.ITEMS
+                )

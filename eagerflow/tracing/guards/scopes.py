@@ -1,0 +1,187 @@
+"""Opens scopes, and notices the user's code that runs in them without having been rewritten.
+
+Such code has no source, or a library called it. It is taken to read every name that it mentions,
+of its globals and of all that it can reach.
+"""
+
+from __future__ import annotations
+
+import gc
+import re
+import sys
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from eagerflow.core.convert import convert
+from eagerflow.core.module import Module
+from eagerflow.core.source import OWN_FOLDERS
+from eagerflow.tracing.guards import steps
+from eagerflow.tracing.guards.exposure import Reach, hand_over, note_function
+from eagerflow.tracing.guards.recording import Recording, Scope, active
+from eagerflow.tracing.guards.roles import Role, role_in
+from eagerflow.tracing.guards.steps import CONTENTS, MISSING, WHOLE, Step
+from eagerflow.tracing.guards.watching import Watch, is_plain_tensor
+
+REWRITTEN = object()  # The last constant of rewritten code.
+_CONVERT, _SEARCH = convert.__code__, Module._members.__code__
+# Code that mentions one of these may read any attribute.
+_REFLECTIVE = {"vars", "dir", "getattr", "hasattr", "attrgetter", "__dict__", "AttributeError"}
+_REFLECTIVE |= {"__getattribute__", "__match_args__"}
+# Code that mentions one of these may fail, or act differently, outside a graph.
+_GRAPH_NAMES = {"gradients", "hessians", "graph", "op", "get_default_graph", "executing_eagerly"}
+_GRAPH_NAMES |= {"inside_function"}
+
+
+def is_rewritten(code: types.CodeType) -> bool:
+    return bool(code.co_consts) and code.co_consts[-1] is REWRITTEN
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    """Its names, and the words in its strings, which `getattr` or `format` may take as names."""
+    constants = [c for held in code.co_consts for c in (held if type(held) is tuple else [held])]
+    text = " ".join(c for c in constants if type(c) is str and len(c) < 200)
+    names = {*code.co_names, *re.findall(r"[^\W\d]\w*", text)}
+    return names | {"vars"} if _REFLECTIVE.intersection(code.co_names) else names - {"vars"}
+
+
+class _Observer:
+    """Python tells it of each call on this thread."""
+
+    def __init__(self, recording: Recording, base: types.FrameType) -> None:
+        self.recording, self.base = recording, base
+        self.names: set[str] = set()  # One function may read what another fetched.
+        self.exposed: dict[int, Any] = {}
+        self.nested: set[int] = set()
+        self.debugger: Any = None
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Takes the place of a debugger's or a profiler's hook, whichever is free."""
+        is_profile = sys.gettrace() is not None and sys.getprofile() is None
+        get, install = (
+            (sys.getprofile, sys.setprofile) if is_profile else (sys.gettrace, sys.settrace)
+        )
+        self.debugger = get()
+        install(hook := self.on_event if self.debugger is None else self.on_shared_event)
+        self.recording.is_complete = lambda: get() is hook  # Until a breakpoint takes over.
+        try:
+            yield
+        finally:
+            self.recording.is_complete = bool  # Breaks a cycle, so that all it holds dies now.
+            if get() is hook:
+                install(self.debugger)
+
+    def on_shared_event(self, frame: types.FrameType, event: str, result: Any) -> Any:
+        hook = sys.gettrace()
+        self.on_event(frame, event, result)
+        following = self.debugger(frame, event, result)
+        sys.settrace(hook)  # A coverage tool puts itself back.
+        return following
+
+    def on_event(self, frame: types.FrameType, event: str, result: Any) -> Any:
+        code = frame.f_code
+        if code is _CONVERT:
+            return self.on_conversion(frame, event, result)
+        if event == "call" and (code is _SEARCH or not code.co_filename.startswith(OWN_FOLDERS)):
+            self.on_call(frame)
+        return None
+
+    def on_conversion(self, frame: types.FrameType, event: str, result: Any) -> Any:
+        if event == "return" and is_plain_tensor(result):
+            for scope in self.recording.scopes:
+                if (record := scope.records.get(id(frame.f_locals["value"]))) and record.mentions:
+                    record.conversions += [(record.mentions, Watch(result))] * (not scope.is_block)
+        return self.on_conversion
+
+    def on_call(self, frame: types.FrameType) -> None:
+        recording, code, caller = self.recording, frame.f_code, frame.f_back
+        if code is _SEARCH:
+            for scope in recording.scopes:
+                scope.searched[id(frame.f_locals["self"])] = frame.f_locals["self"]
+        elif is_rewritten(code):
+            self.note_run(code)
+        elif (role := role_in(frame.f_globals)) is Role.USER:
+            if not recording.is_reporting and not self.is_outside(frame):
+                self.note_run(code)
+                self.expose(frame)
+        elif role is Role.LIBRARY and self.names and caller and not is_rewritten(caller.f_code):
+            if role_in(caller.f_globals) is Role.USER and not self.is_outside(frame):
+                hand_over(recording, frame.f_locals.values(), Reach.ALL)
+
+    def note_run(self, code: types.CodeType) -> None:
+        self.recording.commit()
+        for scope in self.recording.scopes:
+            scope.ran.add(id(code))
+            scope.needs_graph |= not _GRAPH_NAMES.isdisjoint(code.co_names)
+
+    def is_outside(self, frame: Any) -> bool:
+        """Whether it runs for an import, a log or a tool."""
+        while frame is not None and frame is not self.base and not is_rewritten(frame.f_code):
+            if role_in(frame.f_globals) is Role.OUTSIDE:
+                return True
+            frame = frame.f_back
+        return False
+
+    def expose(self, frame: types.FrameType) -> None:
+        recording, code, space = self.recording, frame.f_code, frame.f_globals
+        given, names = dict(frame.f_locals), _names_in(code)
+        first = given.get(code.co_varnames[0]) if code.co_argcount else None
+        if code.co_name == "__init__" and not steps.own_dict(first):
+            recording.made[id(first)] = first
+        elif role_in(frame.f_back.f_globals) is Role.FRAMEWORK:  # type: ignore[union-attr]
+            recording.root(first, "self") if id(first) not in recording.made else None
+        recording.root(space, "")
+        values = [recording.read(space, Step("item", name)) for name in names & space.keys()]
+        values += [recording.read(space, WHOLE)] if "globals" in names else []
+        for name in code.co_names:  # It may import them.
+            values += map(sys.modules.get, (name, f"{space.get('__package__')}.{name}"))
+            recording.read(space, Step("item", name), is_needed=False)
+        for function in self.functions_of(code, given):
+            note_function(recording, function)
+            cells = function.__closure__ or ()
+            if all(_holds(c, given, n) for n, c in zip(code.co_freevars, cells, strict=True)):
+                values += [recording.read(cell, CONTENTS) for cell in cells]
+        self.nested.update(map(id, code.co_consts))
+        values = [value for value in (*values, *given.values()) if not steps.is_value(value)]
+        older = [] if names <= self.names else list(self.exposed.values())
+        self.names |= names
+        self.exposed.update({id(value): value for value in values})
+        hand_over(recording, values + older, frozenset(self.names))
+
+    def functions_of(self, code: types.CodeType, given: dict[str, Any]) -> list[Any]:
+        """A frame does not tell which function it runs, nor so which cells and defaults it has."""
+        known = self.recording.functions
+        is_plain = not any(steps.is_a(value, list | dict | set) for value in given.values())
+        if id(code) not in known and id(code) not in self.nested:
+            if is_plain and {"__class__"}.issuperset(code.co_freevars):
+                return []
+            known[id(code)] = [f for f in gc.get_referrers(code) if type(f) is types.FunctionType]
+            for function in known[id(code)]:
+                self.recording.root(function, code.co_name)
+        return [function for function in known.get(id(code), ()) if function.__code__ is code]
+
+
+def _holds(cell: types.CellType, given: dict[str, Any], name: str) -> bool:
+    return steps.take(cell, CONTENTS) is given.get(name, MISSING)
+
+
+@contextmanager
+def entered(scope: Scope) -> Iterator[Recording]:
+    """Record in `scope` too, for the length of a block."""
+    outer = active.recording
+    active.recording = recording = outer or Recording()
+    recording.commit()
+    recording.scopes.append(scope)
+    try:
+        with nullcontext() if outer else _Observer(recording, sys._getframe(2)).installed():
+            yield recording
+    finally:
+        active.recording = outer
+        recording.scopes.pop()
+        converted = [watch for record in scope.records.values() for _, watch in record.conversions]
+        for watch in (*scope.watches.values(), *converted):
+            watch.close()
+    if recording.refusal is not None:
+        raise recording.refusal
