@@ -300,11 +300,11 @@ def _as_tensor(leaf: Any) -> Any:
 
 def _advise(error: OperatorNotAllowedInGraphError) -> None:
     """Say why Python's control flow met a symbolic tensor, if AutoGraph had to leave it alone."""
-    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-    for code in reversed(codes):
-        if (reason := conversion.why_not_converted(code)) and "AutoGraph" not in str(error):
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if "AutoGraph" not in str(error) and (reason := conversion.why_not_converted(frame)):
             advice = "Write control flow on tensors with cond and while_loop."
-            error.args = (f"{error}\nAutoGraph left {code.co_name} as it is: {reason}. {advice}",)
+            name = frame.f_code.co_name
+            error.args = (f"{error}\nAutoGraph left {name} as it is: {reason}. {advice}",)
 
 
 def _without_origin(leaf: Any) -> Any:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from eagerflow.compiler.executable import Segment
 from eagerflow.core import nest, shapes
-from eagerflow.core.context import state
 from eagerflow.core.convert import convert
 from eagerflow.core.replicas import Workers, running
 from eagerflow.core.tensor import Operand
@@ -61,25 +60,24 @@ class Trace:
 
         def run(symbolic: Any) -> Any:
             copies.extend(_parts(symbolic))
-            with entered(scope) as recording:
-                for label, value in named_arguments(signature, *symbolic):
-                    for part in _parts(value):
-                        recording.root(part, label)
-                use([value for value, _ in defaults])  # A call need not mention them.
-                if Workers.count > 1:  # A trace from outside `Strategy.run` does not serve inside.
-                    load(running, "replica")
-                result = converted(called, converts)(*symbolic[0], **symbolic[1])
-                read_settings(recording, scope)
-                recording.settle()
-                self.moves = Moves(recording, scope, state.graph)
-                self.is_reusable = recording.is_complete() and self.moves.is_repeatable
-            return result
+            for label, value in named_arguments(signature, *symbolic):
+                scope.roots |= {id(part): (part, label) for part in _parts(value)}
+            use([value for value, _ in defaults])  # A call need not mention them.
+            if Workers.count > 1:  # A trace from outside `Strategy.run` does not serve inside it.
+                load(running, "replica")
+            return converted(called, converts)(*symbolic[0], **symbolic[1])
 
         def died(label: str, own: Any = weakref.ref(self)) -> None:  # noqa: B008
             if (trace := own()) is not None:
                 on_death(trace, label)
 
-        self.concrete = ConcreteFunction(name, run, arguments, call, signature)
+        with entered(scope) as recording:
+            self.concrete = ConcreteFunction(name, run, arguments, call, signature)
+            with self.concrete.graph.tracing():
+                read_settings(recording, scope)
+                recording.settle()
+                self.moves = Moves(recording, scope, self.concrete.graph)
+            self.is_reusable = recording.is_complete() and self.moves.is_repeatable
         self.draw = scope.draw
         given = {id(part): number for number, part in enumerate(copies) if nest.is_nested(part)}
         self.guards = Guards(scope, self.concrete.graph, given, died)

@@ -188,9 +188,9 @@ def _note_served(recording: Recording, owner: Any, name: str, value: Any, stored
     is_framework = derives_from(owner, Role.FRAMEWORK)
     if steps.is_value(value) or (not is_framework and getattr(owner, name) is value):
         if role_of(owner) is not Role.OUTSIDE:
-            recording.read(owner, Step("attribute", name))
+            recording.read(owner, Step("served", name))
     else:
-        hand_over(recording, [owner], Reach.ALL)
+        hand_over(recording, [owner], Reach.ITEMS if is_framework else Reach.ALL)
 
 
 def store(owner: Any, name: str, value: Any, base: Any = None) -> Any:
@@ -212,7 +212,6 @@ def store(owner: Any, name: str, value: Any, base: Any = None) -> Any:
 def _note_store(recording: Recording, owner: Any, name: str, shared: Any, method: Any) -> None:
     own, is_framework = steps.own_dict(owner), derives_from(owner, Role.FRAMEWORK)
     if is_a(owner, type):
-        recording.root(owner, owner.__name__)
         recording.write(owner, Step("shared", name))
     elif is_a(owner, types.ModuleType) and own is not None:
         recording.root(own, f"{owner.__name__}.")
@@ -220,7 +219,7 @@ def _note_store(recording: Recording, owner: Any, name: str, shared: Any, method
     elif type(shared) is types.MemberDescriptorType:
         recording.write(owner, Step("attribute", name))
     elif is_framework and name not in (own or ()) and steps.is_value(getattr(owner, name, MISSING)):
-        recording.write(owner, Step("attribute", name), is_sure=False)
+        recording.write(owner, Step("served", name), is_sure=False)
     if own is not None and (is_framework or method.__name__.endswith("attr__")):
         recording.read(owner, steps.VARS)
         recording.write(own, Step("item", name), not hasattr(type(shared), "__set__"))

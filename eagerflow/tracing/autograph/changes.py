@@ -58,7 +58,11 @@ class Block(Scope):
         read_settings(recording, self)
         for key, (_, label) in self.lasting().items():
             record = self.records.get(key) or Record(None)
-            found = record.changes(step for step in record.first if step.kind in _PLACES)
+            found = record.changes(
+                s
+                for s in record.first
+                if s.kind in ("whole", "got") or steps.can_put(record.value, s)
+            )
             if changes := {c[0]: c for c in found if not recording.is_own_key(c[0])}:
                 yield record, label, list(changes.values())
 
@@ -118,9 +122,6 @@ class Block(Scope):
         self.accept(record, WHOLE, new)
         if not getattr(state.graph, "new_variables", ()):  # Or it is a list of new layers.
             refuse_reading(record.value, error)  # It is harmless as a log.
-
-
-_PLACES = {"item", "attribute", "shared", "whole", "got"}
 
 
 def refuse_reading(owner: Any, error: Any, step: Step = WHOLE, readers: Any = None) -> None:

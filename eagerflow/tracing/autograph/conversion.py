@@ -11,13 +11,13 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from eagerflow.tracing.autograph.instrumenting import Instrumenter
-from eagerflow.tracing.autograph.rewriting import can_rewrite, rewrite_inside
+from eagerflow.tracing.autograph.rewriting import FRAME_READERS, can_rewrite, rewrite_inside
 from eagerflow.tracing.autograph.source import definition_of, nested_code
 from eagerflow.tracing.autograph.syntax import PREFIX, parsed
 from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.exposure import Reach, note_function
 from eagerflow.tracing.guards.recording import Recording, active
-from eagerflow.tracing.guards.roles import Role, role_of
+from eagerflow.tracing.guards.roles import Role, role_in, role_of
 from eagerflow.tracing.guards.scopes import REWRITTEN, is_rewritten
 
 # What rewritten code calls. It is a constant there, which `locals()` and debuggers do not show.
@@ -25,12 +25,14 @@ HOOKS = types.ModuleType("eagerflow.autograph")
 _PLACEHOLDER = f"\0{PREFIX}"
 _MOST_CODES = 4096
 _NO_SOURCE = "its source is missing, or has changed since it was loaded"
+_UNSUITED = "it is a generator, reads its own frame, or jumps out of a `finally`"
+_CALLED_BACK = "a library or an operator called it"
 _CODES: dict[tuple[CodeType, str, bool], CodeType | None] = {}
 
 
 def _tree(function: FunctionType, converts: bool) -> Any:
     """The definition, with its control flow rewritten if that `converts`; or None."""
-    node: Any = definition_of(function)
+    node: Any = definition_of(function.__code__, function.__globals__)
     if isinstance(node, ast.Lambda):
         (named,) = parsed("def function(): return BODY", node, BODY=node.body)
         named.args, node = node.args, named
@@ -97,16 +99,22 @@ def followed(recording: Recording, function: FunctionType) -> FunctionType | Non
     return _copy(function, new_code, [named.get(n, types.CellType()) for n in new_code.co_freevars])
 
 
-def why_not_converted(code: CodeType) -> str | None:
-    if code.co_flags & inspect.CO_GENERATOR and code.co_name != "<genexpr>" and is_rewritten(code):
-        return "it is a generator"
-    return _NO_SOURCE if _CODES.get((code, code.co_filename, True), code) is None else None
+def why_not_converted(frame: types.FrameType) -> str | None:
+    if role_in(frame.f_globals) is not Role.USER or frame.f_code.co_name == "<genexpr>":
+        return None
+    if is_rewritten(frame.f_code):
+        return (
+            _UNSUITED
+            if frame.f_code.co_flags & inspect.CO_GENERATOR
+            or FRAME_READERS & {*frame.f_code.co_names}
+            else None
+        )
+    return _NO_SOURCE if definition_of(frame.f_code, frame.f_globals) is None else _CALLED_BACK
 
 
 def to_code(entity: Any) -> str:
     """The text of the function, with its control flow rewritten."""
     function = inspect.unwrap(getattr(entity, "__func__", entity))
     if (node := _tree(function, False)) is None or not can_rewrite(node):
-        reason = "it is a generator, reads its own frame, or jumps out of a `finally`"
-        raise ValueError(f"cannot convert {entity!r}: {reason if node else _NO_SOURCE}.")
+        raise ValueError(f"cannot convert {entity!r}: {_UNSUITED if node else _NO_SOURCE}.")
     return ast.unparse(rewrite_inside(node))

@@ -13,7 +13,7 @@ from eagerflow.tracing.autograph import syntax
 from eagerflow.tracing.autograph.jumps import jumps_in, without_jumps
 from eagerflow.tracing.autograph.syntax import PREFIX, bound_names, in_scope, parsed, read_names
 
-_FRAME_READERS = {"locals", "vars", "dir", "eval", "exec"}
+FRAME_READERS = {"locals", "vars", "dir", "eval", "exec"}
 _TESTS = {
     ast.Is: "@.is_(A, B)",
     ast.IsNot: "@.not_(@.is_(A, B))",
@@ -31,7 +31,7 @@ def can_rewrite(node: Any) -> bool:
         ):
             return False
         name = getattr(inner.func, "id", "") if isinstance(inner, ast.Call) else ""
-        if name in _FRAME_READERS and (not inner.args or name in ("eval", "exec")):
+        if name in FRAME_READERS and (not inner.args or name in ("eval", "exec")):
             return False
     return True
 

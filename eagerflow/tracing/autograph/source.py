@@ -14,7 +14,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 
@@ -87,11 +87,10 @@ def _typed_statements() -> Iterator[str]:
             yield "\n".join(lines[start:end])
 
 
-def definition_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None:
+def definition_of(code: CodeType, names: dict[str, Any]) -> ast.FunctionDef | ast.Lambda | None:
     """A fresh tree; None if the text is missing, or has changed since it was compiled."""
-    code = function.__code__
     flags, place = code.co_flags & __future__.annotations.compiler_flag, _place(code)
-    for text in _texts(function):
+    for text in _texts(code, names):
         # A module is compiled whole, and a notebook's cell by statement. Last, without assertions.
         for how in (), (code.co_firstlineno,), (None, 1):
             nodes, compiled = _compiled(text, flags, *how)
@@ -108,11 +107,11 @@ def _place(code: CodeType) -> tuple[str, int]:
     return code.co_name, code.co_firstlineno
 
 
-def _texts(function: FunctionType) -> Iterator[str]:
-    path = function.__code__.co_filename
-    yield "".join(linecache.getlines(path, function.__globals__))
+def _texts(code: CodeType, names: dict[str, Any]) -> Iterator[str]:
+    path = code.co_filename
+    yield "".join(linecache.getlines(path, names))
     if path == "<string>" and "-c" in sys.orig_argv[:-1]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
     with contextlib.suppress(OSError):  # Newer prompts keep what was typed apart.
-        yield "".join(inspect.findsource(function.__code__)[0] if path.startswith("<") else ())
+        yield "".join(inspect.findsource(code)[0] if path.startswith("<") else ())
     yield from _typed_statements() if path == "<stdin>" else ()

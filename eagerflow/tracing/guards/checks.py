@@ -223,7 +223,7 @@ def _quickly(owner: Any, step: Step, held: Any) -> str:
         return steps.EXPRESSIONS[step.kind].replace("{1}", "{1}()")
     if step.kind == "item" and type(owner) in (dict, list, tuple):
         return "{0}.get({1}, MISSING)" if held is MISSING and type(owner) is dict else "{0}[{1}]"
-    is_bare = step.kind == "attribute" or (
+    is_bare = step.kind in ("attribute", "served") or (
         step.kind == "shared" and type(held) is types.FunctionType
     )
     if is_bare and held is not MISSING and step.key.isascii() and step.key.isidentifier():
@@ -261,7 +261,7 @@ class Guards:
         for value in (record.value for record in others if record.needed):
             if (
                 steps.is_root(value)
-                and not is_a(value, type | types.FunctionType)
+                and not is_a(value, types.FunctionType)
                 and role_of(value) is Role.USER
             ):
                 builder.add_root(value, type(value).__name__)

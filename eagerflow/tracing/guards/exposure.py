@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextvars
 import enum
 import functools
 import gc
@@ -10,7 +11,9 @@ import random
 import re
 import sys
 import types
+import weakref
 from collections.abc import Collection, Iterable
+from threading import local
 from typing import Any
 
 import numpy as np
@@ -19,12 +22,13 @@ from eagerflow.core.module import Module
 from eagerflow.core.tensor import Operand
 from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.recording import Recording, Scope, active
-from eagerflow.tracing.guards.roles import Role, derives_from, role_of
+from eagerflow.tracing.guards.roles import Role, derives_from, role_in, role_of
 from eagerflow.tracing.guards.steps import CLASS, MISSING, PLAIN, VARS, WHOLE, Step, is_a
 
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+_DEFINITIONS = (types.ModuleType, type, types.FunctionType, np.ufunc, type(np.mean))
 _SEEDING = {"seed", "setstate", "set_state"}
-_FIXED_SETTINGS = re.compile(r"(self|name|dtype|shape|.*initializer)$")
+_FIXED_SETTINGS = re.compile(r"(self|options|python_function|name|dtype|shape|.*initializer)$")
 
 
 class Reach(enum.Enum):
@@ -58,52 +62,54 @@ def is_generator(value: Any) -> bool:
 
 
 def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
-    kind, is_named = type(value), not isinstance(reach, Reach)
-    if issubclass(kind, Operand):
+    kind, names = type(value), () if isinstance(reach, Reach) else reach
+    if kind in steps.CONTAINERS:
+        return _items(recording, value)
+    if issubclass(kind, Operand) or steps.is_value(value):
         for scope in recording.scopes:
             scope.watch(value)
         return ()
-    if kind in steps.CONTAINERS:
-        return _items(recording, value)
     if kind in (types.MethodType, types.BuiltinMethodType) or is_generator(_receiver(value)):
-        if is_generator(value.__self__) and value.__name__ in _SEEDING:
-            return ()
         function = getattr(value, "__func__", None)
-        return [function] if role_of(function) is Role.USER else [function, value.__self__]
+        is_read = (
+            role_of(function) is not Role.USER and getattr(value, "__name__", "") not in _SEEDING
+        )
+        return [function, value.__self__] if is_read else [function]
     if is_generator(value):
         recording.may_draw(value)
         return ()
-    if is_a(value, types.ModuleType | type | types.FunctionType):
-        if kind is types.FunctionType:
-            note_function(recording, value)
-            recording.escaped[id(value.__code__)] = value.__code__, reach
-        is_open = is_named and (role_of(value) is Role.USER or is_a(value, types.ModuleType))
-        return [attribute(recording, value, name) for name in reach] if is_open else ()
-    if steps.is_value(value) or (role_of(value) is Role.OUTSIDE and kind.__name__ != "_local"):
-        return ()
-    is_whole = is_a(value, steps.CONTAINERS + steps.BUFFERS) or steps.is_iterator(value)
-    inner = _items(recording, value) if is_whole else []
-    for scope in recording.scopes if kind is np.ndarray else ():
-        scope.record(value).mentions += 1 + is_named
+    if kind is contextvars.ContextVar or issubclass(kind, weakref.ref):
+        return [
+            recording.read(value, Step("got" if kind is contextvars.ContextVar else "call", ()))
+        ]
+    if kind is types.FunctionType:
+        note_function(recording, value)
+        recording.escaped[id(value.__code__)] = value.__code__, reach
+    role, is_definition = role_of(value), is_a(value, _DEFINITIONS)
+    if role is not Role.USER and (is_definition or role is Role.OUTSIDE) and kind is not local:
+        found = [attribute(recording, value, n) for n in names if is_a(value, types.ModuleType)]
+        return [item for item in found if not is_a(item, dict)]  # Such as `sys.modules`.
+    is_iterator = steps.is_iterator(value)
+    is_listed = is_iterator or is_a(value, steps.CONTAINERS + steps.BUFFERS)
+    inner = _items(recording, value) if is_listed else []
     if kind is np.ndarray:
-        return inner
-    if steps.is_iterator(value):  # It may advance others.
+        for scope in recording.scopes:
+            scope.record(value).mentions += 1 + bool(names)
+    elif is_iterator:  # It may advance others.
         parts = enumerate(gc.get_referents(value))
         found = [n for n, part in parts if steps.is_iterator(part) or type(part) is tuple]
-        return [recording.read(value, Step("part", number)) for number in found]
-    own = steps.own_dict(value) or {}
-    if derives_from(value, Role.FRAMEWORK):
+        inner = [recording.read(value, Step("part", number)) for number in found]
+    elif derives_from(value, Role.FRAMEWORK):
         for scope in recording.scopes:
             scope.handed[id(value)] = value
-        public = [name for name in own if name[0] != "_"] if is_named and "vars" in reach else []
-        names = [*reach, *public] if is_named else []
-        return [*inner, *[attribute(recording, value, name) for name in names]]
-    is_library = derives_from(value, Role.LIBRARY) and not is_a(value, _NAMESPACES)
-    if reach is Reach.ALL or is_library or hasattr(kind, "__attrs_attrs__"):
+        if reach is Reach.ALL or "vars" in names:  # The rest is the framework's business.
+            own, is_module = steps.own_dict(value) or (), is_a(value, Module)
+            names = [*names, *[n for n in own if n[0] != "_" or (is_module and role is Role.USER)]]
+    elif reach is Reach.ALL or "vars" in names or hasattr(kind, "__attrs_attrs__"):
         inner += _everything(recording, value)
-    elif is_named and "vars" in reach:
+    elif derives_from(value, Role.LIBRARY) and not (is_definition or is_a(value, _NAMESPACES)):
         inner += _everything(recording, value)
-    return inner + [attribute(recording, value, name) for name in (reach if is_named else ())]
+    return inner + [attribute(recording, value, name) for name in names if not is_iterator]
 
 
 def _receiver(value: Any) -> Any:
@@ -112,6 +118,9 @@ def _receiver(value: Any) -> Any:
 
 def _items(recording: Recording, container: Any) -> list[Any]:
     contents = recording.read(container, WHOLE)
+    if type(contents) is dict and ("__builtins__" in contents or "__spec__" in contents):
+        is_open = role_in(contents) is Role.USER  # These are globals, which lead to everything.
+        return [value for name, value in contents.items() if is_open and name[:2] != "__"]
     if type(contents) is dict:
         return [*contents, *contents.values()]
     return contents if type(contents) is list else []
@@ -119,12 +128,15 @@ def _items(recording: Recording, container: Any) -> list[Any]:
 
 def _everything(recording: Recording, value: Any) -> list[Any]:
     own = steps.own_dict(value)
+    if is_a(value, types.ModuleType):
+        return [attribute(recording, value, name) for name in list(own or ()) if name[:2] != "__"]
     found = [] if own is None else [recording.read(value, VARS)]
-    classes = [base for base in type(value).__mro__ if role_of(base) is Role.USER]
+    bases = value.__mro__ if is_a(value, type) else type(value).__mro__
+    classes = [base for base in bases if role_of(base) is Role.USER]
     for name, shared in [item for base in classes for item in vars(base).items()]:
         if type(shared) is types.MemberDescriptorType or not hasattr(type(shared), "__get__"):
             found += [] if name.startswith(("__", "_abc_")) else [attribute(recording, value, name)]
-    if derives_from(value, Role.LIBRARY) and not is_a(value, steps.CONTAINERS):
+    if derives_from(value, Role.LIBRARY) and not is_a(value, steps.CONTAINERS + _DEFINITIONS):
         known = {id(own), *map(id, (own or {}).values())}
         parts = enumerate(gc.get_referents(value))
         found += [recording.read(value, Step("part", n)) for n, p in parts if id(p) not in known]
@@ -152,10 +164,7 @@ def attribute(recording: Recording, owner: Any, name: str, tests: bool = False) 
             if (found := recording.read(own, Step("item", name), counts)) is not MISSING:
                 return found
     if counts and is_users_class:
-        if is_class:
-            recording.root(owner, owner.__name__) if id(owner) not in recording.made else None
-        else:
-            recording.read(owner, CLASS)
+        recording.read(owner, CLASS, not is_class)
         for base in (base for base in bases if role_of(base) is Role.USER):
             if recording.read(base, Step("shared", name)) is not MISSING:
                 break

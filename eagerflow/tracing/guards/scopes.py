@@ -21,7 +21,7 @@ from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.exposure import Reach, hand_over, note_function
 from eagerflow.tracing.guards.recording import Recording, Scope, active
 from eagerflow.tracing.guards.roles import Role, role_in
-from eagerflow.tracing.guards.steps import CONTENTS, MISSING, WHOLE, Step
+from eagerflow.tracing.guards.steps import CONTENTS, MISSING, Step
 from eagerflow.tracing.guards.watching import Watch, is_plain_tensor
 
 REWRITTEN = object()  # The last constant of rewritten code.
@@ -117,9 +117,12 @@ class _Observer:
             scope.needs_graph |= not _GRAPH_NAMES.isdisjoint(code.co_names)
 
     def is_outside(self, frame: Any) -> bool:
-        """Whether it runs for an import, a log or a tool."""
+        """Whether it runs for an import, a log or a tool, or for the guards themselves."""
         while frame is not None and frame is not self.base and not is_rewritten(frame.f_code):
-            if role_in(frame.f_globals) is Role.OUTSIDE:
+            if (
+                role_in(frame.f_globals) is Role.OUTSIDE
+                or frame.f_globals.get("__package__") == __package__
+            ):
                 return True
             frame = frame.f_back
         return False
@@ -132,9 +135,10 @@ class _Observer:
             recording.made[id(first)] = first
         elif role_in(frame.f_back.f_globals) is Role.FRAMEWORK:  # type: ignore[union-attr]
             recording.root(first, "self") if id(first) not in recording.made else None
-        recording.root(space, "")
+        if code.co_name != "<module>" or "__name__" in space:  # Or `eval` was handed them.
+            recording.root(space, "")
         values = [recording.read(space, Step("item", name)) for name in names & space.keys()]
-        values += [recording.read(space, WHOLE)] if "globals" in names else []
+        values += [space] if "globals" in names else []
         for name in code.co_names:  # It may import them.
             values += map(sys.modules.get, (name, f"{space.get('__package__')}.{name}"))
             recording.read(space, Step("item", name), is_needed=False)

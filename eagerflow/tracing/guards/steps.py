@@ -20,6 +20,7 @@ from eagerflow.core.dtypes import DType
 from eagerflow.core.module import Module
 from eagerflow.core.tensor_shape import TensorShape
 from eagerflow.core.variable import Variable
+from eagerflow.tracing.guards.roles import Role, derives_from
 from eagerflow.tracing.signature import shown, value_key
 
 MISSING: Any = type("Missing", (), {})()
@@ -40,6 +41,7 @@ VARS, CLASS, CONTENTS = Step("vars"), Step("class"), Step("attribute", "cell_con
 EXPRESSIONS = {
     "item": "item_of({0}, {1})",
     "attribute": "getattr({0}, {1}, MISSING)",
+    "served": "getattr({0}, {1}, MISSING)",  # By a library's property or `__getattr__`.
     "shared": "{0}.__dict__.get({1}, MISSING)",  # What a class itself defines.
     "vars": "{0}.__dict__",
     "class": "type({0})",
@@ -100,6 +102,8 @@ def item_of(owner: Any, key: Any) -> Any:
 
 def contents_of(owner: Any) -> Any:
     """A shallow copy: a dictionary, a list or bytes. That of an iterator is like no other."""
+    if type(owner) is dict:
+        return owner.copy()
     for base in (collections.OrderedDict, *CONTAINERS):
         if is_a(owner, base):
             return dict(base.items(owner)) if hasattr(base, "items") else [*base.__iter__(owner)]
@@ -149,6 +153,8 @@ def take(owner: Any, step: Step) -> Any:
 
 
 def can_put(owner: Any, step: Step) -> bool:
+    if step.kind == "served":
+        return derives_from(owner, Role.FRAMEWORK)  # Else other steps lead to where it is kept.
     return (
         is_a(owner, CONTAINERS) if step == WHOLE else step.kind in ("item", "attribute", "shared")
     )
@@ -161,8 +167,7 @@ def put(owner: Any, step: Step, value: Any) -> None:
     if step == WHOLE:
         base.clear(owner)
         return (base.extend if hasattr(base, "extend") else base.update)(owner, value)  # type: ignore[no-any-return]
-    if step.kind == "attribute" and in_classes(type(owner), step.key) is MISSING:
-        base = type(owner)  # A library's `__getattr__` serves it.
+    base = type(owner) if step.kind == "served" else base
     noun = "item" if step.kind == "item" else "attr"
     if value is not MISSING:
         getattr(base, f"__set{noun}__")(owner, step.key, value)
@@ -177,7 +182,7 @@ def label_of(owner: Any, label: str, step: Step) -> str:
     if step.kind in ("item", "member"):
         is_named = not label or label.endswith(".")
         return f"{label}{step.key}" if is_named else f"{label}[{brief(step.key)}]"
-    if step.kind in ("attribute", "shared") and step != CONTENTS:
+    if step.kind in ("attribute", "served", "shared") and step != CONTENTS:
         return f"{label}.{step.key}"
     return {"vars": f"{label}.", "size": f"len({label})", "call": f"{label}()"}.get(
         step.kind, label
