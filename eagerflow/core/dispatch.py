@@ -79,9 +79,9 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
 
 def apply_pair(op: Op, x: EagerTensor, y: EagerTensor, name: str | None) -> Tensor:
     """`apply` for an elementwise op on two eager tensors, which is most of an eager program."""
-    a, b = x.array, y.array
     if state.graph is not None or settings.inspector is not None or settings.uses_gpu:
         return apply(op, x, y, name=name)
+    a, b = x.array, y.array
     m, n, array = a.size, b.size, None
     try:
         # NumPy is quick on operands of one size and with scalars, and slow to broadcast others.

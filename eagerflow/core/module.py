@@ -13,19 +13,19 @@ from eagerflow.core.variable import Variable
 ATTRIBUTE_LISTENERS: list[Callable[[Any], None]] = []  # Told of each module that gets an attribute.
 
 
-def _leaves(value: Any, seen: set[int]) -> Iterator[Any]:
+def leaves_of(value: Any, seen: set[int]) -> Iterator[Any]:
     if id(value) in seen:
         return
     seen.add(id(value))
     if hasattr(type(value), "_module_members"):  # One of Keras's layers or variables.
         for member in value._module_members():
-            yield from _leaves(member, seen)
+            yield from leaves_of(member, seen)
         return
     if isinstance(value, Mapping):
         value = [value[key] for key in sorted(value, key=str)]
     if isinstance(value, list | tuple):
         for item in value:
-            yield from _leaves(item, seen)
+            yield from leaves_of(item, seen)
     else:
         yield value
 
@@ -66,7 +66,7 @@ class Module:
 
     def _members(self, seen: set[int]) -> Iterator[Any]:
         seen.add(id(self))
-        leaves = list(_leaves(vars(self), seen))
+        leaves = list(leaves_of(vars(self), seen))
         yield from leaves
         for leaf in leaves:
             if isinstance(leaf, Module):

@@ -75,7 +75,10 @@ _ROWS += ["next(zip(box, box))[1]", "list(reversed(box))[1]"]
 # How to make the box; the target that sets the setting; and ways to read it.
 HOLDERS = [
     *[(f"{kind}($)", "box.rate", _VARS) for kind in ("Plain", "Layer", "Doubling")],
-    *[(f"{k}($)", "box.rate", _FIELDS) for k in ("Slotted", "Propertied", "Forwarding", "Described")],
+    *[
+        (f"{k}($)", "box.rate", _FIELDS)
+        for k in ("Slotted", "Propertied", "Forwarding", "Described")
+    ],
     ("Record($)", "box.rate", [*_VARS, "dataclasses.replace(box).rate"]),
     ("Dotted(rate=$, other=0)", "box.rate", _FIELDS + _MAPPED),
     ("types.SimpleNamespace(rate=$, other=0)", "box.rate", _VARS),
@@ -145,7 +148,14 @@ MOVES = [
     "advance()",
     "list(map(advance, [0]))",
 ]
-NOISES = ["", "", "LOG.append(x)", "print('tracing', CALLS)", "CALLS += 1", "LOG.append(f'{CALLS}')"]
+NOISES = [
+    "",
+    "",
+    "LOG.append(x)",
+    "print('tracing', CALLS)",
+    "CALLS += 1",
+    "LOG.append(f'{CALLS}')",
+]
 CONTROLS = [
     *["BODY"] * 4,
     "if x > 0:\n>BODY",
@@ -226,9 +236,16 @@ def programs(draw):
         READ=read,
     )
     fresh = value.replace("$", "number")
-    changes = _filled(CHANGES.replace("@", target), VALUE=fresh, HOME=home, NEW=make.replace("$", fresh))
+    changes = _filled(
+        CHANGES.replace("@", target), VALUE=fresh, HOME=home, NEW=make.replace("$", fresh)
+    )
     text = _filled(module, STEP=step, CHANGES=changes, DECLARE=declare)
     text = PRELUDE + _filled(text, BOX=make.replace("$", value.replace("$", "1")))
     is_under_tensor = control != body and bool(move) and (is_inside or "+ x" in move)
-    calls = [(pick(["", "", "set", "replace"]), pick([1, 2, 3]), pick([-1.0, 0.5, 2.0])) for _ in range(6)]
-    return Program(text, calls, has_source, is_under_tensor, bool(move) or not has_source or "globals" in home)
+    calls = [
+        (pick(["", "", "set", "replace"]), pick([1, 2, 3]), pick([-1.0, 0.5, 2.0]))
+        for _ in range(6)
+    ]
+    return Program(
+        text, calls, has_source, is_under_tensor, bool(move) or not has_source or "globals" in home
+    )

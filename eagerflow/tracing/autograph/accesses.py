@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow.core.tensor import Operand, SymbolicTensor
+from eagerflow.core.tensor import Operand, Reference, SymbolicTensor
 from eagerflow.tracing.autograph.conversion import followed
 from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.exposure import Reach, attribute, hand_over, use
@@ -155,7 +155,7 @@ def load(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if name == "__dict__" and steps.own_dict(owner) is not None:
         recording.read(owner, steps.VARS)
-    if kind is super:
+    if kind is super and owner.__self_class__ is not None:
         bases = owner.__self_class__.__mro__
         later = bases[bases.index(owner.__thisclass__) + 1 :]
         stored = next((attribute(recording, b, name) for b in later if name in vars(b)), MISSING)
@@ -214,7 +214,7 @@ def _note_store(recording: Recording, owner: Any, name: str, shared: Any, method
     if is_a(owner, type):
         recording.write(owner, Step("shared", name))
     elif is_a(owner, types.ModuleType) and own is not None:
-        recording.root(own, f"{owner.__name__}.")
+        recording.root(own, f"{own.get('__name__')}.")
         recording.write(own, Step("item", name))
     elif type(shared) is types.MemberDescriptorType:
         recording.write(owner, Step("attribute", name))
@@ -231,10 +231,16 @@ def _note_store(recording: Recording, owner: Any, name: str, shared: Any, method
 def keyed(owner: Any, key: Any) -> Step | None:
     """The step to an item of a built-in container, if the key names one place in it."""
     if is_a(owner, dict):
-        with contextlib.suppress(TypeError):
-            hash(key)
-            return Step("item", key)
+        return Step("item", key) if _is_simple(key) else None
     return Step("item", key) if type(key) is int and is_a(owner, list | tuple | deque) else None
+
+
+def _is_simple(key: Any) -> bool:
+    """Whether it has a hash that runs none of the user's code."""
+    if type(key) is tuple:
+        return all(map(_is_simple, key))
+    kind = type(key)
+    return kind.__hash__ in (object.__hash__, Reference.__hash__) or steps.is_value(key)
 
 
 def _item_access(method: str, is_write: bool) -> Callable[..., Any]:

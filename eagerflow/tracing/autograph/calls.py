@@ -16,7 +16,7 @@ from eagerflow.core.tensor import SymbolicTensor
 from eagerflow.tracing.autograph import accesses, conversion, operators
 from eagerflow.tracing.autograph.accesses import change, keyed, load, sized, store
 from eagerflow.tracing.guards import steps
-from eagerflow.tracing.guards.exposure import Reach, hand_over, is_generator, use
+from eagerflow.tracing.guards.exposure import Reach, attribute, hand_over, is_generator, use
 from eagerflow.tracing.guards.recording import Recording, Scope, active
 from eagerflow.tracing.guards.roles import Role, derives_from, is_users_function, role_of
 from eagerflow.tracing.guards.scopes import entered
@@ -30,8 +30,9 @@ _ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "di
 _BY_KEY = {"get", "__getitem__", "__contains__", "pop", "setdefault", "__setitem__"}
 # These look at no attributes. If they call an object's methods, that is noticed by itself.
 _INCURIOUS = {"builtins", "itertools", "collections", "_collections", "functools", "_functools"}
-_INCURIOUS |= {"math", "numpy", "contextlib", "typing"}
+_INCURIOUS |= {"None", "math", "numpy", "contextlib", "typing"}
 _STAGED = {id(builtin): staged for builtin, staged in operators.BUILTINS.items()}
+_DESCRIBING = {"format", "format_map", "repr", "str", "ascii"}
 _CACHED = type(functools.cache(len))
 
 
@@ -55,7 +56,9 @@ def _prepared(called: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_dro
         return _prepared(inner, (*given, *args), named | kwargs, is_dropped)
     if kind is types.MethodType:
         called, args, receiver = called.__func__, (called.__self__, *args), called.__self__
-    elif kind in _NATIVE_METHODS and not is_a(called.__self__, types.ModuleType | type(None)):
+    elif kind is types.MethodWrapperType or (
+        kind in _NATIVE_METHODS and not is_a(called.__self__, types.ModuleType | type(None))
+    ):
         receiver = called.__self__
     elif kind in _UNBOUND and args and isinstance(args[0], called.__objclass__):
         return _prepared(called.__get__(args[0]), args[1:], kwargs, is_dropped)
@@ -104,15 +107,18 @@ def _getter(recording: Recording, called: Any, receiver: Any, args: Any, kwargs:
     if type(called) in _NATIVE_METHODS and name in ("__setattr__", "__delattr__") and args:
         base = getattr(called.__objclass__, name)
         return partial(store, receiver, args[0], [*args, MISSING][1], base)
+    if type(called) in _NATIVE_METHODS and name == "__getattribute__" and args:
+        attribute(recording, receiver, args[0], tests=True)
+        return None if args[0] == "__dict__" else partial(called, *args)
     if type(called) in _NATIVE_METHODS and is_a(receiver, dict) and name in _BY_KEY and args:
         if (step := keyed(receiver, use(args[0]))) is not None:
             recording.read(receiver, step, name != "__setitem__")
             if name in ("pop", "setdefault", "__setitem__"):
                 recording.write(receiver, step, name == "__setitem__")
-            return partial(called, *args)
+            return partial(called, *args, **kwargs)
     if kind in steps.CONTAINERS and name == "clear":
         recording.write(receiver, WHOLE)
-        return called
+        return partial(called, *args, **kwargs)
     is_variable = kind is contextvars.ContextVar
     if is_variable and name != "get":
         recording.write(receiver, Step("got", ()), is_sure=False)
@@ -137,22 +143,27 @@ def _unfollowed(
     receiver = getattr(called, "__self__", MISSING) if receiver is MISSING else receiver
     is_method = receiver is not MISSING and not is_a(receiver, types.ModuleType | type | type(None))
     role = role_of(receiver if is_method and type(called) in _NATIVE_METHODS else called)
-    name, module = getattr(called, "__name__", ""), str(getattr(called, "__module__", "builtins"))
+    name, package = getattr(called, "__name__", ""), str(getattr(called, "__module__", None))
+    if package.startswith(("threading", "concurrent")):
+        recording.commit()
+        return hand_over(recording, [receiver, *args], Reach.CODE)
     if called is print or (role is Role.OUTSIDE and is_dropped):
         recording.is_reporting = recording.aside is not None and is_dropped
-        if not module.startswith(("threading", "concurrent")):
-            return
-    is_logged = is_a(receiver, steps.CONTAINERS) and name in _ONLY_WRITES
-    is_plain = type(receiver) in steps.CONTAINERS or module.partition(".")[0] in _INCURIOUS
+        return None
     is_framework = role is Role.FRAMEWORK or (is_method and derives_from(receiver, Role.FRAMEWORK))
-    if is_method and not is_framework and (is_logged or is_dropped) and not is_generator(receiver):
+    is_logged = is_dropped or (is_a(receiver, steps.CONTAINERS) and name in _ONLY_WRITES)
+    is_incurious = is_framework or role is Role.USER or package.partition(".")[0] in _INCURIOUS
+    is_incurious &= name not in _DESCRIBING and not any(map(_is_librarys_function, args))
+    if is_method and is_logged and not is_framework and not is_generator(receiver):
         change(recording, receiver)
     else:
-        if is_framework or is_dropped:
-            recording.commit()
-        args = [called, receiver, *args] if is_method else [called, *args]
-    is_curious = not (is_plain or is_framework or is_a(called, type) and role is Role.USER)
-    hand_over(recording, args, Reach.ALL if is_curious or name == "format" else Reach.ITEMS)
+        recording.commit() if is_framework or is_dropped else None
+        args = [called, receiver if is_method else None, *args]
+    return hand_over(recording, args, Reach.ITEMS if is_incurious else Reach.ALL)
+
+
+def _is_librarys_function(value: Any) -> bool:
+    return callable(value) and not is_a(value, type) and role_of(value) is Role.LIBRARY
 
 
 def _getattr(owner: Any, name: str, *default: Any) -> Any:

@@ -6,6 +6,7 @@ import __future__
 import ast
 import inspect
 import itertools
+import re
 import types
 from types import CodeType, FunctionType
 from typing import Any
@@ -23,6 +24,7 @@ from eagerflow.tracing.guards.scopes import REWRITTEN, is_rewritten
 # What rewritten code calls. It is a constant there, which `locals()` and debuggers do not show.
 HOOKS = types.ModuleType("eagerflow.autograph")
 _PLACEHOLDER = f"\0{PREFIX}"
+_ADDED_NAMES = re.compile(rf"(^[\w.]*outer.<locals>.{PREFIX}function)|.<locals>.{PREFIX}\w+")
 _MOST_CODES = 4096
 _NO_SOURCE = "its source is missing, or has changed since it was loaded"
 _UNSUITED = "it is a generator, reads its own frame, or jumps out of a `finally`"
@@ -41,13 +43,21 @@ def _tree(function: FunctionType, converts: bool) -> Any:
     return rewrite_inside(node) if node and converts else node
 
 
-def _finished(code: CodeType, name: str) -> CodeType:
-    """Tracebacks show a block under the name of the function that it is in."""
+def _finished(code: CodeType, name: str, qualified: str) -> CodeType:
+    """A block takes the name of the function that it is in, for tracebacks and all it defines."""
+
+    def constant(value: Any) -> Any:
+        if type(value) is str:
+            return HOOKS if value == _PLACEHOLDER else _ADDED_NAMES.sub(renamed, value)
+        return _finished(value, name, qualified) if type(value) is CodeType else value
+
+    def renamed(found: re.Match[str]) -> str:
+        return qualified if found[1] else ""
+
     name = name if code.co_name.startswith(PREFIX) else code.co_name
-    constants = [_finished(c, name) if type(c) is CodeType else c for c in code.co_consts]
-    constants = [HOOKS if type(c) is str and c == _PLACEHOLDER else c for c in constants]
     marks = [REWRITTEN] if code.co_flags & inspect.CO_OPTIMIZED else []  # Not a class's body.
-    return code.replace(co_name=name, co_consts=(*constants, *marks))
+    constants = (*map(constant, code.co_consts), *marks)
+    return code.replace(co_name=name, co_qualname=constant(code.co_qualname), co_consts=constants)
 
 
 def _compiled(node: Any, old: CodeType) -> CodeType:
@@ -65,7 +75,7 @@ def _compiled(node: Any, old: CodeType) -> CodeType:
     flags = old.co_flags & __future__.annotations.compiler_flag
     module = compile(ast.Module(tree, []), old.co_filename, "exec", flags, dont_inherit=True)
     code = next(code for code in nested_code(module) if code.co_name == node.name)
-    return _finished(code, old.co_name).replace(co_qualname=old.co_qualname)
+    return _finished(code, old.co_name, old.co_qualname)
 
 
 def _copy(function: FunctionType, code: CodeType, cells: Any) -> FunctionType:

@@ -118,7 +118,11 @@ class Instrumenter(ast.NodeTransformer):
         return node
 
     def visit_Name(self, node: Any) -> Any:
-        is_own = node.id in self.own or node.id.startswith(PREFIX) or node.id == "__class__"
+        is_own = (
+            node.id in self.own
+            or node.id.startswith(PREFIX)
+            or node.id in ("__class__", "__debug__")
+        )
         if is_own or not isinstance(node.ctx, ast.Load):
             return node
         reading = _hook("reading", node, self.reference(node.id, node))

@@ -7,7 +7,7 @@ import keyword
 import marshal
 import types
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,7 +111,7 @@ class _Builder:
 
     def needed(self, guard: Guard, owner: Any) -> Iterator[tuple[Step, Any]]:
         record = self.scope.records.get(id(owner)) or Record(owner)
-        if WHOLE in record.needed and "dumped" not in guard.differs:
+        if WHOLE in record.needed and "dumped" not in guard.differs and not is_a(owner, Set):
             for key, held in steps.items_of(record.first[WHOLE]):
                 if (step := Step("item", key)) not in record.overwritten | record.needed:
                     yield step, held

@@ -13,16 +13,18 @@ import sys
 import types
 import weakref
 from collections.abc import Collection, Iterable
-from threading import local
+from threading import Event, local
 from typing import Any
 
 import numpy as np
 
-from eagerflow.core.module import Module
+from eagerflow.core.module import Module, leaves_of
 from eagerflow.core.tensor import Operand
+from eagerflow.core.variable import Variable
+from eagerflow.tracing.autograph.source import nested_code
 from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.recording import Recording, Scope, active
-from eagerflow.tracing.guards.roles import Role, derives_from, role_in, role_of
+from eagerflow.tracing.guards.roles import Role, derives_from, is_users_function, role_in, role_of
 from eagerflow.tracing.guards.steps import CLASS, MISSING, PLAIN, VARS, WHOLE, Step, is_a
 
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
@@ -36,6 +38,10 @@ class Reach(enum.Enum):
 
     ITEMS = enum.auto()  # Containers only. If it calls an object's methods, that is noticed apart.
     ALL = enum.auto()
+    CODE = enum.auto()  # Also all that functions mention, as they will run on another thread.
+
+
+_WHOLE = (Reach.ALL, Reach.CODE)
 
 
 def use(value: Any) -> Any:
@@ -71,9 +77,9 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
         return ()
     if kind in (types.MethodType, types.BuiltinMethodType) or is_generator(_receiver(value)):
         function = getattr(value, "__func__", None)
-        is_read = (
-            role_of(function) is not Role.USER and getattr(value, "__name__", "") not in _SEEDING
-        )
+        is_read = (not is_users_function(function) or reach is Reach.CODE) and getattr(
+            value, "__name__", ""
+        ) not in _SEEDING
         return [function, value.__self__] if is_read else [function]
     if is_generator(value):
         recording.may_draw(value)
@@ -85,8 +91,14 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
     if kind is types.FunctionType:
         note_function(recording, value)
         recording.escaped[id(value.__code__)] = value.__code__, reach
+        if reach is Reach.CODE and role_of(value) is Role.USER:
+            return [*_everything(recording, value), *variables_of(recording, value)]
     role, is_definition = role_of(value), is_a(value, _DEFINITIONS)
-    if role is not Role.USER and (is_definition or role is Role.OUTSIDE) and kind is not local:
+    if (
+        role is not Role.USER
+        and (is_definition or role is Role.OUTSIDE)
+        and kind not in (local, Event)
+    ):
         found = [attribute(recording, value, n) for n in names if is_a(value, types.ModuleType)]
         return [item for item in found if not is_a(item, dict)]  # Such as `sys.modules`.
     is_iterator = steps.is_iterator(value)
@@ -95,6 +107,8 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
     if kind is np.ndarray:
         for scope in recording.scopes:
             scope.record(value).mentions += 1 + bool(names)
+        for item in (inner := list(value.flat) if value.dtype == object else []):
+            recording.root(item, "an array's item")
     elif is_iterator:  # It may advance others.
         parts = enumerate(gc.get_referents(value))
         found = [n for n, part in parts if steps.is_iterator(part) or type(part) is tuple]
@@ -102,14 +116,23 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
     elif derives_from(value, Role.FRAMEWORK):
         for scope in recording.scopes:
             scope.handed[id(value)] = value
-        if reach is Reach.ALL or "vars" in names:  # The rest is the framework's business.
+        if reach in _WHOLE or "vars" in names:  # The rest is the framework's business.
             own, is_module = steps.own_dict(value) or (), is_a(value, Module)
             names = [*names, *[n for n in own if n[0] != "_" or (is_module and role is Role.USER)]]
-    elif reach is Reach.ALL or "vars" in names or hasattr(kind, "__attrs_attrs__"):
+    elif reach in _WHOLE or "vars" in names or hasattr(kind, "__attrs_attrs__"):
         inner += _everything(recording, value)
-    elif derives_from(value, Role.LIBRARY) and not (is_definition or is_a(value, _NAMESPACES)):
+    elif _is_librarys(value) and not (is_definition or is_a(value, _NAMESPACES)):
         inner += _everything(recording, value)
     return inner + [attribute(recording, value, name) for name in names if not is_iterator]
+
+
+def _is_librarys(value: Any) -> bool:
+    return role_of(type(value)) is Role.LIBRARY or derives_from(value, Role.LIBRARY)
+
+
+def _is_registry(value: Any) -> bool:
+    """Whether it is a list of weak references, which says who else holds something."""
+    return type(value) is list and bool(value) and all(is_a(item, weakref.ref) for item in value)
 
 
 def _receiver(value: Any) -> Any:
@@ -123,7 +146,7 @@ def _items(recording: Recording, container: Any) -> list[Any]:
         return [value for name, value in contents.items() if is_open and name[:2] != "__"]
     if type(contents) is dict:
         return [*contents, *contents.values()]
-    return contents if type(contents) is list else []
+    return [*contents] if type(contents) is list else []
 
 
 def _everything(recording: Recording, value: Any) -> list[Any]:
@@ -136,10 +159,11 @@ def _everything(recording: Recording, value: Any) -> list[Any]:
     for name, shared in [item for base in classes for item in vars(base).items()]:
         if type(shared) is types.MemberDescriptorType or not hasattr(type(shared), "__get__"):
             found += [] if name.startswith(("__", "_abc_")) else [attribute(recording, value, name)]
-    if derives_from(value, Role.LIBRARY) and not is_a(value, steps.CONTAINERS + _DEFINITIONS):
+    if _is_librarys(value) and not is_a(value, steps.CONTAINERS + _DEFINITIONS):
         known = {id(own), *map(id, (own or {}).values())}
         parts = enumerate(gc.get_referents(value))
-        found += [recording.read(value, Step("part", n)) for n, p in parts if id(p) not in known]
+        numbers = [n for n, part in parts if id(part) not in known and not _is_registry(part)]
+        found += [recording.read(value, Step("part", number)) for number in numbers]
     return found
 
 
@@ -194,6 +218,14 @@ def note_function(recording: Recording, function: types.FunctionType) -> None:
         recording.read(function, Step("cell", number))
 
 
+def variables_of(recording: Recording, function: types.FunctionType) -> list[Any]:
+    """Read its free variables, and the globals that it mentions."""
+    recording.root(space := function.__globals__, "")
+    names = {name for code in nested_code(function.__code__) for name in code.co_names}
+    cells = [recording.read(cell, steps.CONTENTS) for cell in function.__closure__ or ()]
+    return cells + [recording.read(space, Step("item", name)) for name in names & space.keys()]
+
+
 @functools.lru_cache(maxsize=1024)
 def _setting_names(kind: type) -> frozenset[str]:
     """The attributes that keep what a framework's constructors take, and those that it lists."""
@@ -216,6 +248,8 @@ def read_settings(recording: Recording, scope: Scope) -> None:
     for module in scope.searched.values():
         own = need(module, VARS)
         need(own, steps.SIZE)
+        for variable in (leaf for leaf in leaves_of(own, set()) if is_a(leaf, Variable)):
+            need(variable, Step("attribute", "trainable"))
         for name, value in list(own.items()):
             is_member = steps.holds_members(value)
             held = [need(own, Step("item" if is_member else "member", name))]

@@ -31,25 +31,27 @@ def _put(owner: Any, step: Step, value: Any) -> None:
 def _changes(recording: Recording, scope: Scope, lasting: Any) -> list[tuple[Any, Step, Any, Any]]:
     """Each owner and step, with the old and the new value."""
 
-    def found() -> dict[Any, Any]:
+    def found(among: Callable[[Record], Any]) -> list[Any]:
         records = [record for key, record in scope.records.items() if key in lasting]
-        changes = [(r.value, *change) for r in records for change in r.changes(r.needed)]
-        return {(id(c[0]), c[1]): c for c in changes if not recording.is_own_key(c[1])}
+        changes = [(r.value, *change) for r in records for change in r.changes(among(r))]
+        unique = {(id(change[0]), change[1]): change for change in changes}
+        return [change for change in unique.values() if not recording.is_own_key(change[1])]
 
     def is_stored(record: Record, step: Step, needs: Any) -> bool:
         is_count = any(need[:2] == (record, step) for need in needs if type(need) is tuple)
-        if is_kept := step != WHOLE and not is_count and id(record.value) in lasting:
-            change = record.value, step, record.first[step], steps.take(record.value, step)
-            stored[id(record.value), step] = change
-        return is_kept
+        return step != WHOLE and not is_count and id(record.value) in lasting
 
-    stored: dict[Any, Any] = {}
-    if found():  # The next call may take another path, and read what this one only stored.
-        recording.settle(is_stored)
     for owner, error, readers in recording.unsure.values():
         if readers is None and id(owner) in lasting and scope.record(owner).needed:
             raise error  # The next call would read it.
-    return list((found() | stored).values())
+    if not found(lambda record: record.needed):
+        return []
+    # The next call may take another path, and read what this one only stored.
+    recording.settle(is_stored)
+    counts = {target for targets, _ in recording.waiting for target in targets}
+    return found(
+        lambda r: r.needed | {s for s in r.written & r.first.keys() if (r, s) not in counts}
+    )
 
 
 class Moves:

@@ -36,7 +36,7 @@ def _role(module: str, path: str) -> Role:
     package = module.partition(".")[0]
     if package.startswith("namedtuple_"):  # The constructor that Python writes for one.
         return Role.FRAMEWORK
-    is_standard = package in sys.stdlib_module_names
+    is_standard = package in sys.stdlib_module_names or package.startswith("_cython")
     if is_standard and path.endswith(".py"):
         if not os.path.realpath(path).startswith(_STANDARD_FOLDER):
             return Role.USER  # Its name only happens to be that of a standard module.

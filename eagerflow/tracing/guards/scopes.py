@@ -85,7 +85,10 @@ class _Observer:
         if code is _CONVERT:
             return self.on_conversion(frame, event, result)
         if event == "call" and (code is _SEARCH or not code.co_filename.startswith(OWN_FOLDERS)):
-            self.on_call(frame)
+            try:
+                self.on_call(frame)
+            except Exception:  # What it may have read is unknown, so the trace serves only once.
+                self.recording.is_complete = bool
         return None
 
     def on_conversion(self, frame: types.FrameType, event: str, result: Any) -> Any:

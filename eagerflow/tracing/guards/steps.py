@@ -86,11 +86,9 @@ def in_classes(kind: type, name: str) -> Any:
 def own_dict(value: Any) -> dict[str, Any] | None:
     if is_a(value, threading.local):
         return threading.local.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
-    has_one = type(value).__dictoffset__ and not is_a(value, type)
-    try:
-        return object.__getattribute__(value, "__dict__") if has_one else None
-    except (AttributeError, TypeError):
-        return None
+    getter = in_classes(type(value), "__dict__")  # A property would be the user's code.
+    is_native = type(getter) in (types.GetSetDescriptorType, types.MemberDescriptorType)
+    return getter.__get__(value) if is_native and not is_a(value, type) else None
 
 
 def item_of(owner: Any, key: Any) -> Any:
