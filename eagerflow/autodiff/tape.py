@@ -163,20 +163,35 @@ class GradientTape(Recorder):
         wanted = [source.uid for source in flat_sources if source.uid in self._tracked]
         journal = self._take_journal()
         with self._paused():
-            found = None if output_gradients is not None else run_compiled(journal, targets, wanted)
+            given = None if output_gradients is None else nest.flatten(output_gradients)
+            found = run_compiled(journal, targets, wanted) if given is None else None
             needs_links = self._trail.cuts and (found is None or len(found) < len(wanted))
             records = self._records_of(journal) if found is None or needs_links else []
             if needs_links:
                 self._trail.link(records)  # The last chance: the sweep frees them.
             if found is None:
-                given = None if output_gradients is None else nest.flatten(output_gradients)
                 found = backpropagate(records, seeds_for(targets, given), set(wanted))
+            if len(wanted) < len(flat_sources) and (own := self._unwatched(targets, flat_sources)):
+                found |= backpropagate([], seeds_for(targets, given), own)
             self._trail.connected = [target.uid for target in targets], set(found)
             if len(found) < len(flat_sources):
                 latest.trail = self._trail
                 latest.missing = {source.uid for source in flat_sources}.difference(found)
             results = in_order_of(flat_sources, found, unconnected)
             return results if flat_sources is sources else nest.pack_sequence_as(sources, results)
+
+    def _unwatched(self, targets: Sequence[Any], sources: Sequence[Any]) -> set[int]:
+        """The targets that are sources too. Even unwatched, each depends on itself."""
+        return ({y.uid for y in targets} & {x.uid for x in sources}) - self._tracked
+
+    def _traced_back(
+        self, target: Any, sources: list[Any]
+    ) -> tuple[list[Record], Tensor, set[int]]:
+        """What a Jacobian is made from: the records, the target as a tensor, the sources' uids."""
+        with overridden(recorders=(self, *self._others())):
+            tensor = convert(target)
+        records, own = self._take_records(), self._unwatched([tensor], sources)
+        return [] if own else records, tensor, own or self._tracked & {x.uid for x in sources}
 
     def _paused(self) -> AbstractContextManager[None]:
         """A persistent tape that is still open records its own gradient, as in TensorFlow."""
@@ -206,8 +221,7 @@ class GradientTape(Recorder):
         """
         flat_sources = operands_in(sources, "jacobian")
         unconnected = as_unconnected(unconnected_gradients)
-        wanted = self._tracked.intersection(source.uid for source in flat_sources)
-        target, records = convert(target), self._take_records()
+        records, target, wanted = self._traced_back(target, flat_sources)
         with self._paused():
             found = jacobians(
                 records, target, flat_sources, wanted, unconnected, experimental_use_pfor
@@ -223,10 +237,10 @@ class GradientTape(Recorder):
         experimental_use_pfor: bool = True,
     ) -> Any:
         """`jacobian` of each row of `target` for that row of `source`. Rows must be independent."""
-        (source,), target = operands_in([source], "batch_jacobian"), convert(target)
-        require_batches(target, source)
+        (source,) = operands_in([source], "batch_jacobian")
+        require_batches(convert(target), source)
         unconnected = as_unconnected(unconnected_gradients)
-        wanted, records = self._tracked & {source.uid}, self._take_records()
+        records, target, wanted = self._traced_back(target, [source])
         with self._paused():
             return batch_jacobian(
                 records, target, source, wanted, unconnected, experimental_use_pfor

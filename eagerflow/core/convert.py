@@ -32,6 +32,7 @@ class Hooks:
     stack: Callable[[Sequence[Tensor]], Tensor]
     cast: Callable[[Tensor, DType], Tensor]
     shape: Callable[[Tensor], Tensor]
+    reshape: Callable[[Tensor, Any], Tensor]
     broadcast_to: Callable[[Tensor, Any], Tensor]
 
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from eagerflow.core import dtypes, nest, shapes
-from eagerflow.core.context import state
-from eagerflow.core.convert import convert
+from eagerflow.core.context import overridden, state
+from eagerflow.core.convert import Hooks, convert
 from eagerflow.core.dispatch import apply, wrap
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import DTypeError, locate
@@ -17,7 +15,7 @@ from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Array, EagerTensor, Operand, SymbolicTensor, Tensor, TensorLike
 from eagerflow.core.tensor_shape import as_dims
-from eagerflow.core.variable import Variable
+from eagerflow.core.variable import Variable, unwrapped
 from eagerflow.loops import fields
 
 
@@ -69,16 +67,25 @@ def placed(tensor: Tensor, name: str | None = None) -> Tensor:
 def constant(
     value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const"
 ) -> Tensor:
-    """A tensor with the given value. With `shape`, the value is reshaped, or repeated if scalar."""
+    """A tensor with the given value. With `shape`, the value is reshaped, or repeated if scalar.
+
+    Gradients flow through it to a tensor, but not to a variable, whose present value it takes.
+    """
     tensor = convert(value, optional_dtype(dtype))
     array = static_value(tensor)
     if array is None:
         raise locate(DTypeError("constant() needs a value, but got a symbolic tensor."))
+    if isinstance(unwrapped(value), Variable):
+        tensor = wrap(array)
+    is_new = tensor is not value and isinstance(tensor, EagerTensor)
     if (dims := as_dims(shape)) is not None:
         if array.size != 1 and array.size != shapes.element_count(dims):
             raise TypeError(f"cannot arrange {array.size} elements in shape {shapes.show(dims)}")
-        array = np.broadcast_to(array.reshape(()), dims) if array.size == 1 else array.reshape(dims)
-    return placed(wrap(array), name)
+        with overridden(graph=None if is_new else state.graph):
+            tensor = Hooks.broadcast_to(
+                Hooks.reshape(tensor, () if array.size == 1 else dims), dims
+            )
+    return placed(tensor, name) if is_new else tensor
 
 
 def convert_to_tensor(

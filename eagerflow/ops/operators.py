@@ -8,7 +8,7 @@ from typing import Any
 from eagerflow.core import shapes
 from eagerflow.core.convert import Hooks, convert_pair
 from eagerflow.core.settings import settings
-from eagerflow.core.tensor import Operand, Tensor
+from eagerflow.core.tensor import EagerTensor, Operand, Tensor
 from eagerflow.core.variable import Variable
 from eagerflow.ops import arithmetic, bitwise, conversion, exponentials, logic, variable_updates
 from eagerflow.ops.broadcasting import broadcast_to
@@ -16,7 +16,7 @@ from eagerflow.ops.indexing import get_item
 from eagerflow.ops.joining import stack
 from eagerflow.ops.matmul import matmul
 from eagerflow.ops.numpy_protocols import WhileFollowing, array_function, array_ufunc
-from eagerflow.ops.shaping import shape
+from eagerflow.ops.shaping import reshape, shape
 
 _Binary = Callable[..., Tensor]
 
@@ -83,7 +83,9 @@ def bind() -> None:
     }
     for name, method in methods.items():
         setattr(Operand, f"__{name}__", method)
+    for name in ("copy", "deepcopy"):  # A tensor never changes, and a new one would be untracked.
+        setattr(EagerTensor, f"__{name}__", lambda x, memo=None: x)
     for name, method in variable_updates.METHODS.items():
         setattr(Variable, name, method)
     Hooks.stack, Hooks.cast = stack, conversion.cast
-    Hooks.shape, Hooks.broadcast_to = shape, broadcast_to
+    Hooks.shape, Hooks.reshape, Hooks.broadcast_to = shape, reshape, broadcast_to

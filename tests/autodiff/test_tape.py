@@ -1,3 +1,4 @@
+import copy
 import weakref
 
 import numpy as np
@@ -62,3 +63,65 @@ def test_one_output_of_a_function_has_a_gradient_for_another(run):
         return tape.gradient(y, hidden)
 
     assert run(gradient, 0.5) == pytest.approx(2 * np.exp(0.5))
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+def test_a_variable_is_its_own_target(run, trainable):
+    v = tf.Variable([[5.0, 2.0]], trainable=trainable)
+
+    def derivatives():
+        with tf.GradientTape(persistent=True) as tape:
+            pass
+        with tf.autodiff.ForwardAccumulator(v, tf.constant([[3.0, 4.0]])) as accumulator:
+            pass
+        return (
+            tape.gradient([v, v], v),
+            tape.gradient(v, v, tf.constant([[3.0, 4.0]])),
+            accumulator.jvp(v),
+            tape.jacobian(v, v)[0, :, 0],
+            tape.batch_jacobian(v, v)[0],
+        )
+
+    expected = [[2, 2]], [[3, 4]], [[3, 4]], np.eye(2), np.eye(2)
+    for got, wanted in zip(run(derivatives), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+def test_an_unwatched_target_depends_on_itself_alone():
+    c, w = tf.constant(3.0), tf.Variable(2.0)
+    with tf.GradientTape() as tape:
+        y = c * w
+    assert tape.gradient([c, y], [c, w]) == [1, 3]
+
+
+def test_the_jacobian_of_a_list_is_that_of_its_stack():
+    v = tf.Variable(2.0)
+    with tf.GradientTape() as tape:
+        ys = [v, v * v]
+    np.testing.assert_array_equal(tape.jacobian(ys, v), [1, 4])
+
+
+@pytest.mark.parametrize(
+    ("conversion", "slope"),
+    [
+        (tf.constant, 1),
+        (tf.compat.v1.constant, 1),
+        (copy.copy, 1),
+        (copy.deepcopy, 1),
+        (lambda x: tf.constant(x, tf.float32, [2, 2]), 4),
+        (lambda x: tf.constant([x, 1.0, x, x], shape=[2, 2]), 3),
+        (lambda x: tf.ragged.constant([[x], [1.0, x]]).values, 2),
+    ],
+)
+def test_converting_a_tensor_keeps_its_gradient(conversion, slope):
+    v = tf.Variable(5.0)
+    with tf.GradientTape() as tape, tf.autodiff.ForwardAccumulator(v, 1.0) as accumulator:
+        y = tf.reduce_sum(conversion(3 * v))
+    assert tape.gradient(y, v) == accumulator.jvp(y) == 3 * slope
+
+
+def test_a_constant_of_a_variable_is_only_its_value():
+    v = tf.Variable(5.0)
+    with tf.GradientTape() as tape:
+        y = tf.constant(v) * v
+    assert tape.gradient(y, v) == 5
