@@ -9,13 +9,13 @@ from eagerflow.core import dtypes
 from eagerflow.core.convert import integer_tensor
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops import creation
-from eagerflow.ops.conversion import cast
+from eagerflow.ops.arithmetic import negative
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.coordinates import scatter_nd
 from eagerflow.ops.gathering import gather
 from eagerflow.ops.joining import stack
 from eagerflow.ops.logic import equal, not_equal, select
 from eagerflow.ops.maths.segments import unsorted_segment_sum
-from eagerflow.ops.maths.statistics import in_float32_at_least
 from eagerflow.ops.reductions import reduce_logsumexp, reduce_max
 from eagerflow.ops.repeating import length_of
 from eagerflow.ops.shaping import ensure_shape, permute, reshape
@@ -24,8 +24,7 @@ from eagerflow.ops.sparse_tensor import SparseTensor
 from eagerflow.ops.windows import pad
 from eagerflow.tracing.control_flow import while_loop
 
-# Stands for the logarithm of 0, whose gradients would be NaN.
-_NEVER = -1e30
+_NEVER = -math.inf  # The logarithm of the probability 0.
 
 
 def _dense(labels: Any, lengths: TensorLike) -> tuple[Tensor, Tensor]:
@@ -86,5 +85,4 @@ def ctc_loss(
     endings = [
         gather(p, 2 * lengths, axis=1, batch_dims=1) for p in (paths, _later(paths, 1, _NEVER))
     ]
-    total = reduce_logsumexp(stack(endings), 0)
-    return select(total > _NEVER / 2, -total, math.inf, name)
+    return negative(reduce_logsumexp(stack(endings), 0), name)

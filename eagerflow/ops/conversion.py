@@ -151,3 +151,8 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     if tensor.dtype is dtype:
         return tensor if tensor is x else convert_to_tensor(x if is_tensor(x) else tensor)
     return apply(CAST, tensor, dtype=dtype, name=name)
+
+
+def in_float32_at_least(x: Tensor) -> Tensor:
+    """Half types as float32, so that a formula of several ops rounds once."""
+    return cast(x, dtypes.float32) if x.dtype in dtypes.HALVES else x

@@ -23,10 +23,10 @@ from eagerflow.loops.fields import Field, Indices, identity_of
 from eagerflow.ops.arithmetic import add
 from eagerflow.ops.batch_rules import past_batch, same_op
 from eagerflow.ops.broadcasting import accumulator_type, sum_array
-from eagerflow.ops.conversion import cast, stop_gradient
+from eagerflow.ops.conversion import cast, in_float32_at_least, stop_gradient
 from eagerflow.ops.exponentials import exp, log
 from eagerflow.ops.families import rearrangement, refuse_dtypes
-from eagerflow.ops.logic import equal, keep_where
+from eagerflow.ops.logic import equal, keep_where, select
 from eagerflow.ops.shaping import requested_dims, reshape, shape_of, single_axis, size
 
 Axes = tuple[int, ...]
@@ -222,10 +222,12 @@ def reduce_logsumexp(
 ) -> Tensor:
     """`log(reduce_sum(exp(x)))`, which does not overflow."""
     x = convert(input_tensor)
-    peak = stop_gradient(reduce_max(x, axis, keepdims=True))
-    shift = keep_where(abs(peak) < math.inf, peak)
-    logarithm = log(reduce_sum(exp(x - shift), axis, keepdims))
-    return add(logarithm, reshape(shift, shape_of(logarithm)), name)
+    wide = in_float32_at_least(x)
+    peak = stop_gradient(reduce_max(wide, axis, keepdims=True))
+    total = reduce_sum(exp(wide - keep_where(abs(peak) < math.inf, peak)), axis, keepdims)
+    # Where all terms are -inf, so is the peak, and the logarithm of their total has no slope.
+    logarithm = log(select(equal(total, 0), 1, total))
+    return cast(add(logarithm, reshape(peak, shape_of(total)), name), x.dtype)
 
 
 def _arg_extremum(name: str, combine: str) -> Op:

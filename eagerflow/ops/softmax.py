@@ -22,10 +22,11 @@ from eagerflow.ops.arithmetic import add, negative
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.broadcasting import sum_array
 from eagerflow.ops.checks import require
-from eagerflow.ops.conversion import cast
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.creation import one_hot
 from eagerflow.ops.exponentials import LOG, LOG_OF, exp, softplus, widened
 from eagerflow.ops.logic import keep_where
+from eagerflow.ops.maths.safe_arithmetic import multiply_no_nan
 from eagerflow.ops.reductions import reduce_max, reduce_sum
 from eagerflow.ops.shaping import expand_dims, shape_of
 
@@ -71,11 +72,20 @@ def _lower_log_softmax(out: Spec, logits: Field, *, axis: int) -> Field:
     return fields.pointwise(lambda z, top, s: z - top - s, logits, peak, scale, dtype=logits.dtype)
 
 
+# A row of -inf has no probabilities. These rules still give it 0 where nothing depends on it.
+def _softmax_gradient(g: Tensor, out: Tensor, axis: int) -> Tensor:
+    return multiply_no_nan(out, g - reduce_sum(multiply_no_nan(out, g), axis, keepdims=True))
+
+
+def _logarithm_gradient(g: Tensor, p: Tensor, axis: int) -> Tensor:
+    return g - multiply_no_nan(p, reduce_sum(g, axis, keepdims=True))
+
+
 SOFTMAX = Op(
     "Softmax",
     impl=_softmax,
     infer=_infer,
-    gradient=lambda g, out, axis: (g - reduce_sum(g * out, axis, keepdims=True)) * out,
+    gradient=_softmax_gradient,
     lower=_lower_softmax,
     batch=same_op("axis"),
 )
@@ -83,7 +93,7 @@ LOG_SOFTMAX = Op(
     "LogSoftmax",
     impl=_log_softmax,
     infer=_infer,
-    gradient=lambda g, out, axis: g - reduce_sum(g, axis, keepdims=True) * exp(out),
+    gradient=lambda g, out, axis: _logarithm_gradient(g, exp(out), axis),
     lower=_lower_log_softmax,
     batch=same_op("axis"),
 )
@@ -91,7 +101,7 @@ LOG_OF["softmax"] = Op(
     "Log",
     impl=lambda xp, p, logits, *, axis: _log_softmax(xp, logits, axis=axis),
     infer=lambda p, logits, *, axis: Spec(p.dims, p.dtype),
-    gradient=lambda g, p, axis: g - reduce_sum(g, axis, keepdims=True) * p,
+    gradient=_logarithm_gradient,
     lower=lambda out, p, logits, axis: _lower_log_softmax(out, logits, axis=axis),
     batch=same_op("axis"),
     plain=LOG,
@@ -103,8 +113,10 @@ def softmax(logits: TensorLike, axis: int | None = None, name: str | None = None
     """Probabilities in proportion to `exp(logits)` along an axis, by default the last."""
     axis = -1 if axis is None else int(axis)
     if isinstance(logits, Ragged):
-        weights = exp(logits - reduce_max(logits, axis, keepdims=True))
-        return weights / reduce_sum(weights, axis, keepdims=True)
+        ragged: Any = logits
+        wide = in_float32_at_least(ragged)
+        weights = exp(wide - reduce_max(wide, axis, keepdims=True))
+        return cast(weights / reduce_sum(weights, axis, keepdims=True), ragged.dtype)
     z = convert(logits)
     return with_origin(apply(SOFTMAX, z, axis=axis, name=name), Origin("softmax", axis, (z,)))
 
@@ -129,7 +141,7 @@ def softmax_cross_entropy_with_logits(
                 "numbers, use sparse_softmax_cross_entropy_with_logits."
             )
             raise locate(ShapeError(message), "softmax_cross_entropy_with_logits") from None
-    return negative(reduce_sum(targets * log_softmax(z, axis), axis), name)
+    return negative(reduce_sum(multiply_no_nan(log_softmax(z, axis), targets), axis), name)
 
 
 def _infer_sparse(logits: Typed, labels: Typed) -> Spec:
@@ -169,7 +181,8 @@ def _sparse_gradient(g: Tensor, logits: Tensor, labels: Tensor) -> Tensor:
         is_valid = (numbers >= 0) & (numbers < cast(classes, dtypes.int64))
         message = "a label among {} is not in [0, {})."
         labels = keep_where(require(is_valid, message, labels, convert(classes)), labels)
-    return expand_dims(g, -1) * (softmax(logits) - one_hot(labels, classes, dtype=g.dtype))
+    errors = softmax(logits) - one_hot(labels, classes, dtype=g.dtype)
+    return multiply_no_nan(errors, expand_dims(g, -1))
 
 
 SPARSE_CROSS_ENTROPY = Op(
@@ -198,4 +211,9 @@ def sigmoid_cross_entropy_with_logits(
     if not shapes.compatible(y.dims, z.dims):
         message = f"labels are {show(y.dims)}, but logits are {show(z.dims)}."
         raise locate(ShapeError(message), "sigmoid_cross_entropy_with_logits")
-    return add(y * softplus(-z), (1 - y) * softplus(z), name)
+    return two_class_cross_entropy(z, y, 1 - y, name)
+
+
+def two_class_cross_entropy(z: Tensor, yes: Tensor, no: Tensor, name: str | None) -> Tensor:
+    """From a logit and the weight of each class. One of weight 0 adds 0, however unlikely it is."""
+    return add(multiply_no_nan(softplus(-z), yes), multiply_no_nan(softplus(z), no), name)

@@ -96,3 +96,20 @@ def test_an_op_agrees_with_numpy(name):
 def test_a_python_number_takes_the_tensors_dtype_where_it_can(first, second, expected):
     product = ops.multiply(ops.ones([], first), second)
     assert (product.dtype, float(product)) == (expected, second)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_losses_pass_over_impossible_classes(dtype):
+    labels, z = tf.constant([[1, 0, 0]], dtype), tf.constant([[0, -np.inf, 0]], dtype)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(z)
+        losses = [
+            ops.categorical_crossentropy(labels, z, from_logits=True),
+            ops.categorical_crossentropy(labels, ops.softmax(z)),
+            ops.sparse_categorical_crossentropy([0], ops.softmax(z)),
+            ops.sum(ops.binary_crossentropy(labels, ops.sigmoid(z)), 1),
+        ]
+    np.testing.assert_allclose(losses, np.log([[2], [2], [2], [4]]), 1e-3)
+    for loss in losses:
+        np.testing.assert_allclose(tape.gradient(loss, z), [[-0.5, 0, 0.5]], 1e-3)
+    np.testing.assert_allclose(ops.binary_crossentropy(labels, labels), 0, atol=1e-6)

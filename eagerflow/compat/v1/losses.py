@@ -49,14 +49,15 @@ def compute_weighted_loss(
     loss_collection: str | None = _LOSSES,
     reduction: str = _BY_NONZERO,
 ) -> Tensor:
-    """`losses * weights`, reduced."""
+    """`losses * weights`, reduced. A weight of 0 leaves out even an infinite loss."""
     if reduction not in (Reduction.NONE, Reduction.SUM, *_DIVISORS):
         raise ValueError(f"{reduction!r} is not a Reduction")
     with name_scope(scope, "weighted_loss"):
         dtype = convert(losses).dtype
         losses = v2.cast(losses, v2.float64 if dtype is v2.float64 else v2.float32)
         weights = spread_weights(weights, losses)
-        loss = losses * weights if reduction == Reduction.NONE else v2.reduce_sum(losses * weights)
+        weighted = v2.math.multiply_no_nan(losses, weights)
+        loss = weighted if reduction == Reduction.NONE else v2.reduce_sum(weighted)
         if reduction in _DIVISORS:
             divisor = v2.cast(_DIVISORS[reduction](weights), loss.dtype)  # type: ignore[operator]
             loss = v2.math.divide_no_nan(loss, divisor, "value")
@@ -139,7 +140,7 @@ def log_loss(
     """The binary cross-entropy of probabilities."""
     with name_scope(scope, "log_loss") as scope:
         y, p = _matched(labels, predictions)
-        losses = -y * v2.math.log(p + epsilon) - (1 - y) * v2.math.log(1 - p + epsilon)
+        losses = -v2.math.xlogy(y, p + epsilon) - v2.math.xlogy(1 - y, 1 - p + epsilon)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
 
 

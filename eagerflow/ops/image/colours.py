@@ -16,11 +16,10 @@ from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import floor, maximum, minimum, rsqrt, square
 from eagerflow.ops.casts import saturate_cast
 from eagerflow.ops.checks import require
-from eagerflow.ops.conversion import cast, get_static_value, identity
+from eagerflow.ops.conversion import cast, get_static_value, identity, in_float32_at_least
 from eagerflow.ops.joining import concat, stack, unstack
 from eagerflow.ops.logic import select
 from eagerflow.ops.maths.safe_arithmetic import divide_no_nan
-from eagerflow.ops.maths.statistics import in_float32_at_least
 from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.reductions import reduce_mean, reduce_sum
 from eagerflow.ops.repeating import length_of

@@ -9,11 +9,11 @@ from eagerflow.core.convert import convert
 from eagerflow.core.shapes import positive_axes
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import divide
-from eagerflow.ops.conversion import cast, identity, stop_gradient
+from eagerflow.ops.conversion import cast, identity, in_float32_at_least, stop_gradient
 from eagerflow.ops.linalg.decompositions import svd
 from eagerflow.ops.logic import equal, select
 from eagerflow.ops.maths.rounding import is_finite
-from eagerflow.ops.maths.statistics import in_float32_at_least, reduce_euclidean_norm
+from eagerflow.ops.maths.statistics import reduce_euclidean_norm
 from eagerflow.ops.reductions import reduce_max, reduce_sum
 from eagerflow.ops.shaping import expand_dims, permute, reshape, single_axis, squeeze
 

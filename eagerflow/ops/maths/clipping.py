@@ -12,14 +12,14 @@ from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.shapes import show
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import maximum, minimum, multiply
-from eagerflow.ops.conversion import cast
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.joining import stack
 from eagerflow.ops.logic import select
 from eagerflow.ops.maths.rounding import is_finite
 from eagerflow.ops.maths.segments import unsorted_segment_sum
 from eagerflow.ops.maths.sorting import searchsorted, sort
-from eagerflow.ops.maths.statistics import in_float32_at_least, reduce_euclidean_norm
+from eagerflow.ops.maths.statistics import reduce_euclidean_norm
 from eagerflow.ops.shaping import size
 
 

@@ -27,7 +27,7 @@ from eagerflow.ops.creation import zeros_like
 from eagerflow.ops.exponentials import log, log1p
 from eagerflow.ops.families import binary, elementwise
 from eagerflow.ops.gathering import IndexedSlices
-from eagerflow.ops.logic import equal, select
+from eagerflow.ops.logic import equal, keep_where, not_equal, select
 from eagerflow.ops.shaping import ensure_shape
 
 
@@ -62,7 +62,10 @@ MULTIPLY_NO_NAN = _zero_wins(
     "MulNoNan",
     lambda xp, x, y: x * y,
     1,
-    (lambda g, y: multiply_no_nan(g, y), lambda g, x: multiply_no_nan(x, g)),
+    (
+        lambda g, y: multiply_no_nan(g, y),
+        lambda g, x, y: multiply_no_nan(keep_where(not_equal(y, 0) | (abs(x) < math.inf), x), g),
+    ),
 )
 XDIVY = _zero_wins(
     "Xdivy",
@@ -162,7 +165,7 @@ def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tens
 
 
 def multiply_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """`x * y`, but 0 where `y` is 0, even if `x` is infinite or NaN."""
+    """`x * y`, but 0 where `y` is 0, even if `x` is infinite or NaN. Both slopes are then 0."""
     return binary(MULTIPLY_NO_NAN, x, y, name)
 
 

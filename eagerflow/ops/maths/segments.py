@@ -23,13 +23,12 @@ from eagerflow.ops import creation
 from eagerflow.ops.arithmetic import conj, divide, maximum, sqrt
 from eagerflow.ops.batch_rules import all_batched, sizes_of
 from eagerflow.ops.checks import require
-from eagerflow.ops.conversion import cast
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.creation import ones_like, zeros
 from eagerflow.ops.gathering import gather
 from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import equal, keep_where, select
 from eagerflow.ops.maths.sorting import is_non_decreasing
-from eagerflow.ops.maths.statistics import in_float32_at_least
 from eagerflow.ops.reductions import reduce_max, reduce_sum
 from eagerflow.ops.shaping import ensure_shape, requested_dims, reshape, shape, single_axis
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from eagerflow.core import dtypes
 from eagerflow.core.convert import convert
-from eagerflow.core.dtypes import HALVES, NUMBERS, REALS
+from eagerflow.core.dtypes import NUMBERS, REALS
 from eagerflow.core.errors import DTypeError, locate
 from eagerflow.core.op import Rule
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -17,7 +17,7 @@ from eagerflow.loops import fields
 from eagerflow.loops.expressions import Expr
 from eagerflow.loops.fields import Field
 from eagerflow.ops.arithmetic import conj, divide, maximum, sqrt, square
-from eagerflow.ops.conversion import cast, stop_gradient
+from eagerflow.ops.conversion import cast, in_float32_at_least, stop_gradient
 from eagerflow.ops.creation import zero_of
 from eagerflow.ops.exponentials import widened
 from eagerflow.ops.logic import equal, not_equal
@@ -107,11 +107,6 @@ def reduce_euclidean_norm(
     """The root of the sum of squares, which does not overflow. Its gradient at zero is zero."""
     x = convert(input_tensor)
     return cast(reduce(EUCLIDEAN_NORM, _magnitudes(x), axis, keepdims, name), x.dtype)
-
-
-def in_float32_at_least(x: Tensor) -> Tensor:
-    """Half types as float32, so that a formula of several ops rounds once."""
-    return cast(x, dtypes.float32) if x.dtype in HALVES else x
 
 
 def _deviations(x: Tensor, axis: Any) -> Tensor:

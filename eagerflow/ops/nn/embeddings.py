@@ -11,7 +11,7 @@ from eagerflow.core.nest import Composite
 from eagerflow.core.tensor import Operand, Tensor, TensorLike
 from eagerflow.ops import creation
 from eagerflow.ops.arithmetic import maximum, sqrt, square
-from eagerflow.ops.conversion import cast, identity
+from eagerflow.ops.conversion import cast, identity, in_float32_at_least
 from eagerflow.ops.gathering import gather
 from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import select
@@ -20,7 +20,6 @@ from eagerflow.ops.maths.clipping import clip_by_norm
 from eagerflow.ops.maths.safe_arithmetic import divide_no_nan
 from eagerflow.ops.maths.scans import cumprod
 from eagerflow.ops.maths.segments import unsorted_segment_sum
-from eagerflow.ops.maths.statistics import in_float32_at_least
 from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.reductions import reduce_max, reduce_sum
 from eagerflow.ops.repeating import length_of

@@ -10,15 +10,15 @@ from eagerflow.core.replicas import Workers, running
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import add, maximum, square
 from eagerflow.ops.checks import require
-from eagerflow.ops.conversion import cast
-from eagerflow.ops.exponentials import exp, log, softplus
+from eagerflow.ops.conversion import cast, in_float32_at_least
+from eagerflow.ops.exponentials import exp, log
 from eagerflow.ops.logic import keep_where
-from eagerflow.ops.maths.safe_arithmetic import divide_no_nan
-from eagerflow.ops.maths.statistics import in_float32_at_least
+from eagerflow.ops.maths.safe_arithmetic import divide_no_nan, multiply_no_nan
 from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.reductions import reduce_sum
 from eagerflow.ops.repeating import length_of
 from eagerflow.ops.shaping import expand_dims, squeeze
+from eagerflow.ops.softmax import two_class_cross_entropy
 
 
 def _alike(targets: TensorLike, outputs: TensorLike) -> tuple[Tensor, Tensor]:
@@ -40,7 +40,7 @@ def weighted_cross_entropy_with_logits(
 ) -> Tensor:
     """`sigmoid_cross_entropy_with_logits`, with errors on positive labels weighted."""
     y, z = _alike(labels, logits)
-    return add(y * pos_weight * softplus(-z), (1 - y) * softplus(z), name)
+    return two_class_cross_entropy(z, y * pos_weight, 1 - y, name)
 
 
 def log_poisson_loss(
@@ -51,7 +51,7 @@ def log_poisson_loss(
 ) -> Tensor:
     """The negative log-likelihood of counts. The full loss adds Stirling's `log(targets!)`."""
     counts, z = _alike(targets, log_input)
-    loss = exp(z) - z * counts
+    loss = exp(z) - multiply_no_nan(z, counts)
     if not compute_full_loss:
         return loss
     n = maximum(counts, 1)
@@ -64,7 +64,8 @@ def compute_average_loss(
     global_batch_size: TensorLike = None,
 ) -> Tensor:
     """The weighted sum of the losses, divided by the size of all replicas' batches together."""
-    losses = convert(per_example_loss)
+    given = convert(per_example_loss)
+    losses = in_float32_at_least(given)
     if global_batch_size is None:
         global_batch_size = length_of(losses, 0)
         if running.replica is not None:  # The replicas' batches may differ in size.
@@ -75,10 +76,11 @@ def compute_average_loss(
             weights = expand_dims(weights, -1)
         elif losses.ndim and weights.ndim == losses.ndim + 1:
             weights = squeeze(weights, -1)
-        losses = losses * weights
+        losses = multiply_no_nan(losses, weights)
     size = convert(global_batch_size)
     is_valid = require(size >= 0, "global_batch_size must not be negative, got {}.", size)
-    return divide_no_nan(reduce_sum(losses), cast(keep_where(is_valid, size), losses.dtype))
+    mean = divide_no_nan(reduce_sum(losses), cast(keep_where(is_valid, size), losses.dtype))
+    return cast(mean, given.dtype)
 
 
 def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:

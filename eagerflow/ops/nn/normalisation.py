@@ -8,10 +8,9 @@ from eagerflow.core.convert import as_attribute, convert, convert_pair
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import add, divide, multiply, rsqrt, square
 from eagerflow.ops.batch_rules import sizes_of
-from eagerflow.ops.conversion import cast
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.creation import ones, ones_like
 from eagerflow.ops.maths.safe_arithmetic import divide_no_nan
-from eagerflow.ops.maths.statistics import in_float32_at_least
 from eagerflow.ops.nn.convolutions import conv1d
 from eagerflow.ops.nn.layouts import refusal
 from eagerflow.ops.reductions import reduce_mean, reduce_sum

@@ -63,7 +63,8 @@ def categorical_crossentropy(
     target = cast(target, output.dtype)
     _require_classes(output)
     _require_same_shape(target, output, output.dims)
-    return -tf.reduce_sum(target * _log_probabilities(output, from_logits, axis), axis)
+    logarithms = _log_probabilities(output, from_logits, axis)
+    return -tf.reduce_sum(tf.math.multiply_no_nan(logarithms, target), axis)
 
 
 def sparse_categorical_crossentropy(
@@ -89,7 +90,7 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
     if logits is not None:
         return tf.nn.sigmoid_cross_entropy_with_logits(target, logits)
     output = tf.clip_by_value(output, epsilon(), 1 - epsilon())
-    return -(target * tf.math.log(output) + (1 - target) * tf.math.log(1 - output))
+    return -(tf.math.xlogy(target, output) + tf.math.xlogy(1 - target, 1 - output))
 
 
 def ctc_loss(
