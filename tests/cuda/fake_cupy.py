@@ -138,7 +138,7 @@ def compile_with_nvrtc(code, options):
     _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"step.cu", 0, [], [])
     flags = [flag.encode() for flag in ("-arch=sm_90", *options)]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(program)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
