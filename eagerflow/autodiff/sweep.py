@@ -11,13 +11,13 @@ from eagerflow.autodiff.shared_weights import SharedWeights
 from eagerflow.core import shapes
 from eagerflow.core.context import overridden
 from eagerflow.core.convert import convert
-from eagerflow.core.dtypes import int32
+from eagerflow.core.dtypes import DType, int32
 from eagerflow.core.op import Op
 from eagerflow.core.source import SourceLine
 from eagerflow.core.tensor import Tensor
 from eagerflow.ops import lists
 from eagerflow.ops.arithmetic import conj
-from eagerflow.ops.broadcasting import broadcast_to, sum_to_shape
+from eagerflow.ops.broadcasting import broadcast_to, running_sum_dtype, sum_to_shape
 from eagerflow.ops.conversion import IDENTITY, cast
 from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.joining import concat
@@ -101,12 +101,12 @@ def _sweep(
     stops: Collection[int],
     made: set[int],
 ) -> dict[int, Gradient]:
-    cotangents: dict[int, _Cotangent] = {}
+    cotangents = _Totals()
     shared = SharedWeights(path)
 
     def add(pairs: Iterable[tuple[int, Any]]) -> None:
         for uid, cotangent in pairs:
-            _accumulate(cotangents, uid, cotangent)
+            cotangents.add(uid, cotangent)
 
     add(seeds)
     while path:
@@ -114,11 +114,7 @@ def _sweep(
         if shared.held:
             add(shared.release([t.uid for t in use.outputs]))
         incoming = [
-            None
-            if t.uid in stops
-            else cotangents.get(t.uid)
-            if t.uid in sources
-            else cotangents.pop(t.uid, None)
+            None if t.uid in stops else cotangents.take(t.uid, t.uid in sources)
             for t in use.outputs
         ]
         if all(g is None for g in incoming):
@@ -130,7 +126,7 @@ def _sweep(
                 add(shared.hold(use, dense(incoming[0])))
             _pass(use, incoming, needed, made, cotangents)
     add(shared.release(list(shared.held)))
-    found = {uid: cotangents[uid] for uid in sources if uid in cotangents}
+    found = {uid: g for uid in sources if (g := cotangents.take(uid, False)) is not None}
     return {uid: g.value if isinstance(g, _WRAPPERS) else g for uid, g in found.items()}
 
 
@@ -139,17 +135,17 @@ def _pass(
     incoming: list[Any],
     needed: tuple[bool, ...],
     made: set[int],
-    cotangents: dict[int, _Cotangent],
+    cotangents: _Totals,
 ) -> None:
     if use.op.plain is not None:
         if _takes_shortcut(use, made):
-            _accumulate(cotangents, use.inputs[-1].uid, _shortcut(use, incoming[0]))
+            cotangents.add(use.inputs[-1].uid, _shortcut(use, incoming[0]))
             return
         use, needed = Record(use.op.plain, use.inputs[:1], use.outputs, {}, False), needed[:1]
     results = pull_back(use, incoming, needed)
     for tensor, result, is_needed in zip(use.inputs, results, needed, strict=False):
         if is_needed and result is not None:
-            _accumulate(cotangents, tensor.uid, result)
+            cotangents.add(tensor.uid, result)
 
 
 def _shortcut(use: Application, g: Any) -> Any:
@@ -212,9 +208,41 @@ def _elementwise(use: Application, rule: BoundRule, incoming: Any, position: int
     return result if mask is None else Masked(result, mask)
 
 
-def _accumulate(cotangents: dict[int, _Cotangent], uid: int, new: _Cotangent) -> None:
-    old = cotangents.get(uid)
-    cotangents[uid] = new if old is None else add_gradients(old, new)
+class _Totals:
+    """The sum so far of each uid's cotangents, carried in a wider dtype where it would drift."""
+
+    def __init__(self) -> None:
+        self._sums: dict[int, _Cotangent] = {}
+        self._counts: dict[int, int] = {}
+        self._own_dtypes: dict[int, DType] = {}  # Of the sums that have been widened.
+
+    def add(self, uid: int, new: Any) -> None:
+        old = self._sums.get(uid)
+        if old is None:
+            self._sums[uid] = new
+            return
+        count = self._counts[uid] = self._counts.get(uid, 1) + 1
+        dtype = (new.value if isinstance(new, _WRAPPERS) else new).dtype
+        wide = running_sum_dtype(dtype, count)
+        if wide is not dtype:
+            # Slices are only joined here, and the items of a list may be too uneven to cast.
+            kinds = {type(old), type(new)}
+            if kinds == {IndexedSlices} or lists.Cotangent in kinds:
+                old = self.take(uid, False)
+            else:
+                self._own_dtypes[uid] = dtype
+                old, new = _as_dtype(old, wide), _as_dtype(new, wide)
+        self._sums[uid] = add_gradients(old, new)
+
+    def take(self, uid: int, keeps: bool) -> Any:
+        """The sum in its own dtype, or None."""
+        if uid in self._own_dtypes:
+            self._sums[uid] = _as_dtype(self._sums[uid], self._own_dtypes.pop(uid))
+        return self._sums.get(uid) if keeps else self._sums.pop(uid, None)
+
+
+def _as_dtype(g: Any, dtype: DType) -> Any:
+    return Masked(cast(g.value, dtype), g.mask) if isinstance(g, Masked) else cast(g, dtype)
 
 
 def add_gradients(a: Any, b: Any) -> Any:

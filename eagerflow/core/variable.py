@@ -78,6 +78,7 @@ def updating(name: str, op: Op, infer: Callable[..., Spec] | None = None) -> Op:
         in_place=without_slot(op.in_place),
         infer=infer or without_slot(op.infer),
         lower=without_slot(op.lower),
+        shortcut=without_slot(op.shortcut),
         gradient=None,
         batch=None,
         effect=Effect.UPDATE,

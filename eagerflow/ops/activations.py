@@ -13,6 +13,7 @@ from eagerflow.core.op import Rule
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import expressions as ex
 from eagerflow.ops.arithmetic import divide, multiply, square
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.exponentials import erf, exp, from_scipy, sigmoid, tanh, widened
 from eagerflow.ops.families import elementwise, unary
 from eagerflow.ops.joining import concat
@@ -64,12 +65,13 @@ def _gelu(xp: Any, x: Array, *, approximate: bool) -> Array:
 
 
 def _gelu_derivative(x: Tensor, approximate: bool) -> Tensor:
+    dtype, x = x.dtype, in_float32_at_least(x)  # The square of a float16 overflows from 256.
     spread: Tensor = _spread(x, approximate, erf, tanh)
     if approximate:
         slope = (1 - square(spread)) * (square(x) * (3 * _GELU_CUBIC) + 1)
     else:
         slope = exp(square(x) * -0.5)
-    return (spread + 1 + x * slope * _GELU_SCALE) * 0.5
+    return cast((spread + 1 + x * slope * _GELU_SCALE) * 0.5, dtype)
 
 
 # For eager mode, which then makes one pass. A graph fuses the parts, and its gradient reuses them.
@@ -115,7 +117,7 @@ def elu(features: TensorLike, name: str | None = None) -> Tensor:
 def selu(features: TensorLike, name: str | None = None) -> Tensor:
     """The scaled `elu` of self-normalising networks."""
     y = elu(features)
-    return multiply(select(y > 0, y, y * _SELU_ALPHA), _SELU_SCALE, name)
+    return multiply(select(y >= 0, y, y * _SELU_ALPHA), _SELU_SCALE, name)
 
 
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
@@ -135,4 +137,5 @@ def gelu(features: TensorLike, approximate: bool = False, name: str | None = Non
     x = convert(features)
     if graph_for([x]) is None:
         return unary(GELU, x, name, approximate=bool(approximate))
-    return multiply(x * 0.5, _spread(x, approximate, erf, tanh) + 1, name)
+    wide = in_float32_at_least(x)
+    return cast(multiply(wide * 0.5, _spread(wide, approximate, erf, tanh) + 1, name), x.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Sequence
@@ -14,13 +15,17 @@ from eagerflow.core.convert import convert, convert_all, convert_pair, first_rag
 from eagerflow.core.dtypes import FLOATS, INEXACT, NUMBERS, REALS
 from eagerflow.core.errors import InvalidArgumentError, ShapeError, locate
 from eagerflow.core.nest import Ragged
+from eagerflow.core.op import Op, Rule, Spec
 from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
 from eagerflow.loops import expressions as ex
+from eagerflow.loops import fields
 from eagerflow.loops.expressions import Expr
-from eagerflow.ops.conversion import cast, identity
+from eagerflow.loops.fields import Field
+from eagerflow.ops.broadcasting import running_sum_dtype
+from eagerflow.ops.conversion import cast, identity, in_float32_at_least
 from eagerflow.ops.creation import zeros_like
-from eagerflow.ops.families import binary, elementwise, unary
+from eagerflow.ops.families import binary, elementwise, refuse_dtypes, unary
 from eagerflow.ops.logic import keep_where, not_equal, select
 
 ADD = elementwise(
@@ -116,9 +121,19 @@ def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
         return first_ragged((x, y)).elementwise(divide, x, y)  # type: ignore[no-any-return]
     x, y = convert_pair(x, y)
     if x.dtype.is_integer and x.dtype is y.dtype:
-        dtype = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
+        dtype = quotient_dtype(x.dtype)
         x, y = cast(x, dtype), cast(y, dtype)
     return binary(DIVIDE, x, y, name)
+
+
+def quotient_dtype(dtype: dtypes.DType) -> dtypes.DType:
+    """The dtype that `divide` gives."""
+    return dtype if not dtype.is_integer else dtypes.float32 if dtype.size <= 2 else dtypes.float64
+
+
+def summable(x: Tensor) -> Tensor:
+    """`x` in a dtype that can hold the sum behind an average."""
+    return cast(x, dtypes.float64) if x.dtype.is_integer else in_float32_at_least(x)
 
 
 def negative(x: TensorLike, name: str | None = None) -> Tensor:
@@ -155,7 +170,12 @@ def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
         functools.reduce(shapes.merge, [term.dims for term in terms])
     except ShapeError as error:
         raise locate(error, "add_n") from None
-    return identity(functools.reduce(add, terms), name or "AddN")
+    dtype = terms[0].dtype
+    if any(term.dtype is not dtype for term in terms):
+        refuse_dtypes(ADD, *terms)
+    wide = running_sum_dtype(dtype, len(terms))
+    total = functools.reduce(add, (cast(term, wide) for term in terms))
+    return identity(cast(total, dtype), name or "AddN")
 
 
 def _lower_sign(x: Expr) -> Expr:
@@ -253,33 +273,50 @@ def truncated_division(x: Expr, y: Expr) -> tuple[Expr, Expr]:
     return ex.select(y.eq(-1), -x, x / safe), x % safe
 
 
-def _floored_division(x: Expr, y: Expr) -> tuple[Expr, Expr]:
-    if x.dtype.kind == "f":
-        quotient, remainder = ex.floor(x / y), ex.c_function("fmod")(x, y)
-    else:
-        quotient, remainder = truncated_division(x, y)
-    overshoots = remainder.ne(0) & (remainder < 0).ne(y < 0)
-    if x.dtype.kind != "f":
-        quotient = quotient - overshoots.astype(x.dtype)
-    return quotient, ex.select(overshoots, remainder + y, remainder)
+def _overshoots(remainder: Expr, y: Expr) -> Expr:
+    """Whether the truncated quotient that left this remainder is above the true one."""
+    return remainder.ne(0) & (remainder < 0).ne(y < 0)
+
+
+def _floored_quotient(x: Expr, y: Expr) -> Expr:
+    quotient, remainder = truncated_division(x, y)
+    return quotient - _overshoots(remainder, y).astype(x.dtype)
+
+
+def _floored_remainder(x: Expr, y: Expr) -> Expr:
+    is_float = x.dtype.kind == "f"
+    rest = ex.c_function("fmod")(x, y) if is_float else truncated_division(x, y)[1]
+    rest = ex.select(_overshoots(rest, y), rest + y, rest)
+    return ex.copysign(rest, y) if is_float else rest
+
+
+def whole_division(
+    name: str, impl: Rule, of_integers: Rule, rounding: Rule, node_name: str = ""
+) -> Op:
+    """A division that gives whole numbers: of floats, `rounding` of what `x / y` gives."""
+
+    def lower(out: Spec, x: Field, y: Field) -> Field:
+        dtype = out.dtype.numpy
+        if out.dtype.is_integer:
+            return fields.pointwise(of_integers, x, y, dtype=dtype)
+        # A field of its own, so that a half type's quotient is rounded to that type first.
+        quotient = fields.pointwise(operator.truediv, x, y, dtype=dtype)
+        return fields.pointwise(rounding, quotient, dtype=dtype)
+
+    op = elementwise(name, dtypes=REALS, impl=impl, node_name=node_name)
+    return dataclasses.replace(op, lower=lower)
 
 
 def _floor_divide(xp: Any, x: Array, y: Array) -> Array:
     return x // nonzero_divisor(x, y) if np.issubdtype(x.dtype, np.integer) else xp.floor(x / y)
 
 
-FLOOR_DIVIDE = elementwise(
-    "FloorDiv",
-    dtypes=REALS,
-    impl=_floor_divide,
-    lower=lambda x, y: _floored_division(x, y)[0],
-    node_name="floordiv",
-)
+FLOOR_DIVIDE = whole_division("FloorDiv", _floor_divide, _floored_quotient, ex.floor, "floordiv")
 FLOOR_MOD = elementwise(
     "FloorMod",
     dtypes=REALS,
     impl=lambda xp, x, y: x % nonzero_divisor(x, y),
-    lower=lambda x, y: _floored_division(x, y)[1],
+    lower=_floored_remainder,
     derivative=(lambda g: g, lambda x, y: -floordiv(x, y)),
 )
 

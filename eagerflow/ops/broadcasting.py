@@ -21,6 +21,15 @@ from eagerflow.ops.families import rearrangement
 from eagerflow.ops.shaping import on_one, requested_dims, reshape, with_rank
 
 _SHORT_SUM = 64
+MOST_NARROW_TERMS = 128  # Added one by one in float32, this many are sure to stay within 1e-5.
+_DOUBLED = {dtypes.complex64: dtypes.complex128} | dict.fromkeys(dtypes.FLOATS, dtypes.float64)
+
+
+def running_sum_dtype(dtype: dtypes.DType, terms: int) -> dtypes.DType:
+    """The dtype in which to add up this many terms, one after another."""
+    if terms > MOST_NARROW_TERMS:
+        return _DOUBLED.get(dtype, dtype)
+    return dtypes.float32 if terms > 1 and dtype in dtypes.HALVES else dtype
 
 
 def accumulator_type(x: Array, axes: tuple[int, ...]) -> Any:

@@ -11,6 +11,7 @@ from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import apply, spec_of
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.errors import DTypeError, ShapeError
+from eagerflow.core.nest import Ragged
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.shapes import show
 from eagerflow.core.tensor import Array, Tensor, TensorLike
@@ -19,28 +20,44 @@ from eagerflow.loops.fields import CannotLowerError, Field
 from eagerflow.ops.arithmetic import maximum, minimum
 from eagerflow.ops.batch_rules import same_op
 from eagerflow.ops.conversion import cast
+from eagerflow.ops.logic import equal, keep_where
+from eagerflow.ops.maths.complex_numbers import complex, imag, real
 
 
-def _nearest_within(limit: int | float, dtype: DType) -> Array:
+def _limits(dtype: DType) -> tuple[Any, Any]:
+    """As Python numbers, which compare exactly."""
+    exact = int if dtype.is_integer else float
+    return exact(dtype.min), exact(dtype.max)
+
+
+def _nearest_within(limit: int | float, dtype: DType) -> Tensor:
     """The value of `dtype` that is closest to `limit` and no further from 0."""
-    value = np.array(limit, np.float64 if dtype.is_floating else None).astype(dtype.numpy)
-    is_beyond = dtype.is_floating and abs(float(value)) > abs(limit)
-    return np.nextafter(value, np.zeros_like(value)) if is_beyond else value
+    if dtype.is_integer:
+        return convert(np.array(int(limit), dtype.numpy))
+    value = np.array(limit, np.float64).astype(dtype.numpy)
+    is_beyond = abs(float(value)) > abs(limit)
+    return convert(np.nextafter(value, np.zeros_like(value)) if is_beyond else value)
 
 
 def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
-    """As `cast`, but values outside the new type's range become its least or greatest."""
+    """As `cast`, after clamping to the finite values that lie in the range of both types.
+
+    As an integer, NaN is 0. The parts of a complex number are clamped one by one.
+    """
+    if isinstance(value, Ragged):
+        return value.with_values(saturate_cast(value.values, dtype, name))  # type: ignore[no-any-return]
     x, dtype = convert(value), as_dtype(dtype)
-    require_dtype(dtypes.REALS, x)
+    require_dtype(dtypes.NUMBERS, x)
     if dtype.is_bool:
         return cast(x, dtype, name)
-    have, want = x.dtype, dtype.real_dtype
-    exact = [int if each.is_integer else float for each in (have, want)]
-    if exact[0](have.min) < exact[1](want.min):
-        x = maximum(x, convert(_nearest_within(exact[1](want.min), have)))
-    if exact[0](have.max) > exact[1](want.max):
-        x = minimum(x, convert(_nearest_within(exact[1](want.max), have)))
-    return cast(x, dtype, name)
+    if x.dtype.is_complex:
+        first, second = (saturate_cast(part(x), dtype.real_dtype) for part in (real, imag))
+        return complex(first, second, name) if dtype.is_complex else first
+    if x.dtype.is_floating and dtype.is_integer:
+        x = keep_where(equal(x, x), x)
+    lows, highs = zip(_limits(x.dtype), _limits(dtype.real_dtype), strict=True)
+    low, high = (_nearest_within(limit, x.dtype) for limit in (max(lows), min(highs)))
+    return cast(minimum(maximum(x, low), high), dtype, name)
 
 
 def _infer_bitcast(x: Typed, *, dtype: DType) -> Spec:

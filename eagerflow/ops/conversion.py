@@ -119,6 +119,8 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
 
 
 def _cast(xp: Any, x: Array, *, dtype: DType) -> Array:
+    if dtype.is_integer and x.dtype.kind == "V":  # A bfloat16 would not wrap as other floats do.
+        x = x.astype("float32")
     return (x.real if x.dtype.kind == "c" and dtype in dtypes.REALS else x).astype(dtype.numpy)
 
 

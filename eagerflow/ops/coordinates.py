@@ -22,6 +22,7 @@ from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import zeros
 from eagerflow.ops.gathering import scatter_op
 from eagerflow.ops.logic import equal, keep_where
+from eagerflow.ops.reductions import shared_among
 from eagerflow.ops.shaping import shape_of
 
 
@@ -104,8 +105,8 @@ def _extremum_gradient(
     """Ties share the gradient equally."""
     kept = equal(x, out)
     taken = equal(updates, gather_nd(out, indices, batch_dims))
-    counts = cast(kept, g.dtype), indices, cast(taken, g.dtype)
-    share = g / apply(SCATTER_ND, *counts, combine="add", batch_dims=batch_dims)
+    counts = cast(kept, dtypes.int32), indices, cast(taken, dtypes.int32)
+    share = shared_among(g, apply(SCATTER_ND, *counts, combine="add", batch_dims=batch_dims))
     by_updates = keep_where(taken, gather_nd(share, indices, batch_dims))
     return [keep_where(kept, share), None, sum_to_shape(by_updates, shape_of(updates))]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ from eagerflow.ops.creation import range as counting
 from eagerflow.ops.creation import zeros
 from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import equal, keep_where
+from eagerflow.ops.scattered_sums import Scattering, accurately, add_at, unless_crowded
 from eagerflow.ops.shaping import ensure_shape, reshape, shape_of, single_axis, size
 
 
@@ -236,16 +238,23 @@ def scatter_op(
             x[places] = updates[()]
         elif indices.size == 1:
             x[places] = getattr(xp, _UFUNCS[combine])(x[places], updates)
+        elif combine in ("add", "sub"):
+            add_at(xp, getattr(xp, _UFUNCS[combine]), x, places, updates)
         else:
             getattr(xp, _UFUNCS[combine]).at(x, places, updates)
         return x
 
-    def lower(
-        out: Spec, x: Field, indices: Field, updates: Field, *, combine: Any, **attrs: Any
-    ) -> Field:
+    def scattering(
+        x: Field, indices: Field, updates: Field, *, combine: Any, **attrs: Any
+    ) -> Scattering:
         specs = [Spec(field.shape, dtypes.OF_NUMPY[field.dtype]) for field in (x, indices)]
         shape = picking.infer(*specs, **attrs).dims
-        return fields.patched(x, shape, source(x, indices, **attrs), updates.broadcast_at, combine)
+        batch_dims = attrs["batch_dims"]
+        if "axis" in attrs:
+            depth, repeats = attrs["axis"] % x.rank + 1, math.prod(indices.shape[batch_dims:])
+        else:
+            depth, repeats = batch_dims + indices.shape[-1], math.prod(indices.shape[batch_dims:-1])
+        return Scattering(x, shape, source(x, indices, **attrs), updates, combine, depth, repeats)
 
     def batch(op: Op, inputs: Any, batched: Any, size: Any, *, combine: Any, **attrs: Any) -> Any:
         if isinstance(attrs.get("axis"), Tensor):
@@ -267,7 +276,8 @@ def scatter_op(
         in_place=in_place,
         infer=infer,
         gradient=_scatter_gradients(picking, lambda: op),
-        lower=lower,
+        lower=lambda out, *inputs, **attrs: accurately(scattering(*inputs, **attrs)),
+        shortcut=lambda out, *inputs, **attrs: unless_crowded(scattering(*inputs, **attrs)),
         batch=batch,
     )
     return op

@@ -7,6 +7,7 @@ from typing import Any
 
 from eagerflow.core import shapes
 from eagerflow.core.convert import Hooks, convert_pair
+from eagerflow.core.nest import Ragged
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import EagerTensor, Operand, Tensor
 from eagerflow.core.variable import Variable
@@ -35,12 +36,16 @@ def _by_dtype(on_booleans: _Binary, on_integers: _Binary) -> _Binary:
     return function
 
 
-def _equality(compare: _Binary, when_unlike: bool) -> Any:
-    def method(x: Operand, y: Any) -> Any:
+def equality(compare: _Binary, when_unlike: bool) -> Any:
+    """The method `==` or `!=`, of a tensor, a variable or a ragged tensor."""
+
+    def method(x: Any, y: Any) -> Any:
         if not settings.tensor_equality:
             return (x is y) != when_unlike
         if y is None or not (hasattr(y, "__array__") or isinstance(y, _COMPARABLE)):
             return when_unlike
+        if isinstance(x, Ragged) or isinstance(y, Ragged):
+            return compare(x, y)
         left, right = convert_pair(x, y)
         try:
             shapes.broadcast(left.dims, right.dims)
@@ -51,7 +56,7 @@ def _equality(compare: _Binary, when_unlike: bool) -> Any:
     return method
 
 
-_COMPARABLE = (int, float, complex, str, bytes, list, tuple)
+_COMPARABLE = (int, float, complex, str, bytes, list, tuple, Ragged)
 
 
 def bind() -> None:
@@ -71,8 +76,8 @@ def bind() -> None:
         "le": logic.less_equal,
         "gt": logic.greater,
         "ge": logic.greater_equal,
-        "eq": _equality(logic.equal, False),
-        "ne": _equality(logic.not_equal, True),
+        "eq": equality(logic.equal, False),
+        "ne": equality(logic.not_equal, True),
         "neg": arithmetic.negative,
         "pos": conversion.convert_to_tensor,
         "abs": arithmetic.abs,

@@ -87,7 +87,7 @@ def _sum_type(x: Array, window: Sequence[int]) -> str:
 
 
 def _unpool(xp: Any, y: Array, choice: Array, *, shape: Any, **attrs: Any) -> Array:
-    x = xp.zeros(shape, _sum_type(y, ()))
+    x = xp.zeros(shape, _sum_type(y, attrs["window"]))
     for tap, (windows, elements) in enumerate(tap_slices(window_axes(shape, **attrs))):
         x[elements] += xp.where(choice[windows] == tap, y[windows], y.dtype.type(0))
     return x.astype(y.dtype, copy=False)

@@ -10,6 +10,7 @@ from eagerflow.core.convert import as_attribute
 from eagerflow.core.errors import UnimplementedError, locate
 from eagerflow.core.op import Op
 from eagerflow.core.tensor import Tensor
+from eagerflow.ops.arithmetic import quotient_dtype, summable
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import ones_like
 from eagerflow.ops.maths import segments
@@ -34,8 +35,10 @@ def reduce_ragged(op: Op, x: Any, axis: Any, keepdims: bool | None) -> Any:
         axes = sorted(shapes.positive_axes(axis, len(x.shape)))
         return functools.reduce(expand_dims, axes, reduce_ragged(op, x, axis, False))
     if op is MEAN:
-        ones = x.with_flat_values(ones_like(x.flat_values))
-        return reduce_ragged(SUM, x, axis, False) / reduce_ragged(SUM, ones, axis, False)
+        wide: Any = summable(x)
+        ones = x.with_flat_values(ones_like(wide.flat_values))
+        mean = reduce_ragged(SUM, wide, axis, False) / reduce_ragged(SUM, ones, axis, False)
+        return cast(mean, quotient_dtype(x.dtype))
     if op in (ANY, ALL):
         extremum = reduce_ragged(MAX if op is ANY else MIN, cast(x, dtypes.int32), axis, False)
         return extremum > 0

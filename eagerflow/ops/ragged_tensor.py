@@ -29,6 +29,7 @@ from eagerflow.ops.joining import concat, stack
 from eagerflow.ops.logic import equal, not_equal, select
 from eagerflow.ops.masking import boolean_mask, sequence_mask
 from eagerflow.ops.maths.scans import cumsum
+from eagerflow.ops.operators import equality
 from eagerflow.ops.ragged_joining import concat_ragged, expand_ragged
 from eagerflow.ops.ragged_reductions import reduce_ragged
 from eagerflow.ops.reductions import reduce_all, reduce_any, reduce_max
@@ -460,8 +461,10 @@ def _bind_operators() -> None:
         function = getattr(operator, f"__{name}__")
         setattr(RaggedTensor, f"__{name}__", _elementwise(function))
         setattr(RaggedTensor, f"__r{name}__", _elementwise(lambda y, x, f=function: f(x, y)))
-    for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"):
+    for name in ("lt", "le", "gt", "ge", "neg", "abs", "invert"):
         setattr(RaggedTensor, f"__{name}__", _elementwise(getattr(operator, name)))
+    for name, method in {"eq": equality(equal, False), "ne": equality(not_equal, True)}.items():
+        setattr(RaggedTensor, f"__{name}__", method)
 
 
 _bind_operators()

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
 
 from eagerflow.core import dtypes
 from eagerflow.core.convert import as_shape, convert
 from eagerflow.core.dispatch import apply
 from eagerflow.core.dtypes import DType, as_dtype
 from eagerflow.core.op import Op
+from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops.arithmetic import add
 from eagerflow.ops.checks import require
 from eagerflow.ops.conversion import cast, convert_to_tensor
-from eagerflow.ops.logic import select
+from eagerflow.ops.logic import equal, select
 from eagerflow.ops.random_bits import BITS, NORMAL, TRUNCATED_NORMAL, UNIFORM
 from eagerflow.ops.random_distributions import (
     categorical_from,
@@ -43,6 +47,18 @@ def scaled_draw(
     return add(draw * convert(scale, dtype), convert(offset, dtype), name)
 
 
+def _between(share: Tensor, low: Tensor, high: Tensor, name: str) -> Tensor:
+    """Shares from [0, 1), moved to [low, high)."""
+    span = high - low
+    if (known := static_value(span)) is not None and np.isfinite(known).all():
+        value = share * span + low
+    else:  # Half of the span always fits.
+        stretch = select(abs(span) < math.inf, convert(1, low.dtype), 2)
+        value = (share * (high / stretch - low / stretch) + low / stretch) * stretch
+    # Rounding gives each end half as many draws as a value between them, so `low` can take both.
+    return select(equal(value, high), low, value, name)
+
+
 def uniform_from(
     key: Tensor, shape: Any, minval: TensorLike, maxval: TensorLike, dtype: DType, name: str
 ) -> Tensor:
@@ -56,7 +72,7 @@ def uniform_from(
         return scaled_draw(UNIFORM, key, shape, 0.0, 1.0, dtype, name)
     low, high = convert(minval, dtype), convert(1 if maxval is None else maxval, dtype)
     if not dtype.is_integer:
-        return scaled_draw(UNIFORM, key, shape, low, high - low, dtype, name)
+        return _between(apply(UNIFORM, key, shape=as_shape(shape), dtype=dtype), low, high, name)
     is_ordered = require(low < high, "minval {} must be less than maxval {}.", low, high)
     span = select(is_ordered, cast(high, dtypes.uint64) - cast(low, dtypes.uint64), 1)
     bits = apply(BITS, key, shape=as_shape(shape), dtype=dtypes.uint64)

@@ -20,10 +20,11 @@ from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field, Indices, identity_of
-from eagerflow.ops.arithmetic import add
+from eagerflow.ops.arithmetic import add, maximum
 from eagerflow.ops.batch_rules import past_batch, same_op
 from eagerflow.ops.broadcasting import accumulator_type, sum_array
-from eagerflow.ops.conversion import cast, in_float32_at_least, stop_gradient
+from eagerflow.ops.conversion import cast, identity, in_float32_at_least, stop_gradient
+from eagerflow.ops.creation import ones_like
 from eagerflow.ops.exponentials import exp, log
 from eagerflow.ops.families import rearrangement, refuse_dtypes
 from eagerflow.ops.logic import equal, keep_where, select
@@ -135,18 +136,22 @@ def _mean_gradient(g: Tensor, x_shape: Any, axis: Any) -> Tensor:
     if isinstance(x_shape, tuple) and not isinstance(axis, Tensor):
         count: Any = math.prod(x_shape[a] for a in positive_axes(axis, len(x_shape)))
     else:
-        count = cast(size(unreduce(g, x_shape, axis)) / size(g), g.dtype)
-    if g.dtype is dtypes.float16:  # The count may not fit.
-        return unreduce(g * cast(1 / cast(count, dtypes.float32), g.dtype), x_shape, axis)
-    return unreduce(g / count, x_shape, axis)
+        count = size(unreduce(g, x_shape, axis)) / size(g)
+    return unreduce(shared_among(g, count), x_shape, axis)
+
+
+def shared_among(g: Tensor, count: TensorLike) -> Tensor:
+    """`g / count`, for a count that a half type might not hold."""
+    wide = in_float32_at_least(g)
+    return cast(wide / cast(count, wide.dtype), g.dtype)
 
 
 def _extremum_gradient(g: Tensor, x: Tensor, out: Tensor, axis: Any) -> Tensor:
     """Ties share the gradient equally."""
     shape = shape_of(x)
     is_chosen = equal(x, unreduce(out, shape, axis))
-    ties = reshape(reduce_sum(cast(is_chosen, g.dtype), axis), shape_of(g))
-    return keep_where(is_chosen, unreduce(g / ties, shape, axis))
+    ties = reshape(reduce_sum(cast(is_chosen, dtypes.int32), axis), shape_of(g))
+    return keep_where(is_chosen, unreduce(shared_among(g, ties), shape, axis))
 
 
 def _extremum(name: str, combine: str, dtypes: Collection[DType]) -> Op:
@@ -185,8 +190,29 @@ def reduce_sum(
 def reduce_mean(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The mean along the given axes, or all of them."""
-    return reduce(MEAN, input_tensor, axis, keepdims, name)
+    """The mean along the given axes, or all of them. That of integers is rounded toward zero."""
+    if isinstance(input_tensor, Ragged):
+        return reduce(MEAN, input_tensor, axis, keepdims, name)
+    x = convert(input_tensor)
+    if not x.dtype.is_integer or x.dtype.size < 8:  # Narrower integers are summed in 64 bits.
+        return reduce(MEAN, x, axis, keepdims, name)
+
+    def add_up(terms: Tensor) -> Tensor:
+        return reduce_sum(terms, axis, keepdims)
+
+    return identity(integer_mean(x, add_up), name or "Mean")
+
+
+def integer_mean(x: Tensor, add_up: Callable[[Tensor], Tensor]) -> Tensor:
+    """The exact mean of each group that `add_up` sums, rounded toward zero; 0 for an empty one.
+
+    The high and low bits are summed apart, so nothing overflows, and divided in two steps.
+    """
+    wide, base = cast(x, dtypes.uint64 if x.dtype.is_unsigned else dtypes.int64), 1 << 31
+    high, count = add_up(wide // base), maximum(add_up(ones_like(wide)), 1)
+    rest = high % count * base + add_up(wide % base)
+    mean = high // count * base + rest // count
+    return cast(select((mean < 0) & (rest % count > 0), mean + 1, mean), x.dtype)
 
 
 def reduce_max(

@@ -12,7 +12,7 @@ from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.op import UNKNOWN
 from eagerflow.core.tensor import Tensor, TensorLike
 from eagerflow.ops import arithmetic
-from eagerflow.ops.conversion import cast, stop_gradient
+from eagerflow.ops.conversion import cast, in_float32_at_least, stop_gradient
 from eagerflow.ops.coordinates import scatter_nd, tensor_scatter_nd_add
 from eagerflow.ops.creation import range as counting
 from eagerflow.ops.exponentials import exp
@@ -173,11 +173,11 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     """The softmax of the entries along the last axis. Missing ones take no part."""
     x = as_sparse(sp_input)
     rows, groups = apply_multiple(GROUPS, x.indices[:, :-1])
-    count = length_of(rows, 0)
-    peaks = stop_gradient(segments.unsorted_segment_max(x.values, groups, count))
-    powers = exp(x.values - gather(peaks, groups))
+    count, logits = length_of(rows, 0), in_float32_at_least(x.values)
+    peaks = stop_gradient(segments.unsorted_segment_max(logits, groups, count))
+    powers = exp(logits - gather(peaks, groups))
     totals = segments.unsorted_segment_sum(powers, groups, count)
-    return x.with_values(arithmetic.divide(powers, take(totals, groups, 0), name))
+    return x.with_values(cast(arithmetic.divide(powers, take(totals, groups, 0), name), x.dtype))
 
 
 def _over_segments(combine: Callable[..., Tensor], doc: str) -> Callable[..., Tensor]:

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow.core.dtypes import OF_NUMPY
 from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields, indices
 from eagerflow.loops.expressions import Expr
 from eagerflow.loops.fields import Field, Indices
 from eagerflow.loops.products import long_sum
+from eagerflow.ops.broadcasting import running_sum_dtype
 from eagerflow.ops.window_geometry import Axis, window_axes
 
 _MOST_UNROLLED_TAPS = 16
@@ -51,7 +53,7 @@ def _added_back(
     def target(at: Indices) -> list[Any]:
         return [*under(at, at[1 + count :], axes), *at[1 + 2 * count :]]
 
-    total = fields.full(_padded_shape(shape, axes), fields.compute_type(dtype), 0)
+    total = fields.full(_padded_shape(shape, axes), shares.dtype, 0)
     total = fields.patched(total, shares.shape, target, shares.__getitem__, "add")
     return fields.stored_as(fields.view(total, shape, lambda at: _inside(at, axes)), dtype)
 
@@ -180,7 +182,10 @@ def _spread(
 
         return fields.tabulate(shape, element, y.dtype)
     dims = (*y.shape[:-1], *window, shape[-1])
-    shares = fields.tabulate(dims, lambda at: share((*at[: 1 + count], at[-1]), at[1 + count : -1]))
+    wide = fields.compute_type(running_sum_dtype(OF_NUMPY[y.dtype], math.prod(window)).numpy)
+    shares = fields.tabulate(
+        dims, lambda at: share((*at[: 1 + count], at[-1]), at[1 + count : -1]), wide
+    )
     return _added_back(shape, axes, shares, y.dtype)
 
 

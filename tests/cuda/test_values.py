@@ -84,3 +84,14 @@ def test_mnist_trains_on_a_real_card(mode, monkeypatch, capsys):
     with tf.device("/GPU:0"):
         runpy.run_path(script, run_name="__main__")
     assert float(capsys.readouterr().out.split()[-1].rstrip("%")) > 85
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("rows", [2, 5000])
+def test_scattered_sums_do_not_drift(gpu, dtype, rows):
+    def sums(ids):
+        return tf.scatter_nd(ids, tf.random.uniform([3000, 2], 1, 1, dtype), [rows, 2])[:2]
+
+    with tf.device("/GPU:0"):
+        for mode in (eager, compiled):
+            assert mode(sums, [[1]] * 3000).tolist() == [[0, 0], [3000, 3000]]

@@ -21,6 +21,7 @@ from eagerflow.ops.arithmetic import (
     square,
     subtract,
     truncated_division,
+    whole_division,
 )
 from eagerflow.ops.conversion import identity, optional_dtype
 from eagerflow.ops.creation import zeros_like
@@ -96,11 +97,8 @@ def _truncate_divide(xp: Any, x: Array, y: Array) -> Array:
     return xp.trunc(x / y)
 
 
-TRUNCATE_DIVIDE = elementwise(
-    "TruncateDiv",
-    dtypes=REALS,
-    impl=_truncate_divide,
-    lower=lambda x, y: ex.trunc(x / y) if x.dtype.kind == "f" else truncated_division(x, y)[0],
+TRUNCATE_DIVIDE = whole_division(
+    "TruncateDiv", _truncate_divide, lambda x, y: truncated_division(x, y)[0], ex.trunc
 )
 TRUNCATE_MOD = elementwise(
     "TruncateMod",

@@ -154,10 +154,20 @@ def _recur(xp: Any, a: Array, b: Array, *, axis: Any, reverse: bool) -> Array:
     return _on_arrays(xp, scan, [a, b], axis, reverse)
 
 
+def _with_earlier(factors: Field, terms: Field, steps: int) -> Field:
+    """Each term plus its factor times the term `steps` before it, where there is one."""
+    earlier = _delayed(terms, steps, 0)
+
+    def element(at: Indices) -> Expr:
+        carried = factors[at] * earlier[at]
+        return terms[at] + ex.select(ex.position(at[-1]) < steps, 0, carried)
+
+    return fields.tabulate(terms.shape, element)
+
+
 def _lower_recurrence(factors: Field, terms: Field) -> Field:
     for steps in _doublings(terms.shape[-1]):
-        earlier = _delayed(terms, steps, 0)
-        terms = fields.pointwise(lambda b, a, h: b + a * h, terms, factors, earlier)
+        terms = _with_earlier(factors, terms, steps)
         factors = fields.pointwise(operator.mul, factors, _delayed(factors, steps, 1))
     return _delayed(terms, 1, 0)
 

@@ -20,16 +20,16 @@ from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.fields import Field
 from eagerflow.ops import creation
-from eagerflow.ops.arithmetic import conj, divide, maximum, sqrt
+from eagerflow.ops.arithmetic import conj, divide, maximum, quotient_dtype, sqrt, summable
 from eagerflow.ops.batch_rules import all_batched, sizes_of
 from eagerflow.ops.checks import require
-from eagerflow.ops.conversion import cast, in_float32_at_least
+from eagerflow.ops.conversion import cast, identity
 from eagerflow.ops.creation import ones_like, zeros
 from eagerflow.ops.gathering import gather
 from eagerflow.ops.joining import concat
 from eagerflow.ops.logic import equal, keep_where, select
 from eagerflow.ops.maths.sorting import is_non_decreasing
-from eagerflow.ops.reductions import reduce_max, reduce_sum
+from eagerflow.ops.reductions import integer_mean, reduce_max, reduce_sum, shared_among
 from eagerflow.ops.shaping import ensure_shape, requested_dims, reshape, shape, single_axis
 
 _UFUNCS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
@@ -103,8 +103,8 @@ def _gradient(g: Tensor, data: Tensor, ids: Tensor, combine: str, count: Any) ->
 
     if combine != "mul":  # Ties share the gradient equally.
         is_chosen = equal(data, over_segment(data, combine))
-        ties = maximum(over_segment(cast(is_chosen, g.dtype), "add"), 1)
-        return keep_where(is_chosen, _spread(g, ids) / ties)
+        ties = maximum(over_segment(cast(is_chosen, dtypes.int32), "add"), 1)
+        return keep_where(is_chosen, shared_among(_spread(g, ids), ties))
     is_zero = equal(data, 0)
     flags, factors, nulls = (
         cast(is_zero, dtypes.int32),
@@ -171,10 +171,9 @@ def _averaged(
     data: TensorLike, segment_ids: TensorLike, count: Any, weigh: Rule, name: str | None
 ) -> Tensor:
     tensor = convert(data)
-    total = _unsorted("add", in_float32_at_least(tensor), segment_ids, count)
+    total = _unsorted("add", summable(tensor), segment_ids, count)
     rows = cast(maximum(_row_counts(total, segment_ids, count), 1), total.dtype)
-    mean = divide(total, weigh(rows), name)
-    return cast(mean, tensor.dtype) if tensor.dtype.is_inexact else mean
+    return cast(divide(total, weigh(rows), name), quotient_dtype(tensor.dtype))
 
 
 def _sorted_count(segment_ids: TensorLike) -> Tensor:
@@ -258,6 +257,7 @@ def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = No
 
 def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """The mean of each segment's rows, or 0 if it has none. The ids are sorted."""
-    return cast(
-        _averaged(data, segment_ids, _sorted_count(segment_ids), convert, name), convert(data).dtype
-    )
+    x, count = convert(data), _sorted_count(segment_ids)
+    if not x.dtype.is_integer:
+        return _averaged(x, segment_ids, count, convert, name)
+    return identity(integer_mean(x, lambda t: _unsorted("add", t, segment_ids, count)), name)

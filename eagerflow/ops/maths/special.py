@@ -52,7 +52,13 @@ def _fresnel(name: str, part: int, wave: Rule) -> Op:
 ERFC = _function("Erfc", "erfc", lambda x: exp(-square(x)) / -_HALF_ROOT_PI, ex.c_function("erfc"))
 ERFINV = _function("Erfinv", "erfinv", lambda out: _HALF_ROOT_PI * exp(square(out)))
 NDTRI = _function("Ndtri", "ndtri", lambda out: math.sqrt(2 * math.pi) * exp(square(out) / 2))
-LGAMMA = _function("Lgamma", "gammaln", lambda x: digamma(x), ex.c_function("lgamma"))
+LGAMMA = elementwise(
+    "Lgamma",
+    dtypes=FLOATS,
+    impl=lambda xp, x: xp.where(x == -math.inf, -x, from_scipy("gammaln", x)),  # SciPy gives -inf.
+    lower=ex.c_function("lgamma"),
+    derivative=lambda x: digamma(x),
+)
 DIGAMMA = _function("Digamma", "psi", lambda x: polygamma(1, x))
 DAWSN = _function("Dawsn", "dawsn", lambda x, out: 1 - 2 * x * out)
 EXPINT = _function("Expint", "expi", lambda x: exp(x) / x)
