@@ -53,7 +53,7 @@ def session(fn, *arrays, compiled=True):
 
 
 MODES = {mode.__name__: mode for mode in (eager, interpreted, compiled, session)}
-_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "complex64": 1e-4}
+TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "complex64": 1e-4}
 
 
 def assert_agree(actual, expected, check_dtype=True):
@@ -63,7 +63,7 @@ def assert_agree(actual, expected, check_dtype=True):
         assert got.shape == wanted.shape
         assert not check_dtype or got.dtype == wanted.dtype
         if got.dtype.kind in "fcV":
-            tolerance = _TOLERANCES.get(got.dtype.name, 1e-9)
+            tolerance = TOLERANCES.get(got.dtype.name, 1e-9)
             wide = np.complex128 if got.dtype.kind == "c" else np.float64
             got, wanted = got.astype(wide), wanted.astype(wide)
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1e-3)

@@ -68,6 +68,46 @@ class Draw:
         return pair if self.random.random() < 0.5 else pair[::-1]
 
 
+def extremes(dtype):
+    if dtype.is_integer:
+        return [dtype.min, dtype.min + 1, dtype.max - 1, dtype.max]
+    return [dtype.real_dtype.min, dtype.real_dtype.max, 60000, -3000]
+
+
+@dataclass
+class Edge:
+    """A kind of value that ordinary draws never meet."""
+
+    values: Callable  # From a dtype to some of its values, or none.
+    # How far apart results may be however small they are, in units of the relative tolerance.
+    slack: float = 10
+
+
+EDGES = {
+    "small integers": Edge(lambda dtype: range(0 if dtype.is_unsigned else -3, 4)),
+    "zeros": Edge(lambda dtype: [0, -0.0]),
+    "infinities": Edge(lambda dtype: [np.inf, -np.inf] * dtype.is_inexact),
+    "nan": Edge(lambda dtype: [np.nan] * dtype.is_inexact),
+    "extremes": Edge(extremes),
+}
+
+
+class EdgeDraw(Draw):
+    """What `Draw` gives, with about a third of the values replaced by those of an `Edge`."""
+
+    def __init__(self, seed, dtype, edge, **sizes):
+        super().__init__(seed, dtype, **sizes)
+        self.edges = np.array(edge.values(self.dtype) if self.dtype.is_numeric else [], object)
+        self.chooser = np.random.default_rng([seed, 1])
+
+    def array(self, shape=None, low=-2.0, high=2.0):
+        values = super().array(shape, low, high)
+        if self.edges.size:
+            is_edge = self.chooser.random(values.shape) < max(1 / 3, 1 / max(values.size, 1))
+            values[is_edge] = self.chooser.choice(self.edges, is_edge.sum()).astype(values.dtype)
+        return values
+
+
 def one(draw):
     return [draw.array()]
 
