@@ -34,6 +34,7 @@ from eagerflow.ops.image_codecs import (
     decode_image,
     decode_jpeg,
     decode_png,
+    decode_webp,
     encode_jpeg,
     encode_png,
     extract_jpeg_shape,

@@ -1,4 +1,4 @@
-"""PNG, JPEG, GIF and BMP images to and from strings, through Pillow."""
+"""The ops that turn PNG, JPEG, GIF, BMP and WebP files into images, and images into files."""
 
 from __future__ import annotations
 
@@ -15,94 +15,39 @@ from eagerflow.core.errors import InvalidArgumentError, ShapeError, Unimplemente
 from eagerflow.core.op import Op, Spec, Typed, require_dtype
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.ops.image.colours import convert_image_dtype
+from eagerflow.ops.image.pixels import ANIMATED, JPEG_SIGNATURE, format_of, frames_of, stored_shape
 
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP")  # Pillow's other readers are never reached.
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_MOST_PIXELS = 1 << 27
-
-
-def _opened(data: bytes) -> Any:
-    from PIL import Image
-
-    return Image.open(io.BytesIO(data), formats=_FORMATS)
+_DECODED_DTYPES = {dtypes.uint8, dtypes.uint16, dtypes.float32, dtypes.float64}
 
 
-def _own_channels(image: Any) -> int:
-    if image.format == "GIF":
-        return 3
-    is_grey = image.mode in ("1", "L", "LA", "I", "I;16")
-    return (1 if is_grey else 3) + bool(image.has_transparency_data)
+def _frames(
+    xp: Any,
+    contents: Array,
+    *,
+    channels: int,
+    dtype: DType,
+    ratio: int,
+    animation: str,
+    fancy_upscaling: bool = True,
+) -> Array:
+    data = contents.item()
+    is_whole = animation == "always" or (animation == "if any" and format_of(data) in ANIMATED)
+    frames = frames_of(data, channels, dtype, is_whole, ratio, fancy_upscaling)
+    return np.stack(frames) if is_whole else frames[0]
 
 
-def _pixels(image: Any, channels: int, dtype: DType) -> Array:
-    if image.mode == "I;16":
-        grey = np.asarray(image)
-        planes = [grey] * (1 if channels < 3 else 3) + [np.full_like(grey, 65535)] * (
-            channels % 2 == 0
-        )
-        pixels = np.stack(planes, -1)
-    else:
-        if "transparency" in image.info:
-            image = image.convert("RGBA")
-        image = image if image.mode == _MODES[channels] else image.convert(_MODES[channels])
-        pixels = np.asarray(image).reshape(image.height, image.width, channels)
-    if dtype is dtypes.float32:
-        return pixels.astype(np.float32) * np.float32(1 / np.iinfo(pixels.dtype).max)
-    if pixels.dtype == dtype.numpy:
-        return pixels
-    return (
-        (pixels >> 8).astype(np.uint8) if dtype is dtypes.uint8 else pixels.astype(np.uint16) * 257
-    )
-
-
-def _frames(data: bytes, channels: int, dtype: DType, ratio: int, animation: str) -> Array:
-    image = _opened(data)
-    is_gif = image.format == "GIF"
-    if animation == "always" and not is_gif:
-        raise InvalidArgumentError(f"expected a GIF, got a {image.format} image.")
-    count = image.n_frames if is_gif and animation != "never" else 1
-    channels = channels or _own_channels(image)
-    if image.format == "PNG" and data[24] == 16 and image.mode != "I;16" and dtype.size > 1:
-        raise UnimplementedError("a 16-bit colour PNG can only be decoded as uint8.")
-    if image.format == "JPEG" and (ratio > 1 or channels == 1):
-        size = max(1, image.width // ratio), max(1, image.height // ratio)
-        image.draft("L" if channels == 1 else None, size)
-    frames = []
-    for number in range(count):
-        image.seek(number)
-        if count * image.width * image.height > _MOST_PIXELS:
-            raise InvalidArgumentError(f"the image has more than {_MOST_PIXELS} pixels.")
-        frames.append(_pixels(image, channels, dtype))
-    return np.stack(frames) if is_gif and animation != "never" else frames[0]
-
-
-def _guarded(read: Any, data: Array, **attrs: Any) -> Array:
-    from PIL import Image, UnidentifiedImageError
-
-    try:
-        return read(data.item(), **attrs)
-    except UnidentifiedImageError:
-        start = data.item()[:12]
-        message = f"the string is not a PNG, JPEG, GIF or BMP image. It starts with {start!r}."
-        raise InvalidArgumentError(message) from None
-    except (OSError, SyntaxError, EOFError, Image.DecompressionBombError, Warning) as error:
-        raise InvalidArgumentError(f"the image is damaged or too large: {error}.") from None
-
-
-def _infer_decode(data: Typed, *, channels: int, dtype: DType, ratio: int, animation: str) -> Spec:
+def _infer_decode(
+    data: Typed, *, channels: int, dtype: DType, ratio: int, animation: str, **options: Any
+) -> Spec:
     shapes.merge(data.dims, ())
-    require_dtype({dtypes.uint8, dtypes.uint16, dtypes.float32}, Spec((), dtype))
+    require_dtype(_DECODED_DTYPES, Spec((), dtype))
     if channels not in range(5) or ratio not in (1, 2, 4, 8):
         raise ShapeError(f"channels is 0 to 4 and ratio 1, 2, 4 or 8; got {channels} and {ratio}.")
     frame = (None, None, channels or None)
     return Spec({"never": frame, "always": (None, *frame)}.get(animation), dtype)
 
 
-DECODE_IMAGE = Op(
-    "DecodeImage",
-    impl=lambda xp, data, **attrs: _guarded(_frames, data, **attrs),
-    infer=_infer_decode,
-)
+DECODE_IMAGE = Op("DecodeImage", impl=_frames, infer=_infer_decode)
 
 
 def _decode(
@@ -112,10 +57,16 @@ def _decode(
     dtype: Any = dtypes.uint8,
     ratio: int = 1,
     animation: str = "never",
+    **options: Any,
 ) -> Tensor:
-    attrs = {"channels": int(channels or 0), "ratio": int(ratio), "animation": animation}
-    data = convert(contents, dtypes.string)
-    return apply(DECODE_IMAGE, data, name=name, dtype=as_dtype(dtype), **attrs)
+    options |= {"channels": int(channels or 0), "ratio": int(ratio), "animation": animation}
+    data, dtype = convert(contents, dtypes.string), as_dtype(dtype)
+    if dtype in _DECODED_DTYPES:
+        return apply(DECODE_IMAGE, data, name=name, dtype=dtype, **options)
+    nearest = dtypes.float32 if dtype.is_floating else dtypes.uint16
+    return convert_image_dtype(
+        apply(DECODE_IMAGE, data, dtype=nearest, **options), dtype, name=name
+    )
 
 
 def decode_image(
@@ -125,7 +76,7 @@ def decode_image(
     name: str | None = None,
     expand_animations: bool = True,
 ) -> Tensor:
-    """An image as `[height, width, channels]`; a GIF has a leading axis of frames."""
+    """An image as `[height, width, channels]`; a GIF or a WebP has a leading axis of frames."""
     return _decode(contents, channels, name, dtype, 1, "if any" if expand_animations else "never")
 
 
@@ -148,19 +99,19 @@ def decode_jpeg(
 ) -> Tensor:
     """A JPEG, or another still image, as `[height, width, channels]`, `ratio` times smaller.
 
-    `fancy_upscaling` and `dct_method` are hints: the more accurate methods are always used.
+    `dct_method` is a hint: the accurate transform goes with `fancy_upscaling`, the fast one without.
     """
     if try_recover_truncated or acceptable_fraction != 1:
         raise NotImplementedError("a truncated JPEG cannot be recovered; use ignore_errors()")
-    return _decode(contents, channels, name, ratio=ratio)
+    return _decode(contents, channels, name, ratio=ratio, fancy_upscaling=bool(fancy_upscaling))
 
 
 def decode_and_crop_jpeg(
-    contents: TensorLike, crop_window: TensorLike, channels: int = 0, **options: Any
+    contents: TensorLike, crop_window: TensorLike, channels: int = 0, ratio: int = 1, **options: Any
 ) -> Tensor:
     """The part `[top, left, height, width]` of what `decode_jpeg` gives."""
     window = convert(crop_window, dtypes.int32)
-    return apply(CROP_WINDOW, decode_jpeg(contents, channels, **options), window)
+    return apply(CROP_WINDOW, decode_jpeg(contents, channels, ratio, **options), window)
 
 
 def _crop(xp: Any, image: Array, window: Array) -> Array:
@@ -179,7 +130,7 @@ CROP_WINDOW = Op(
 
 
 def decode_gif(contents: TensorLike, name: str | None = None) -> Tensor:
-    """A GIF as `[frames, height, width, 3]`."""
+    """A GIF, or another image, as `[frames, height, width, 3]`."""
     return _decode(contents, 3, name, animation="always")
 
 
@@ -188,19 +139,21 @@ def decode_bmp(contents: TensorLike, channels: int = 0, name: str | None = None)
     return _decode(contents, channels, name)
 
 
-def _shape(data: bytes, dtype: DType) -> Array:
-    image = _opened(data)
-    return np.array([image.height, image.width, len(image.getbands())], dtype.numpy)
+def decode_webp(
+    contents: TensorLike, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None
+) -> Tensor:
+    """A WebP, or another image, as `[frames, height, width, channels]`."""
+    return _decode(contents, channels, name, dtype, animation="always")
 
 
 IMAGE_SHAPE = Op(
     "ExtractJpegShape",
-    impl=lambda xp, data, *, dtype: _guarded(_shape, data, dtype=dtype),
+    impl=lambda xp, data, *, dtype: np.array(stored_shape(data.item()), dtype.numpy),
     infer=lambda data, *, dtype: Spec((3,), dtype),
 )
 IS_JPEG = Op(
     "IsJpeg",
-    impl=lambda xp, data: xp.asarray(data.item().startswith(b"\xff\xd8\xff")),
+    impl=lambda xp, data: xp.asarray(data.item().startswith(JPEG_SIGNATURE)),
     infer=lambda data: Spec(shapes.merge(data.dims, ()), dtypes.bool_),
 )
 
@@ -284,13 +237,11 @@ def encode_jpeg(
 
 
 def _recompress(xp: Any, image: Array, quality: Array) -> Array:
-    from PIL import Image
-
     if not 0 <= quality <= 100:
         raise InvalidArgumentError(f"quality must be 0 to 100, got {quality}.")
     options = ("quality", int(quality)), ("subsampling", "4:2:0")
     data = _encode(xp, image, format="JPEG", options=options).item()
-    return np.asarray(Image.open(io.BytesIO(data))).reshape(image.shape)
+    return frames_of(data, 0, dtypes.uint8)[0]
 
 
 def _infer_recompress(image: Typed, quality: Typed) -> Spec:
