@@ -5,8 +5,9 @@ from __future__ import annotations
 import base64
 import binascii
 import csv
+import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ from eagerflow.formats import fields, protos, streams
 from eagerflow.formats.tensor_protos import array_from_proto, array_to_proto
 from eagerflow.io.defaults import batch_records, joined_defaults, split_defaults
 from eagerflow.ops.batch_rules import same_op
+
+_PADDING = re.compile(rb"[\0\r\n]*")  # No compressed stream starts with one of these.
+_PACKED_AT_ONCE = 16 << 10  # zlib copies what is left of this at the end of each stream.
 
 
 def _decode_raw(xp: Any, data: Array, *, dtype: DType, little_endian: bool, length: Any) -> Array:
@@ -214,9 +218,21 @@ def _from_base64(text: bytes) -> bytes:
         raise InvalidArgumentError(f"{text!r:.60} is not web-safe base 64.") from None
 
 
+def _inflated_parts(data: bytes, compression: str) -> Iterator[bytes]:
+    at = 0
+    while at < len(data):
+        inflater = zlib.decompressobj(streams.WINDOW_BITS[compression])
+        while not inflater.eof:
+            if not (packed := data[at : at + _PACKED_AT_ONCE]):
+                raise DataLossError(f"the string ends in the middle of its {compression} data.")
+            yield inflater.decompress(packed)
+            at += len(packed) - len(inflater.unused_data)
+        at = _PADDING.match(data, at).end()  # type: ignore[union-attr]
+
+
 def _inflate(data: bytes, compression: str) -> bytes:
     try:
-        return zlib.decompress(data, streams.WINDOW_BITS[compression]) if compression else data
+        return b"".join(_inflated_parts(data, compression)) if compression else data
     except zlib.error as error:
         raise DataLossError(f"the string is damaged or is not {compression}: {error}.") from None
 
@@ -239,6 +255,6 @@ def decode_base64(input: TensorLike, name: str | None = None) -> Tensor:
 def decode_compressed(
     bytes: TensorLike, compression_type: str = "", name: str | None = None
 ) -> Tensor:
-    """Each string, decompressed from "GZIP" or "ZLIB"."""
+    """Each string, decompressed from "GZIP" or "ZLIB". It may be several streams end to end."""
     data, compression = convert(bytes, dtypes.string), streams.compression_name(compression_type)
     return apply(DECODE_COMPRESSED, data, name=name, compression=compression)

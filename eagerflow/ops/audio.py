@@ -14,6 +14,7 @@ from eagerflow.core.dispatch import apply, apply_multiple
 from eagerflow.core.errors import InvalidArgumentError, ShapeError
 from eagerflow.core.op import Op, Spec, Typed
 from eagerflow.core.tensor import Array, Tensor, TensorLike
+from eagerflow.ops.wav import read_wav
 
 _FULL_SCALE = 1 << 15
 
@@ -26,23 +27,12 @@ class DecodeWav(NamedTuple):
 
 
 def _decode(xp: Any, contents: Array, *, channels: int, samples: int) -> list[Array]:
-    try:
-        with wave.open(io.BytesIO(contents.item())) as file:
-            found, data = file.getparams(), file.readframes(file.getnframes())
-    except (wave.Error, EOFError, RuntimeError) as error:
-        raise InvalidArgumentError(f"not a PCM WAV file: {error or 'it is cut short'}.") from None
-    if found.sampwidth != 2 or found.framerate >= 2**31:
-        bits, rate = 8 * found.sampwidth, found.framerate
-        raise InvalidArgumentError(f"needs 16-bit samples, got {bits}-bit ones at {rate} Hz.")
-    if len(data) != 2 * found.nframes * found.nchannels:
-        raise InvalidArgumentError(f"the WAV file ends before its {found.nframes} samples do.")
-    stored = np.frombuffer(data, np.int16).reshape(found.nframes, found.nchannels)
-    chosen = np.minimum(
-        np.arange(found.nchannels if channels < 0 else channels), found.nchannels - 1
-    )
-    audio = np.zeros((found.nframes if samples < 0 else samples, len(chosen)), np.float32)
-    audio[: found.nframes] = stored[: len(audio), chosen] / np.float32(_FULL_SCALE)
-    return [audio, np.array(found.framerate, np.int32)]
+    stored, rate = read_wav(contents.item())
+    length, count = stored.shape
+    chosen = np.minimum(np.arange(count if channels < 0 else channels), count - 1)
+    audio = np.zeros((length if samples < 0 else samples, len(chosen)), np.float32)
+    audio[:length] = stored[: len(audio), chosen] / np.float32(_FULL_SCALE)
+    return [audio, np.array(rate, np.int32)]
 
 
 def _infer_decode(contents: Typed, *, channels: int, samples: int) -> list[Spec]:
