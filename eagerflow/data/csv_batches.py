@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow.data.csv_dtypes import is_number, narrowest_dtype
 from eagerflow.data.dataset import Dataset
 from eagerflow.data.files import CsvDataset
 from eagerflow.data.mapping import AUTOTUNE
@@ -18,6 +19,10 @@ from eagerflow.formats import fields, streams
 from eagerflow.formats.csv_rows import RowReader
 from eagerflow.io import gfile
 from eagerflow.io.decoding import csv_dialect
+
+
+class _InferredCsvDataset(CsvDataset):
+    _is_inferred = True
 
 
 def _rows(table: fields.Table, path: str, compression: str) -> Iterator[list[str]]:
@@ -42,14 +47,9 @@ def _header(table: fields.Table, paths: Sequence[str], compression: str) -> list
 
 def _default_for(name: str, values: Sequence[str]) -> Any:
     """Zero of the narrowest dtype that holds all the values, or else an empty string."""
-    for dtype in map(np.dtype, ("int32", "int64", "float32", "float64") if values else ()):
-        try:
-            numbers = fields.numbers(values, dtype)
-        except (ValueError, OverflowError):
-            continue
-        if dtype != "float32" or np.isfinite(numbers).sum() == _finite_count(values):
-            return np.zeros(1, dtype)
-    odd = [value for value in values if not _is_number(value)]
+    if (dtype := narrowest_dtype(values)) is not None:
+        return np.zeros(1, dtype)
+    odd = [value for value in values if not is_number(value)]
     if 0 < len(odd) <= len(values) / 2:
         shown = fields.as_bytes(odd[0]).decode(errors="replace")
         warnings.warn(
@@ -58,18 +58,6 @@ def _default_for(name: str, values: Sequence[str]) -> Any:
             stacklevel=4,
         )
     return [""]
-
-
-def _is_number(value: str) -> bool:
-    try:
-        fields.numbers([value], np.dtype("float64"))
-    except ValueError:
-        return False
-    return True
-
-
-def _finite_count(values: Sequence[str]) -> int:
-    return int(np.isfinite(fields.numbers(values, np.dtype("float64"))).sum())
 
 
 def _chosen(names: list[str], select_columns: Sequence[int | str] | None) -> list[int]:
@@ -123,11 +111,18 @@ def make_csv_dataset(
     kept = [names[number] for number in chosen]
     if label_name is not None and label_name not in kept:
         raise ValueError(f"the label {label_name!r} is not among the columns {kept}")
+    reader = _InferredCsvDataset if column_defaults is None else CsvDataset
     if column_defaults is None:
         rows = (
             r for p in paths for r in itertools.islice(_rows(table, p, compression), header, None)
         )
-        sample = [r for r in itertools.islice(rows, num_rows_for_inference) if len(r) == len(names)]
+        first = list(itertools.islice(rows, num_rows_for_inference))
+        sample = [row for row in first if len(row) == len(names)]
+        if 2 * len(sample) < len(first) and not (ignore_errors and sample):
+            hint = table.delimiter_hint(first[-1], len(names)) or " Is the header the first line?"
+            raise ValueError(
+                f"most rows of {paths[0]} do not fit the columns {names!r:.200}.{hint}"
+            )
         column_defaults = [
             _default_for(names[n], [row[n] for row in sample if row[n] not in ("", table.missing)])
             for n in chosen
@@ -137,7 +132,7 @@ def make_csv_dataset(
 
     def rows_of(path: Any) -> Dataset:
         dialect = field_delim, use_quote_delim, na_value, None if select_columns is None else chosen
-        rows = CsvDataset(path, column_defaults, compression, None, header, *dialect)
+        rows = reader(path, column_defaults, compression, None, header, *dialect)
         return rows.ignore_errors() if ignore_errors else rows
 
     def named(*columns: Any) -> Any:

@@ -212,6 +212,8 @@ class CsvDataset(_FileDataset):
     `record_defaults` has a default value for each column, or its dtype if it is required.
     """
 
+    _is_inferred = False
+
     def __init__(
         self,
         filenames: Any,
@@ -233,5 +235,5 @@ class CsvDataset(_FileDataset):
             select_cols = [number for number in range(count) if number not in exclude_cols]
         dialect = csv_dialect(len(defaults), field_delim, use_quote_delim, na_value, select_cols)
         structure = Structure(tuple(TensorSpec((), default.dtype) for default in defaults))
-        how = _csv_rows, Tensors(defaults), dialect, header
+        how = _csv_rows, Tensors(defaults), (*dialect, self._is_inferred), header
         self._read(structure, filenames, compression_type, None, *how)

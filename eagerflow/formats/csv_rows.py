@@ -5,11 +5,13 @@ from __future__ import annotations
 import csv
 import itertools
 import os
+import re
+import warnings
 from typing import Any
 
 from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.tensor import Array
-from eagerflow.formats.fields import Table, cause, text_blocks
+from eagerflow.formats.fields import Table, as_bytes, cause, text_blocks
 
 _ROWS_AT_ONCE = 512  # A saved iterator counts blocks of this many.
 
@@ -23,6 +25,9 @@ class RowReader:
         self._lines = itertools.chain.from_iterable(blocks)
         self._ahead: list[bytes] = []
         self._lines_read = 0
+        # With a required column, a row of bare delimiters is an error instead.
+        self._may_warn = min((default.size for default in table.defaults), default=0) > 0
+        self._find_bare_row = re.compile(b"\n%b+\n" % re.escape(as_bytes(table.delimiter))).search
 
     def has_more(self) -> bool:
         self._ahead += itertools.islice(self._lines, _ROWS_AT_ONCE - len(self._ahead))
@@ -34,6 +39,8 @@ class RowReader:
         if b"\r" in text:
             text = text.replace(b"\r\n", b"\n")
         text = text.removesuffix(b"\n") + b"\n"
+        if self._may_warn and self._find_bare_row(b"\n" + text):
+            return []
         if columns := self.table.plain_columns(text, len(self._ahead), width):
             self._lines_read += len(self._ahead)
             self._ahead = []
@@ -51,9 +58,20 @@ class RowReader:
                 if len(row) > 1 or keeps_blanks or "".join(row).strip():
                     rows.append(row or [""])
                     lines.append(line)
+                    if self._may_warn and len(row) > 1 and not any(row):
+                        self._warn_of_bare_row(line)
                 line = first + reader.line_num
         except csv.Error as error:
             failure = InvalidArgumentError(f"{self.path}, line {line}: {cause(error)}")
         self._lines_read += reader.line_num
         del self._ahead[: reader.line_num]
         return rows, lines, failure
+
+    def _warn_of_bare_row(self, line: int) -> None:
+        """It may be a row of missing values, or what a spreadsheet leaves of an empty one."""
+        self._may_warn = False
+        warnings.warn(
+            f"{self.path}, line {line}: every field is empty, so the row is read as the defaults. "
+            "Delete such rows if they are not data.",
+            stacklevel=1,
+        )

@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from eagerflow.formats.scanning import is_worth_scanning
 COLUMN_DTYPES = {dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.string}
 _PARSERS = {"f": float, "i": int}
 _NEEDS_CARE = re.compile(rb'["\r\n]').search
+_IS_WHOLE = re.compile(r"\s*[-+]?\d+(\.0*)?\s*").fullmatch
 
 
 def strings(items: Sequence[Any]) -> Array:
@@ -64,6 +66,7 @@ class Table(NamedTuple):
     quoted: bool = True
     missing: str = ""
     selected: Sequence[int] | None = None
+    is_inferred: bool = False  # Nobody asked for these dtypes, so they may not change a number.
 
     def reader(self, lines: Iterable[str]) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
@@ -85,9 +88,8 @@ class Table(NamedTuple):
             if not self._fits(found, width):
                 wanted = width if self.selected else len(chosen)
                 expected = f"at least {chosen[-1] + 1}" if wanted in (None, found) else wanted
-                raise RowError(
-                    f"expected {expected} fields, got {found}.{self.delimiter_hint(rows[0])}"
-                )
+                hint = self.delimiter_hint(rows[0], wanted)
+                raise RowError(f"expected {expected} fields, got {found}.{hint}")
         fields = list(zip(*rows, strict=False)) or [()] * (chosen[-1] + 1)
         pairs = zip(chosen, self.defaults, strict=True)
         return [self._column(number, fields[number], default) for number, default in pairs]
@@ -136,10 +138,18 @@ class Table(NamedTuple):
                 columns[number][lines] = self._column(number, fields, default)
             except RowError:
                 return []
+        if self.is_inferred and any(
+            has_gaps(x).any() for x in columns.values() if x.dtype.kind == "f"
+        ):
+            return []
         return list(columns.values())
 
-    def delimiter_hint(self, row: list[str]) -> str:
-        others = [c for c in ",;\t|" if c != self.delimiter and len(row) == 1 and c in row[0]]
+    def delimiter_hint(self, row: list[str], width: int | None = None) -> str:
+        """Names another delimiter that is in a row's only field, or that gives it `width` fields."""
+        counts = {c: "".join(row).count(c) for c in ",;\t|" if c != self.delimiter}
+        others = [
+            c for c, count in counts.items() if count and (len(row) == 1 or count + 1 == width)
+        ]
         return f" Is field_delim {others[0]!r}?" if others else ""
 
     def _column(self, number: int, fields: Sequence[str], default: Array) -> Array:
@@ -156,11 +166,17 @@ class Table(NamedTuple):
         if default.dtype == object:
             return strings(list(map(str.encode, fields, itertools.repeat("latin-1"))))
         try:
-            return numbers(fields, default.dtype)
+            column = numbers(fields, default.dtype)
+            if not (self.is_inferred and column.dtype.kind == "f" and changes_any(fields, column)):
+                return column
+            problem = "would change as"
         except (ValueError, OverflowError):
-            shown = as_bytes(fields[0]).decode(errors="replace")
-            message = f"field {number + 1} is not a valid {default.dtype.name}: {shown!r:.60}."
-            raise RowError(message) from None
+            problem = "is not a valid"
+        shown = as_bytes(fields[0]).decode(errors="replace")
+        raise RowError(
+            f"field {number + 1} {problem} {default.dtype.name}: {shown!r:.60}."
+            + " Give column_defaults, or a larger num_rows_for_inference." * self.is_inferred
+        )
 
     def blocks(
         self, rows: Sequence[list[str]], place: Callable[[int], str], width: int | None = None
@@ -185,6 +201,26 @@ def numbers(fields: Sequence[str], dtype: np.dtype[Any]) -> Array:
         raise ValueError
     parsed = map(_PARSERS[dtype.kind], fields)
     return QUIET.copy().run(np.fromiter, parsed, dtype, len(fields))
+
+
+def has_gaps(floats: Array) -> Array:
+    """Which are so large that their dtype does not have every whole number."""
+    return np.abs(floats) >= 2 << np.finfo(floats.dtype).nmant  # type: ignore[no-any-return]
+
+
+def is_exact(field: str, value: Any) -> bool:
+    """Whether a NumPy float is the field's number, or prints as it."""
+    if np.isinf(value) or not value:
+        return not any(digit in field.lower().partition("e")[0] for digit in "123456789")
+    return Decimal(field) in (Decimal(float(value)), Decimal(str(value)))
+
+
+def changes_any(fields: Sequence[str], floats: Array) -> bool:
+    """Whether a whole number became another, or a finite number infinite."""
+    return any(
+        (np.isinf(floats[n]) or _IS_WHOLE(fields[n])) and not is_exact(fields[n], floats[n])
+        for n in np.flatnonzero(has_gaps(floats))
+    )
 
 
 def cause(error: csv.Error) -> str:
