@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from eagerflow.core.dtypes import uint64
@@ -57,9 +57,8 @@ def restart_attributes(slot: Slot) -> dict[str, Any]:
     return {RESTARTS: key if key == slot.restart() else True}
 
 
-def restart_of(attributes: Mapping[str, Any]) -> Callable[[], Array] | None:
-    """The inverse of `restart_attributes`."""
-    key = attributes.get(RESTARTS)
+def restart_of(key: Any) -> Callable[[], Array] | None:
+    """The inverse of `restart_attributes`, from the value of `RESTARTS` or None."""
     if key is not None and key is not True and (key.shape, key.dtype) != ((), uint64.numpy):
         raise ValueError("a random stream must start from one uint64")
     return None if key is None else first_key if key is True else key.copy

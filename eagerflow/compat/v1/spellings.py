@@ -174,8 +174,9 @@ def where(
         return v2.where(condition, x, y, name)
     mask, (x, y) = convert(condition, dtypes.bool_), convert_pair(x, y)
     rank = y.ndim if x.ndim is None else x.ndim
-    if mask.ndim == 1 and rank is None:
-        mask = v2.reshape(mask, v2.concat([[-1], v2.ones_like(v2.shape(x)[1:])], 0))
+    if mask.ndim is None or (mask.ndim == 1 and rank is None):
+        ones = v2.ones_like(v2.shape(x)[v2.rank(mask) :])
+        mask = v2.reshape(mask, v2.concat([v2.shape(mask), ones], 0))
     elif mask.ndim == 1 and rank > 1:
         mask = mask[(slice(None), *[None] * (rank - 1))]
     return v2.where(mask, x, y, name or "Select")

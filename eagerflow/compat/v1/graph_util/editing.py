@@ -66,7 +66,8 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Collection[str] | N
         and len(node.input) == 1
         and node.name not in kept
     }
-    result = protos.GraphDef(node=[x for x in nodes if x.name not in skipped])
+    left = [node for node in nodes if node.name not in skipped]
+    result = protos.GraphDef(node=left, versions=input_graph.versions)
     for node in result.node:
         for position, name in enumerate(node.input):
             for _ in skipped:

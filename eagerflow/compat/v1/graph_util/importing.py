@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from eagerflow.compat.v1.graph_util.node_types import BUILDERS, Attributes
+from eagerflow.compat.v1.graph_util.attributes import Attributes
+from eagerflow.compat.v1.graph_util.node_types import BUILDERS
 from eagerflow.compat.v1.graphs import control_dependencies, get_default_graph
 from eagerflow.compat.v1.spellings import identity_n
 from eagerflow.compat.v1.variables import VARIABLE, GraphVariable, initialization_check
@@ -18,19 +19,19 @@ from eagerflow.core.storage import Slot
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.tensor_shape import as_dims
 from eagerflow.core.variable import ASSIGN, read_slot, write_slot
-from eagerflow.formats.graph_def import EXACT, attribute_of
-from eagerflow.formats.graph_def_exact import replay_exact, restart_of
+from eagerflow.formats.graph_def import EXACT
+from eagerflow.formats.graph_def_exact import RESTARTS, replay_exact, restart_of
 from eagerflow.ops.conversion import identity
 from eagerflow.ops.variable_updates import ASSIGN_ADD, ASSIGN_SUB
 
 _UNSTRUCTURED = frozenset({"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"})
 VARIABLE_TYPES = ("Variable", "VariableV2", "VarHandleOp")
-_READS = ("ReadVariableOp", "Identity")
+_UNSHARED = ("", "cd2c89b7-88b7-44c8-ad83-06c2a9158347")  # TensorFlow's name for "anonymous".
 _CHECKS = ("IsVariableInitialized", "VarIsInitializedOp")
 _WRITES = {
     op.name + end: op for op in (ASSIGN, ASSIGN_ADD, ASSIGN_SUB) for end in ("", "VariableOp")
 }
-_TYPES = frozenset({*BUILDERS, *VARIABLE_TYPES, *_READS, *_CHECKS, *_WRITES})
+_TYPES = frozenset({*BUILDERS, *VARIABLE_TYPES, *_CHECKS, *_WRITES})
 
 
 def source_of(input_name: str) -> str:
@@ -88,10 +89,11 @@ class Importer:
         self.node_defs = list(_in_order(graph_def.node))
         if not leaves_out and (reason := next(filter(None, map(_obstacle, self.node_defs)), "")):
             raise locate(NotFoundError(f"cannot import the graph: {reason}."))
-        self._leaves_out = leaves_out
+        self._leaves_out, self._producer = leaves_out, graph_def.versions.producer
         self.nodes: dict[str, Node] = {}
         self.tensors: dict[str, Tensor] = {}
         self._constant_slots: dict[int, Slot] = {}
+        self._shared_slots: dict[tuple[str, str], Slot] = {}
 
     def run(self, input_map: Mapping[str, Any] | None = None, keeps_devices: bool = True) -> None:
         mapped = {_tensor_name(key): convert(value) for key, value in (input_map or {}).items()}
@@ -144,26 +146,39 @@ class Importer:
         self.tensors.update({f"{node_def.name}:{n}": x for n, x in enumerate(outputs)})
 
     def _build(self, node_def: Any, name: str, inputs: list[Any], is_ordered: bool) -> Any:
-        type = node_def.op
         if EXACT in node_def.attr:
             return (
                 replay_exact(node_def.attr[EXACT], inputs, self._state_of) or self.graph.nodes[-1]
             )
-        attrs = {key: attribute_of(x) for key, x in node_def.attr.items() if key[0] != "_"}
+        attrs = Attributes(node_def, self._producer)
+        result = self._build_plain(node_def.op, attrs, name, inputs, is_ordered)
+        attrs.require_all_read()
+        return result
+
+    def _build_plain(
+        self, type: str, attrs: Attributes, name: str, inputs: list[Any], is_ordered: bool
+    ) -> Any:
         if type in VARIABLE_TYPES:
-            return self._variable(name, attrs)
+            return self._variable(type, name, attrs)
         if type in _WRITES:
-            return write_slot(_WRITES[type], self._slot_of(inputs[0]), inputs[1])
+            slot, value = self._slot_of(inputs[0]), inputs[1]
+            if _WRITES[type] is ASSIGN and _may_reshape(type, attrs, slot, value):
+                slot.dims = None
+            return write_slot(_WRITES[type], slot, value)
         if type in _CHECKS:
             return initialization_check(self._slot_of(inputs[0]), inputs[0])
-        if type in _READS:
-            is_later_read = is_ordered and _is_variable(inputs[0])
-            return read_slot(self._slot_of(inputs[0])) if is_later_read else identity(inputs[0])
+        if is_ordered:  # A variable is read after the nodes that this one waits for.
+            inputs = [read_slot(self._slot_of(x)) if _is_variable(x) else x for x in inputs]
         return BUILDERS[type](attrs, *inputs)
 
-    def _variable(self, name: str, attrs: Attributes) -> Node:
-        slot = Slot(f"{name}:0", as_dims(attrs.get("shape")), attrs["dtype"])
-        slot.restart = restart_of(attrs)
+    def _variable(self, type: str, name: str, attrs: Attributes) -> Node:
+        dims = as_dims(attrs.get("shape"))
+        is_unknown = type == "Variable" and dims == ()  # The first form could not tell them apart.
+        slot = Slot(f"{name}:0", None if is_unknown else dims, attrs["dtype"])
+        slot.restart = restart_of(attrs.get(RESTARTS))
+        container, shared_name = attrs.get("container", ""), attrs.get("shared_name", "")
+        if shared_name not in _UNSHARED:
+            slot = self._shared_slots.setdefault((container, shared_name), slot)
         node: Node = self.graph.add(VARIABLE, (), {"slot": slot})
         node.outputs[0].uid = slot.uid
         return node
@@ -184,6 +199,13 @@ class Importer:
             slot.restart = holder.known.copy
             slot.cell.array = holder.known.copy()
         return self._constant_slots[holder.uid]
+
+
+def _may_reshape(type: str, attrs: Attributes, slot: Slot, value: Tensor) -> bool:
+    if type == "Assign":
+        return not attrs.get("validate_shape", True) and value.dims != slot.dims
+    # Resource variables are not validated by default, yet TensorFlow goes on trusting their shapes.
+    return not attrs.get("validate_shape") and not value.shape.is_compatible_with(slot.dims)
 
 
 def _is_variable(tensor: Any) -> bool:

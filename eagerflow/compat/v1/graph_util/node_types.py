@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
+
 import eagerflow as tf
 from eagerflow.compat.v1 import graphs, image, spellings
+from eagerflow.compat.v1.graph_util.attributes import Attributes
 from eagerflow.compat.v1.nn.spellings import fused_batch_norm
 from eagerflow.core.convert import as_attribute
 from eagerflow.core.tensor import Tensor
@@ -17,20 +20,19 @@ from eagerflow.formats.graph_def_forms import (
     functions_by_type,
 )
 
-Attributes = dict[str, Any]
 Builder = Callable[..., Any]
+_FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # Earlier producers wrote an unknown shape as [].
 
 # Types that are one function of their inputs, in order.
 FUNCTIONS = ELEMENTWISE | functions_by_type("""
-        Add=add BroadcastTo=broadcast_to Div=truncatediv Erfc=erfc
-        ExpandDims=expand_dims Fill=fill GatherNd=gather_nd Gather=gather Identity=identity
-        Inv=reciprocal InvertPermutation=invert_permutation L2Loss=l2_loss Lgamma=lgamma
-        LogSoftmax=log_softmax Mod=truncatemod MulNoNan=multiply_no_nan OnesLike=ones_like Pad=pad
-        PreventGradient=stop_gradient Range=range Rank=rank Reshape=reshape ReverseV2=reverse
-        Round=round SelectV2=where Slice=slice Snapshot=identity Softmax=softmax
+        Add=add BroadcastTo=broadcast_to ClipByValue=clip_by_value Erfc=erfc ExpandDims=expand_dims
+        Fill=fill Gather=gather Identity=identity Inv=reciprocal
+        InvertPermutation=invert_permutation L2Loss=l2_loss Lgamma=lgamma LogSoftmax=log_softmax
+        Mod=truncatemod MulNoNan=multiply_no_nan OnesLike=ones_like Pad=pad PreventGradient=identity
+        Range=range Rank=rank ReadVariableOp=identity RealDiv=realdiv Reshape=reshape
+        ReverseV2=reverse Round=round SelectV2=where Slice=slice Snapshot=identity Softmax=softmax
         SquaredDifference=squared_difference StopGradient=stop_gradient Tile=tile
-        Transpose=transpose UnsortedSegmentSum=unsorted_segment_sum Where=where
-        ZerosLike=zeros_like ClipByValue=clip_by_value
+        Transpose=transpose UnsortedSegmentSum=unsorted_segment_sum Where=where ZerosLike=zeros_like
     """)
 
 
@@ -58,16 +60,19 @@ def _padding(a: Attributes) -> Any:
 
 def _window(a: Attributes) -> tuple[Any, Any, Any]:
     """The strides, the padding and the data format."""
-    return a["strides"], _padding(a), a.get("data_format", "NHWC")
+    return a["strides"], _padding(a), a.one_of("data_format", "NHWC", "NCHW")
 
 
 def _dilations(a: Attributes) -> list[int]:
+    dilations: list[int] = a.get("dilations", [1] * 4)
     first = 2 if a.get("data_format") == "NCHW" else 1
-    return list(a.get("dilations", [1] * 4)[first : first + 2])
+    if dilations[:first] + dilations[first + 2 :] != [1, 1]:
+        raise ValueError(f"dilations must be 1 for the batch and the channels, got {dilations}")
+    return dilations[first : first + 2]
 
 
 def _strided_slice(a: Attributes, *inputs: Any) -> Tensor:
-    masks: Attributes = {mask: a.get(mask, 0) for mask in SLICE_MASKS}
+    masks = {mask: a.get(mask, 0) for mask in SLICE_MASKS}
     return tf.strided_slice(*inputs, **masks)
 
 
@@ -76,9 +81,53 @@ def _batch_matmul(a: Attributes, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _batch_norm(a: Attributes, *inputs: Any) -> Any:
-    options = a.get("epsilon", 1e-4), a.get("data_format", "NHWC"), a.get("is_training", True)
     x, scale, offset, mean, variance = inputs
-    return fused_batch_norm(x, scale, offset, mean, variance, *options)
+    options = a.get("epsilon", 1e-4), a.get("data_format", "NHWC"), a.get("is_training", True)
+    factor = a.get("exponential_avg_factor", 1.0)
+    return fused_batch_norm(x, scale, offset, mean, variance, *options, None, factor)
+
+
+def _cast(a: Attributes, x: Tensor) -> Tensor:
+    """`Truncate` drops the bits that a narrower float lacks, where a plain cast rounds them."""
+    dtype = a["DstT"]
+    if a.get("Truncate") and all(t.is_floating or t.is_complex for t in (x.dtype, dtype)):
+        finfo: Any = ml_dtypes.finfo
+        dropped = finfo(x.dtype.numpy).nmant - finfo(dtype.numpy).nmant
+        if dropped > 0 and x.dtype.is_complex:
+            x = tf.complex(_cut(tf.math.real(x), dropped), _cut(tf.math.imag(x), dropped))
+        elif dropped > 0 and dtype.size != x.dtype.size:
+            x = _cut(x, dropped)
+    return tf.cast(x, dtype)
+
+
+def _cut(x: Tensor, bits: int) -> Tensor:
+    """Without its lowest bits, but with the gradient of `x`."""
+    whole = tf.bitcast(x, f"int{8 * x.dtype.size}")
+    excess = x - tf.bitcast(tf.bitwise.bitwise_and(whole, -1 << bits), x.dtype)
+    return x - tf.stop_gradient(tf.where(tf.math.is_finite(x), excess, tf.zeros_like(x)))
+
+
+def _comparison(compare: Callable[..., Tensor], if_incompatible: bool) -> Builder:
+    def build(a: Attributes, x: Tensor, y: Tensor) -> Tensor:
+        pairs = zip(reversed(x.dims or ()), reversed(y.dims or ()), strict=False)
+        is_incompatible = any(len({*pair} - {None, 1}) > 1 for pair in pairs)
+        is_strict = a.get("incompatible_shape_error", True)
+        return tf.constant(if_incompatible) if is_incompatible and not is_strict else compare(x, y)
+
+    return build
+
+
+def _gather_nd(a: Attributes, x: Tensor, indices: Tensor) -> Tensor:
+    a.one_of("bad_indices_policy", "", "DEFAULT", "ERROR")
+    return tf.gather_nd(x, indices)
+
+
+def _placeholder(a: Attributes) -> Tensor:
+    shape = a.get("shape")
+    is_unknown = (
+        a.producer < _FIRST_WITH_SCALAR_PLACEHOLDERS and shape is not None and not shape.rank
+    )
+    return graphs.placeholder(a["dtype"], None if is_unknown else shape)
 
 
 def _draw(draw: Callable[..., Tensor]) -> Builder:
@@ -102,6 +151,7 @@ def _cross_entropy(a: Attributes, logits: Tensor, labels: Tensor) -> list[Tensor
 def _resize(method: str) -> Builder:
     def build(a: Attributes, images: Tensor, size: Tensor) -> Any:
         options = a.get("align_corners", False), None, a.get("half_pixel_centers", False)
+        images = tf.ensure_shape(images, [None] * 4) if images.ndim is None else images
         return getattr(image, f"resize_{method}")(images, size, *options)
 
     return build
@@ -115,10 +165,12 @@ BUILDERS: dict[str, Builder] = {
     "AddN": lambda a, *xs: tf.add_n(xs),
     "ArgMax": lambda a, x, axis: tf.argmax(x, axis, a.get("output_type", tf.int64)),
     "ArgMin": lambda a, x, axis: tf.argmin(x, axis, a.get("output_type", tf.int64)),
-    "Assert": lambda a, condition, *data: graphs.group(tf.Assert(condition, data)),
+    "Assert": lambda a, condition, *data: graphs.group(
+        tf.Assert(condition, data, a.get("summarize", 3))
+    ),
     "AvgPool": lambda a, x: tf.nn.avg_pool2d(x, a["ksize"], *_window(a)),
     "BiasAdd": lambda a, x, bias: tf.nn.bias_add(x, bias, a.get("data_format")),
-    "Cast": lambda a, x: tf.cast(x, a["DstT"]),
+    "Cast": _cast,
     "CheckNumerics": lambda a, x: tf.debugging.check_numerics(x, a["message"]),
     "Concat": lambda a, axis, *xs: tf.concat(xs, axis),
     "ConcatV2": lambda a, *xs: tf.concat(xs[:-1], xs[-1]),
@@ -133,8 +185,11 @@ BUILDERS: dict[str, Builder] = {
     "DepthwiseConv2dNative": lambda a, x, w: tf.nn.depthwise_conv2d(
         x, w, *_window(a), _dilations(a)
     ),
+    "Div": lambda a, x, y: (tf.truncatediv if x.dtype.is_integer else tf.realdiv)(x, y),
     "Einsum": lambda a, *xs: tf.einsum(a["equation"], *xs),
     "EnsureShape": lambda a, x: tf.ensure_shape(x, a["shape"]),
+    "Equal": _comparison(tf.equal, False),
+    "GatherNd": _gather_nd,
     "GatherV2": lambda a, x, at, axis: tf.gather(x, at, None, axis, a.get("batch_dims", 0)),
     "IdentityN": lambda a, *xs: xs,
     "InTopKV2": lambda a, scores, targets, k: tf.nn.in_top_k(targets, scores, k),
@@ -148,10 +203,11 @@ BUILDERS: dict[str, Builder] = {
     "MaxPool": lambda a, x: tf.nn.max_pool2d(x, a["ksize"], *_window(a)),
     "MirrorPad": lambda a, x, paddings: tf.pad(x, paddings, a["mode"]),
     "NoOp": lambda a: graphs.no_op(),
+    "NotEqual": _comparison(tf.not_equal, True),
     "OneHot": lambda a, at, depth, on, off: tf.one_hot(at, depth, on, off, a.get("axis", -1)),
     "Pack": lambda a, *xs: tf.stack(xs, a.get("axis", 0)),
     "PadV2": lambda a, x, paddings, value: tf.pad(x, paddings, constant_values=value),
-    "Placeholder": lambda a: graphs.placeholder(a["dtype"], a.get("shape")),
+    "Placeholder": _placeholder,
     "PlaceholderWithDefault": lambda a, x: graphs.placeholder_with_default(x, a["shape"]),
     "RandomStandardNormal": _draw(tf.random.normal),
     "RandomUniform": _draw(tf.random.uniform),
@@ -170,7 +226,9 @@ BUILDERS: dict[str, Builder] = {
     "SplitV": lambda a, x, sizes, axis: tf.split(x, sizes, axis, a["num_split"]),
     "Squeeze": lambda a, x: tf.squeeze(x, as_attribute(a.get("squeeze_dims") or None)),
     "StridedSlice": _strided_slice,
-    "TopKV2": lambda a, x, k: tf.math.top_k(x, k),
+    "TopKV2": lambda a, x, k: tf.math.top_k(
+        x, k, a.get("sorted", True), a.get("index_type", tf.int32)
+    ),
     "TruncatedNormal": _draw(tf.random.truncated_normal),
     "Unpack": lambda a, x: tf.unstack(x, a["num"], a.get("axis", 0)),
 }

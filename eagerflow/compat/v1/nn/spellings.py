@@ -335,16 +335,29 @@ def fused_batch_norm(
     data_format: str = "NHWC",
     is_training: bool = True,
     name: str | None = None,
+    exponential_avg_factor: float = 1.0,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The normalised images, with the mean and the unbiased variance of their channels."""
-    is_last = data_format == "NHWC"
-    images = v2.convert_to_tensor(x) if is_last else v2.transpose(x, [0, 2, 3, 1])
-    reported = variance
+    """The normalised images, with the mean and the unbiased variance of their channels.
+
+    In training, those two are `mean` and `variance` moved by `exponential_avg_factor` of the way.
+    """
+    if data_format not in ("NHWC", "NCHW", "NDHWC", "NCDHW"):
+        raise ValueError(f"data_format is NHWC, NCHW, NDHWC or NCDHW, got {data_format!r}")
+    x, last = v2.convert_to_tensor(x), len(data_format) - 1
+    is_last, images = data_format.endswith("C"), x
+    if x.dtype.size == 2 and v2.is_tensor(scale):  # Half types have float32 statistics.
+        images = v2.cast(images, scale.dtype)
+    images = images if is_last else v2.transpose(images, [0, *range(2, last + 1), 1])
+    reported: Any = mean, variance
     if is_training:
-        mean, variance = v2.nn.moments(images, [0, 1, 2])
-        reported = unbiased(variance, images)
+        mean, variance = v2.nn.moments(images, list(range(last)))
+        given, reported = reported, (mean, unbiased(variance, images))
+        if (factor := exponential_avg_factor) != 1:
+            pairs = zip(given, reported, strict=True)
+            reported = [(1 - factor) * v2.cast(old, new.dtype) + factor * new for old, new in pairs]
     y = v2.nn.batch_normalization(images, mean, variance, offset, scale, epsilon, name)
-    return y if is_last else v2.transpose(y, [0, 3, 1, 2]), mean, reported
+    y = y if is_last else v2.transpose(y, [0, last, *range(1, last)])
+    return v2.cast(y, x.dtype), reported[0], reported[1]
 
 
 def unbiased(variance: Tensor, x: Tensor) -> Tensor:
