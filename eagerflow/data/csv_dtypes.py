@@ -28,9 +28,8 @@ def is_number(text: str) -> bool:
 def _is_float32_enough(texts: Sequence[str], narrow: Array, wide: Array) -> bool:
     """It may round a fraction, but not the units, nor a number to 0 or to one of the others."""
     is_extreme = fields.has_gaps(narrow) | (np.abs(narrow) < np.finfo(np.float32).tiny)
-    is_kept = (
-        fields.is_exact(texts[n], narrow[n]) for n in np.flatnonzero(is_extreme & (wide != 0))
-    )
+    doubtful = np.flatnonzero(is_extreme & (wide != 0)).tolist()
+    is_kept = (fields.is_exact(texts[n], narrow[n]) for n in doubtful)
     return all(is_kept) and len(np.unique(narrow)) == len(np.unique(wide))
 
 
@@ -47,4 +46,4 @@ def narrowest_dtype(texts: Sequence[str]) -> np.dtype[np.generic] | None:
     if fields.changes_any(texts, wide):
         return None
     narrow = fields.numbers(texts, np.dtype("float32"))
-    return (narrow if _is_float32_enough(texts, narrow, wide) else wide).dtype
+    return np.dtype("float32" if _is_float32_enough(texts, narrow, wide) else "float64")

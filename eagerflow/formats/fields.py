@@ -145,7 +145,7 @@ class Table(NamedTuple):
         return list(columns.values())
 
     def delimiter_hint(self, row: list[str], width: int | None = None) -> str:
-        """Names another delimiter that is in a row's only field, or that gives it `width` fields."""
+        """Names another delimiter that is in a row's only field, or gives it `width` fields."""
         counts = {c: "".join(row).count(c) for c in ",;\t|" if c != self.delimiter}
         others = [
             c for c, count in counts.items() if count and (len(row) == 1 or count + 1 == width)
@@ -205,21 +205,22 @@ def numbers(fields: Sequence[str], dtype: np.dtype[Any]) -> Array:
 
 def has_gaps(floats: Array) -> Array:
     """Which are so large that their dtype does not have every whole number."""
-    return np.abs(floats) >= 2 << np.finfo(floats.dtype).nmant  # type: ignore[no-any-return]
+    return np.abs(floats) >= 2 << np.finfo(floats.dtype).nmant
 
 
 def is_exact(field: str, value: Any) -> bool:
-    """Whether a NumPy float is the field's number, or prints as it."""
+    """Whether a NumPy float is the field's number. One like 1e30 need only print as it."""
     if np.isinf(value) or not value:
         return not any(digit in field.lower().partition("e")[0] for digit in "123456789")
-    return Decimal(field) in (Decimal(float(value)), Decimal(str(value)))
+    number = Decimal(field)
+    return number == float(value) or (not _IS_WHOLE(field) and number == Decimal(str(value)))
 
 
 def changes_any(fields: Sequence[str], floats: Array) -> bool:
     """Whether a whole number became another, or a finite number infinite."""
     return any(
         (np.isinf(floats[n]) or _IS_WHOLE(fields[n])) and not is_exact(fields[n], floats[n])
-        for n in np.flatnonzero(has_gaps(floats))
+        for n in np.flatnonzero(has_gaps(floats)).tolist()
     )
 
 

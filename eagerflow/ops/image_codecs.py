@@ -99,7 +99,7 @@ def decode_jpeg(
 ) -> Tensor:
     """A JPEG, or another still image, as `[height, width, channels]`, `ratio` times smaller.
 
-    `dct_method` is a hint: the accurate transform goes with `fancy_upscaling`, the fast one without.
+    `dct_method` is a hint: the transform is the accurate one, unless `fancy_upscaling` is off.
     """
     if try_recover_truncated or acceptable_fraction != 1:
         raise NotImplementedError("a truncated JPEG cannot be recovered; use ignore_errors()")

@@ -1,4 +1,4 @@
-"""From an image file of any format to frames with the channels and the dtype that were asked for."""
+"""From an image file of any format to frames of the wanted channels and dtype."""
 
 from __future__ import annotations
 
@@ -151,7 +151,7 @@ def _with_channels(pixels: Array, channels: int) -> Array:
 
 def _with_dtype(pixels: Array, dtype: DType) -> Array:
     if dtype.is_floating:
-        return pixels * dtype.numpy.type(1 / np.iinfo(pixels.dtype).max)  # type: ignore[no-any-return]
+        return pixels * dtype.numpy.type(1 / np.iinfo(pixels.dtype).max)
     return pixels if pixels.dtype == dtype.numpy else pixels.astype(np.uint16) << 8
 
 
