@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -39,6 +41,24 @@ def replacing(path: str) -> Iterator[str]:
             os.replace(temporary, path)
         finally:
             remove(temporary)
+
+
+@contextmanager
+def rewriting(path: str) -> Iterator[str]:
+    """As `replacing`, for any path of a user's. Links and devices are written in place."""
+    folder, name = os.path.split(path)
+    is_plain = os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.W_OK)
+    if not os.access(folder or ".", os.W_OK) or (os.path.lexists(path) and not is_plain):
+        yield path
+        return
+    temporary = os.path.join(folder, f".{uuid.uuid4().hex}.{name[-20:]}")  # Keeps the extension.
+    try:
+        yield temporary
+        if is_plain:
+            shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    finally:
+        remove(temporary)
 
 
 def write_whole(path: str, content: bytes) -> None:

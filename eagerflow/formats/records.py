@@ -88,7 +88,7 @@ def read_blocks(path: Any, compression: str = "") -> Iterator[list[bytes]]:
     from google_crc32c import value as crc32c
 
     length_crc = functools.lru_cache(_MOST_KNOWN_LENGTHS)(lambda n: crc32c(n.to_bytes(8, "little")))
-    with streams.reading(path, compression) as file:
+    with streams.reading(path, compression, may_grow=True) as file:
         block, missing, offset = b"", 0, 0
         while more := _more(file, missing):
             block += more

@@ -6,16 +6,20 @@ import errno
 import io
 import os
 import re
+import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from eagerflow.core import errors
 from eagerflow.core.errors import DataLossError, InvalidArgumentError
+from eagerflow.core.interrupts import uninterrupted
 
 BLOCK_BYTES = 256 << 10
 WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
+_HEADER_BYTES = {"GZIP": 10, "ZLIB": 2}
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 _ERROR_CLASSES: dict[int | None, type[errors.OpError]] = {
     errno.ENOENT: errors.NotFoundError,
     errno.EEXIST: errors.AlreadyExistsError,
@@ -59,8 +63,8 @@ def compression_name(compression: str | bytes | None) -> str:
 class _Inflating(io.RawIOBase):
     """The content of a compressed file, which may be several streams end to end."""
 
-    def __init__(self, file: BinaryIO, compression: str) -> None:
-        self._file, self._compression = file, compression
+    def __init__(self, file: BinaryIO, compression: str, may_grow: bool) -> None:
+        self._file, self._compression, self._may_grow = file, compression, may_grow
         self._inflater: Any = None
 
     def readable(self) -> bool:
@@ -84,17 +88,33 @@ class _Inflating(io.RawIOBase):
                 buffer[: len(content)] = content
                 return len(content)
             if not packed and not inflater.eof:
+                if self._may_grow and self._was_flushed():
+                    return 0
                 raise self._damaged(f"ends in the middle of its {self._compression} data")
+
+    def _was_flushed(self) -> bool:
+        """Whether the data ends where another block can follow, as a cut hardly ever does."""
+        # A stored block of one byte. TensorFlow's flush holds back some zero bits before it.
+        for zeros in (b"\0", b"\0\0"):
+            with suppress(zlib.error):
+                if self._inflater.copy().decompress(zeros + b"\1\0\xfe\xff!") == b"!":
+                    return os.fstat(self._file.fileno()).st_size > _HEADER_BYTES[self._compression]
+        return False
 
     def _damaged(self, cause: str) -> DataLossError:
         return DataLossError(f"{os.fsdecode(self._file.name)} {cause}.")
 
 
 @contextmanager
-def reading(path: Any, compression: str = "") -> Iterator[io.BufferedReader]:
-    """The file's content."""
+def reading(
+    path: Any, compression: str = "", may_grow: bool = False
+) -> Iterator[io.BufferedReader]:
+    """The file's content. With `may_grow`, it can be flushed by a writer that is still open."""
     with file_errors(path), open(local_path(path), "rb") as file:
-        yield io.BufferedReader(_Inflating(file, compression), BLOCK_BYTES) if compression else file
+        if compression:
+            yield io.BufferedReader(_Inflating(file, compression, may_grow), BLOCK_BYTES)
+        else:
+            yield file
 
 
 def read_up_to(file: BinaryIO, size: int) -> bytes:
@@ -107,7 +127,12 @@ def read_up_to(file: BinaryIO, size: int) -> bytes:
 
 
 class Writer:
-    """A new file, compressed as it is written."""
+    """A new file, compressed as it is written.
+
+    A `write` is accepted whole or not at all. What a full disk refuses is kept for the next call.
+    """
+
+    _descriptor: int | None = None  # A file object could be collected before `__del__` uses it.
 
     def __init__(self, path: Any, compression: str = "", level: int | None = None) -> None:
         if level is not None and not -1 <= level <= 9:
@@ -117,36 +142,60 @@ class Writer:
         if compression:
             level = zlib.Z_DEFAULT_COMPRESSION if level is None else level
             self._deflater = zlib.compressobj(level, wbits=WINDOW_BITS[compression])
+        self._accepted = bytearray()
+        self._unwritten = bytearray() if compression else self._accepted  # As the file holds it.
+        self._is_ended = False
+        self._lock = threading.RLock()
         with file_errors(path):
-            self._file = open(local_path(path), "wb")  # noqa: SIM115
+            self._descriptor = os.open(local_path(path), _NEW_FILE, 0o666)
 
     def write(self, data: bytes) -> None:
-        self._require_open()
-        try:
-            self._file.write(self._deflater.compress(data) if self._deflater else data)
-        except OSError:
-            with file_errors(self.path):
-                raise
+        with self._lock:
+            self._require_open()
+            if len(self._accepted) >= BLOCK_BYTES or len(self._unwritten) >= BLOCK_BYTES:
+                self._drain(zlib.Z_NO_FLUSH)
+            self._accepted += data
 
     def flush(self) -> None:
         """Make all that was written visible to readers."""
-        self._require_open()
-        with file_errors(self.path):
-            if self._deflater:
-                self._file.write(self._deflater.flush(zlib.Z_SYNC_FLUSH))
-            self._file.flush()
+        with self._lock:
+            self._require_open()
+            self._drain(zlib.Z_SYNC_FLUSH)
 
     def close(self) -> None:
-        if not self._file.closed:
-            with file_errors(self.path), self._file:
-                if self._deflater:
-                    self._file.write(self._deflater.flush())
+        """Finish the file. If that fails, it can be tried again."""
+        with self._lock:
+            if self._descriptor is not None:
+                self._drain(zlib.Z_FINISH)
+                self.abandon()
+
+    def abandon(self) -> None:
+        """Let go of the file without finishing it."""
+        with self._lock, file_errors(self.path):
+            descriptor, self._descriptor, self._is_ended = self._descriptor, None, True
+            if descriptor is not None:
+                os.close(descriptor)
+
+    def _drain(self, mode: int) -> None:
+        assert self._descriptor is not None
+        with uninterrupted(), file_errors(self.path):
+            if self._deflater and not self._is_ended:
+                self._unwritten += self._deflater.compress(self._accepted)
+                self._unwritten += self._deflater.flush(mode)
+                self._accepted.clear()
+            self._is_ended = mode == zlib.Z_FINISH
+            while self._unwritten:
+                del self._unwritten[: os.write(self._descriptor, self._unwritten)]
 
     def _require_open(self) -> None:
-        if self._file.closed:
+        if self._is_ended:
             message = f"the writer of {os.fsdecode(self.path)} is closed."
             raise errors.FailedPreconditionError(message)
 
     def __del__(self) -> None:
-        if hasattr(self, "_file"):
-            self.close()
+        if self._descriptor is not None:
+            try:
+                if not self._is_ended:  # Else `close` has raised its error already.
+                    self.close()
+            finally:
+                self.abandon()

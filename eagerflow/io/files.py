@@ -15,7 +15,7 @@ from eagerflow.core.dispatch import add_node, apply, apply_multiple
 from eagerflow.core.errors import ShapeError
 from eagerflow.core.op import Effect, Op, Spec, Typed
 from eagerflow.core.tensor import Array, Tensor, TensorLike
-from eagerflow.formats import streams
+from eagerflow.formats import files, streams
 from eagerflow.formats.fields import strings
 from eagerflow.formats.records import RecordWriter
 from eagerflow.io import gfile
@@ -46,8 +46,8 @@ def _read(xp: Any, path: Array) -> bytes:
 def _write(xp: Any, path: Array, contents: Array) -> list[Array]:
     name = streams.local_path(path.item())
     with streams.file_errors(name):
-        os.makedirs(os.path.dirname(name) or os.curdir, exist_ok=True)
-        with open(name, "wb") as file:
+        files.make_parent(name)
+        with files.rewriting(name) as draft, open(draft, "wb") as file:
             file.write(contents.item())
     return []
 

@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple, Self
 
 from eagerflow.core import errors
 from eagerflow.core.errors import locate
+from eagerflow.formats import files
 from eagerflow.formats.streams import file_errors, local_path
 
 
@@ -52,6 +53,7 @@ class GFile:
             raise locate(errors.InvalidArgumentError(message))
         self.name, self.mode, self._encoding = name, mode, encoding
         self._file: IO[bytes] | None = None
+        self._is_torn = False
 
     def _use(self, action: Callable[[IO[bytes]], Any], allowed: str = "rwa") -> Any:
         if not set(self.mode) & set(allowed):
@@ -79,10 +81,21 @@ class GFile:
         return list(self)
 
     def write(self, file_content: Any) -> None:
-        """Write text or bytes."""
+        """Write text or bytes. Once a write has failed, later ones are refused."""
+        if self._is_torn:
+            message = f"{os.fsdecode(self.name)} may end in part of a write that failed."
+            raise locate(errors.FailedPreconditionError(f"{message} Open it again."))
         is_text = isinstance(file_content, str)
         data = file_content.encode(self._encoding) if is_text else file_content
-        self._use(lambda file: file.write(data), "wa+")
+
+        def write(file: IO[bytes]) -> None:
+            try:
+                file.write(data)
+            except OSError:
+                self._is_torn = True
+                raise
+
+        self._use(write, "wa+")
 
     def seek(self, offset: int = 0, whence: int = 0) -> None:
         """Move to a byte, counted from the start (0), from here (1) or from the end (2)."""
@@ -211,7 +224,12 @@ def _transfer(action: Callable[[str, str], Any], src: Any, dst: Any, overwrite: 
 
 def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
     """Copy a file's content."""
-    _transfer(shutil.copyfile, src, dst, overwrite)
+
+    def copy_whole(source: str, target: str) -> None:
+        with files.rewriting(target) as draft:
+            shutil.copyfile(source, draft)
+
+    _transfer(copy_whole, src, dst, overwrite)
 
 
 def rename(src: Any, dst: Any, overwrite: bool = False) -> None:

@@ -158,12 +158,31 @@ def test_sequence_examples():
     assert parse(tf.io.RaggedFeature(tf.int64))[1]["x"].to_list() == [padded[0], [[5, 6]]]
 
 
-def test_flushed_records_of_an_unfinished_compressed_file_are_read(tmp_path):
-    with tf.io.TFRecordWriter(tmp_path / "growing", "GZIP") as writer:
-        writer.write(b"first")
-        writer.flush()
-        dataset = tf.data.TFRecordDataset(tmp_path / "growing", "GZIP").ignore_errors()
-        assert list(dataset.as_numpy_iterator()) == [b"first"]
+@pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
+def test_flushed_records_of_an_unfinished_compressed_file_are_read(tmp_path, compression):
+    with tf.io.TFRecordWriter(tmp_path / "growing", compression) as writer:
+        for count in range(3):
+            writer.flush()
+            assert records_of(tmp_path / "growing", compression) == [b"row"] * count
+            writer.write(b"row")
+
+
+def test_records_that_tensorflow_has_flushed_are_read(tmp_path):
+    flushed = bytes.fromhex("1f8b0800000000000003626680800d333df9129392f3c23f2a0204")
+    (tmp_path / "growing").write_bytes(flushed)
+    assert records_of(tmp_path / "growing", "GZIP") == [b"abc"]
+
+
+@pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
+def test_every_cut_of_a_finished_compressed_file_is_reported(tmp_path, compression):
+    with tf.io.TFRecordWriter(tmp_path / "whole", compression) as writer:
+        for number in range(20):
+            writer.write(b"%d" % number)
+    whole = (tmp_path / "whole").read_bytes()
+    for size in range(1, len(whole)):
+        (tmp_path / "cut").write_bytes(whole[:size])
+        with pytest.raises(tf.errors.DataLossError):
+            records_of(tmp_path / "cut", compression)
 
 
 def test_a_damaged_wav_file_is_decoded_or_refused():
