@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 from eagerflow.core import nest
 from eagerflow.core.context import state
 from eagerflow.core.dispatch import apply, apply_multiple
 from eagerflow.core.errors import OpError, locate
-from eagerflow.core.tensor import Tensor
+from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.data import mapping
 from eagerflow.data.draws import Lineage
 from eagerflow.data.functions import Traced
 from eagerflow.data.iterator import Iterator, NumpyIterator
 from eagerflow.data.options import Options
-from eagerflow.data.plans import INFINITE, Cursor, Plan
+from eagerflow.data.plans import INFINITE, UNKNOWN, Cursor, Plan
 from eagerflow.data.reader import GET_ONLY, new_reader
 from eagerflow.data.stages import CARDINALITY, Tensors, plan_tensor
 from eagerflow.data.structure import Handled, HandleSpec, Structure, normalised
@@ -42,22 +42,30 @@ class BaseDataset(Handled):
     _options = Options()
 
     @classmethod
-    def _make(cls, structure: Structure, stage: Stage, *arguments: Any, **known: Any) -> Self:
-        """A new dataset. `known` may add a `part` to the lineage, or more `sources`."""
+    def _make(
+        cls, structure: Structure, stage: Stage, *arguments: Any, origins: Sequence[Any] = ()
+    ) -> Self:
+        """A new dataset. `origins` may say what its lineage is made from, if not `arguments`."""
         dataset: Self = cls.family.around(plan_tensor(stage, *arguments), structure)
-        sources = [*arguments, *known.get("sources", ()), known.get("part")]
-        try:
-            dataset.lineage = Lineage.of(sources, getattr(stage, "keeps_shuffles", True))
-        except OpError as error:
-            raise locate(error) from None
+        if isinstance(dataset._handle, EagerTensor):
+            dataset.lineage = dataset._handle.array.item().lineage
+        else:
+            keeps = not isinstance(stage, type) or stage.keeps_shuffles(*arguments)  # type: ignore[attr-defined]
+            try:
+                dataset.lineage = Lineage.of(origins or arguments, keeps)
+            except OpError as error:
+                raise locate(error) from None
         for source in arguments:
             if isinstance(source, BaseDataset) and source._options is not BaseDataset._options:
                 dataset._options = dataset._options.merge(source._options)
         return dataset
 
-    def _then(self, stage: Stage, *arguments: Any, **known: Any) -> Self:
+    def _then(self, stage: Stage, *arguments: Any, origins: Sequence[Any] = ()) -> Self:
         """This dataset through a stage that keeps the structure of its elements."""
-        return self._make(self._structure, stage, self, *arguments, **known)
+        return self._make(self._structure, stage, self, *arguments, origins=origins)
+
+    def _known_size(self) -> int:
+        return self._handle.array.item().size if isinstance(self._handle, EagerTensor) else UNKNOWN
 
     def _become(self, dataset: BaseDataset) -> None:
         vars(self).update(vars(dataset))

@@ -8,7 +8,6 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any
@@ -18,54 +17,46 @@ from eagerflow.data import encoding
 from eagerflow.data.draws import Pass
 from eagerflow.data.mapping import AUTOTUNE
 from eagerflow.data.plans import Column, Cursor, Element, Plan
-from eagerflow.formats import records, streams
+from eagerflow.data.threads import Threads
+from eagerflow.formats import files, records, streams
 
 _AUTOTUNED_BUFFER = 4
 
 
 class _Producer:
-    """The thread behind a prefetch. It does not refer to the cursor, whose end stops it."""
+    """The work of a prefetch's thread. It does not refer to the cursor, whose end stops that."""
 
-    def __init__(self, source: Cursor) -> None:
-        self.source = source
+    def __init__(self, source: Cursor, count: int) -> None:
+        self.source, self.count = source, count
         self.ready: deque[Any] = deque()  # Elements and errors.
         self.working = threading.Lock()
-        self.requests: SimpleQueue[None] = SimpleQueue()
-        self.deliveries: SimpleQueue[None] = SimpleQueue()
-        self.thread = threading.Thread(target=self._produce, name="eagerflow prefetch", daemon=True)
-        self.is_stopped = False
-
-    def _produce(self) -> None:
-        item: Any = None
-        while not isinstance(item, StopIteration):
-            self.requests.get()
-            if self.is_stopped:
-                return
-            with self.working:
-                try:
-                    item = next(self.source)
-                except BaseException as error:  # Raised on the reader's thread, in its turn.
-                    item = error
-                self.ready.append(item)
-            self.deliveries.put(None)
+        self.news: SimpleQueue[None] = SimpleQueue()  # Only wakes the reader: `ready` decides.
+        self.is_over = False
 
     def stop(self) -> None:
-        self.is_stopped = True
-        self.requests.put(None)
-        # At exit, let a native call finish before its code is freed.
-        if not threading.main_thread().is_alive() and self.thread.is_alive():
-            with suppress(RuntimeError):
-                self.thread.join(1.0)
+        self.count = 0
+
+    def fill(self) -> None:
+        """Make elements while there is room. A call too many does no harm."""
+        while not self.is_over and len(self.ready) < self.count:
+            with self.working:
+                try:
+                    self.ready.append(next(self.source))
+                except StopIteration:
+                    self.is_over = True
+                except BaseException as error:  # Raised on the reader's thread, in its turn.
+                    self.ready.append(error)
+            if self.news.empty():
+                self.news.put(None)
 
 
 class Prefetch(Cursor):
     """Makes elements on another thread, up to `count` ahead."""
 
     def __init__(self, run: Pass, source: Plan, count: int) -> None:
-        self.producer = _Producer(source.open(run))
-        self.count = _AUTOTUNED_BUFFER if count == AUTOTUNE else count
-        self.process: int | None = None
-        self.is_over = False
+        count = _AUTOTUNED_BUFFER if count == AUTOTUNE else count
+        self.producer = _Producer(source.open(run), count)
+        self.thread: Threads | None = None
 
     @staticmethod
     def size(source: Plan, count: int) -> int:
@@ -73,28 +64,25 @@ class Prefetch(Cursor):
             raise ShapeError(f"buffer_size must be AUTOTUNE or not negative, got {count}.")
         return source.size
 
-    def _start(self) -> None:
-        if self.process is not None:
+    def __next__(self) -> Element:
+        producer = self.producer
+        if not producer.count and not producer.ready:
+            return next(producer.source)
+        if self.thread is None:
+            self.thread = Threads(1, "eagerflow prefetch", producer.stop)
+        elif self.thread.process != os.getpid():
             raise FailedPreconditionError(
                 "this iterator was prefetching when the process forked. Make a new one."
             )
-        self.process, producer = os.getpid(), self.producer
-        for _ in range(min(self.count, 1 << 20) - len(producer.ready)):
-            producer.requests.put(None)
-        weakref.finalize(self, producer.stop)
-        producer.thread.start()
-
-    def __next__(self) -> Element:
-        if self.is_over:
-            raise StopIteration
-        if self.process != os.getpid():
-            self._start()
-        producer = self.producer
-        producer.requests.put(None)
-        producer.deliveries.get()
+        while not producer.ready:
+            if producer.is_over and not producer.ready:
+                raise StopIteration
+            self.thread.run(producer.fill)
+            producer.news.get()
         item = producer.ready.popleft()
+        if self.thread.jobs.empty():
+            self.thread.run(producer.fill)
         if isinstance(item, BaseException):
-            self.is_over = isinstance(item, StopIteration)
             try:
                 raise item
             finally:
@@ -103,14 +91,11 @@ class Prefetch(Cursor):
 
     def state(self) -> Any:
         with self.producer.working:
-            ready = [item for item in self.producer.ready if not isinstance(item, StopIteration)]
-            return [self.producer.source.state(), ready]
+            return [self.producer.source.state(), list(self.producer.ready)]
 
     def restore(self, state: Any) -> None:
         self.producer.source.restore(state[0])
-        for item in state[1]:
-            self.producer.ready.append(item)
-            self.producer.deliveries.put(None)
+        self.producer.ready.extend(state[1])
 
 
 class Store:
@@ -134,10 +119,9 @@ class Store:
         return (encoding.decode(record, os.fsdecode(path)) for record in stored)
 
 
-def _discard(path: bytes, writer: records.RecordWriter) -> None:
-    writer.close()
-    with suppress(FileNotFoundError):
-        os.remove(path)
+def _discard(path: str, writer: streams.Writer) -> None:
+    writer.abandon()
+    files.remove(path)
 
 
 class _Draft:
@@ -147,13 +131,13 @@ class _Draft:
         self.store = store
         self.elements: list[Element] = []
         if store.path:
-            self.path = b"%s.%s.partial" % (store.path, uuid.uuid4().hex.encode())
-            self.writer = records.RecordWriter(self.path)
+            self.path = f"{os.fsdecode(store.path)}.{uuid.uuid4().hex}.partial"
+            self.writer = streams.Writer(self.path)
             weakref.finalize(self, _discard, self.path, self.writer)
 
     def add(self, element: Element) -> None:
         if self.store.path:
-            self.writer.write(encoding.encode(element))
+            self.writer.write(records.framed(encoding.encode(element)))
         else:
             self.elements.append(element)
 
@@ -161,7 +145,8 @@ class _Draft:
         if self.store.path:
             self.writer.close()
             with streams.file_errors(self.store.path):
-                os.replace(self.path, self.store.path)
+                files.sync(self.path)
+                os.replace(self.path, os.fsdecode(self.store.path))
         elif self.store.elements is None:
             self.store.elements = self.elements
 
@@ -170,6 +155,7 @@ class Cache(Cursor):
     """Reads its input until one pass is complete, and from then on the copy of that pass."""
 
     def __init__(self, run: Pass, source: Plan, store: Store) -> None:
+        run = run.for_part_of(source.lineage)  # Parts may be cut from the copy.
         self.run, self.plan, self.store, self.position = run, source, store, 0
         self.stored = store.read(0)
         self.source = source.open(run) if self.stored is None else None
@@ -188,24 +174,40 @@ class Cache(Cursor):
         return source.columns(run)
 
     def __next__(self) -> Element:
-        if self.source is None:
-            assert self.stored is not None
-            element = next(self.stored)
-        else:
-            try:
-                element = next(self.source)
-            except StopIteration:
-                if self.draft is not None:
-                    self.draft.complete()
-                self.source, self.draft, self.stored = None, None, iter(())
-                raise
-            if self.draft is not None:
-                self.draft.add(element)
+        element = self._next_stored() if self.source is None else self._next_new(self.source)
         self.position += 1
+        return element
+
+    def _next_stored(self) -> Element:
+        assert self.stored is not None
+        try:
+            return next(self.stored)
+        except KeyboardInterrupt:  # It has ended the file's reader.
+            self.stored = self.store.read(self.position)
+            raise
+
+    def _next_new(self, source: Cursor) -> Element:
+        # After Ctrl-C or a failed write the draft may lack an element, so it is not put back.
+        draft, self.draft = self.draft, None
+        try:
+            element = next(source)
+        except StopIteration:
+            self.source, self.stored = None, iter(())
+            if draft is not None:
+                draft.complete()
+            raise
+        except Exception:
+            self.draft = draft
+            raise
+        if draft is not None:
+            draft.add(element)
+        self.draft = draft
         return element
 
     def state(self) -> Any:
         """A cache in memory is saved whole: making it again might give other elements."""
+        if self.source is None and self.store.read(0) is None:  # The pass could not be kept.
+            return [self.position, None, False]
         if self.source is None:
             return [self.position, None, self.store.elements]
         return [self.position, self.source.state(), self.draft and list(self.draft.elements)]
@@ -221,8 +223,11 @@ class Cache(Cursor):
             if self.draft is not None:
                 self.draft.elements = elements
             return
+        self.source, self.draft, self.stored = None, None, iter(())
+        if elements is False:
+            return
         self.store.elements = elements
-        self.source, self.draft, self.stored = None, None, self.store.read(self.position)
+        self.stored = self.store.read(self.position)
         if self.stored is None:
             raise FailedPreconditionError(f"the cache {os.fsdecode(self.store.path)} is gone.")
 

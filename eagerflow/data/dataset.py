@@ -111,10 +111,11 @@ class Dataset(Making, Batching):
     ) -> Self:
         """Random elements of a buffer, which is refilled in order.
 
-        Parts cut from the result by `take`, `skip` and `shard` stay disjoint on every pass.
+        Parts cut from the result by `take`, `skip` and `shard` stay disjoint, or are refused.
         """
-        order = order_for(seed, reshuffle_each_iteration)
-        return self._then(selecting.Shuffle, scalar(buffer_size, "buffer_size"), order)
+        capacity = scalar(buffer_size, "buffer_size")
+        order = order_for(seed, reshuffle_each_iteration, self._known_size(), capacity)
+        return self._then(selecting.Shuffle, capacity, order)
 
     def repeat(self, count: TensorLike = None, name: str | None = None) -> Self:
         """The elements `count` times; for None or -1, without end."""
@@ -123,7 +124,7 @@ class Dataset(Making, Batching):
     def _select(self, method: str, count: TensorLike, index: TensorLike = 0) -> Self:
         numbers = scalar(count, "the count"), scalar(index, "index")
         part = None if any(isinstance(n, Tensor) for n in numbers) else Part(method, *numbers)
-        return self._then(selecting.selection, method, *numbers, part=part)
+        return self._then(selecting.selection, method, *numbers, origins=[self, part])
 
     def take(self, count: TensorLike, name: str | None = None) -> Self:
         """The first `count` elements; for -1, all."""

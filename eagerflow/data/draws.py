@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eagerflow.core import dtypes
 from eagerflow.core.errors import InvalidArgumentError
 from eagerflow.core.storage import WRITE_LOCK, Cell, Slot
-from eagerflow.core.subgraph import FunctionGraph
-from eagerflow.ops.random_streams import NEXT_KEY, first_key, next_key
+from eagerflow.ops.random_orders import ResumableOrder
+from eagerflow.ops.random_streams import NEXT_KEY
 
 CellSource = Callable[[Slot], Cell]
 
@@ -58,83 +57,92 @@ class Part:
     index: int = 0
 
     @property
-    def start(self) -> int:
-        return {"take": 0, "skip": self.count, "shard": self.index}[self.method]
-
-    @property
     def is_whole(self) -> bool:
         return {"take": self.count < 0, "skip": not self.count}.get(self.method, self.count == 1)
 
 
-class Order(Draws):
+class Order(Draws, ResumableOrder):
     """The order of a shuffle, or the draws of a sampler, from pass to pass.
 
-    Once different parts are cut from one shuffled dataset, they all see the same order on every
-    pass, so that they stay disjoint.
+    It is split once two of its parts start at different places. From then on every part is cut
+    from one fixed order, so parts that do not overlap by position never share an element.
     """
 
-    def __init__(self, seed: int | None, changes: bool = True) -> None:
-        self.is_seeded, self.changes = seed is not None, changes
-        if seed is None:
-            with (graph := FunctionGraph()).tracing():
-                next_key()
-            stream = graph.nodes[0].attrs["slot"]
-        else:
-            stream = Slot("shuffle stream", (), dtypes.uint64)
-            stream.restart = lambda: first_key(seed)
-            stream.cell.array = first_key(seed)
-        super().__init__([stream])
-        self.fixed_key = mix(_advance(stream.cell), "fixed")
-        if seed is not None:  # A session starts its copy of the stream from the beginning too.
-            stream.cell.array = first_key(seed)
-        # For each dataset, named by the cuts that lead to it: its parts, and their orders so far.
-        self._parts: dict[tuple[Part, ...], dict[Part, set[int]]] = {}
-        self.splits: set[tuple[Part, ...]] = set()
+    def __init__(self, seed: int | None, changes: bool, sizes: Sequence[int]) -> None:
+        ResumableOrder.__init__(self, seed, sizes)
+        Draws.__init__(self, [self.stream])
+        self.changes = changes
+        # A seeded stream stays at its beginning, where a session starts its copy too.
+        cell = self.stream.cell if seed is None else Cell(self.stream.cell.array)
+        self.fixed_key = mix(_advance(cell), "fixed")
+        self._start: tuple[Any, ...] | None = None  # Of its parts, until it is split.
+        self._keys_cut: set[int] = set()  # The orders that they were read in. Two say enough.
+        self.join_checkpoints()
 
-    def add_part(self, cuts: tuple[Part, ...], part: Part) -> set[int]:
-        """Note a part of the dataset that `cuts` lead to, and give the keys it was read with."""
-        parts = self._parts.setdefault(cuts, {})
-        others = [other for other in parts if other.start != part.start]
-        if others and cuts not in self.splits and self.changes:
-            seen = set[int]().union(*[parts[o] for o in others if o.count == part.count])
-            if len(seen) > 1 or (seen and self.splits and seen != {self.fixed_key}):
-                raise InvalidArgumentError(
-                    f"{part.method}({part.count}) would overlap the other part of this shuffled "
-                    "dataset, which has been read in other orders already. Make both parts "
-                    "before reading either, or shuffle with reshuffle_each_iteration=False."
-                )
-            self.fixed_key = seen.pop() if seen else self.fixed_key
-            self.splits.add(cuts)
-        return parts.setdefault(part, set())
+    def add_part(self, part: Part, start: tuple[Any, ...]) -> None:
+        if self._start is None:
+            self._start = start
+        if start == self._start or self.is_split:
+            return
+        if len(self._keys_cut) > 1:
+            raise InvalidArgumentError(
+                f"{part.method}({part.count}) would overlap another part of this shuffled "
+                "dataset, which has been read in several orders already. Make all parts before "
+                "reading any, or shuffle with reshuffle_each_iteration=False. To look at an "
+                "element without making a part, use next(iter(dataset))."
+            )
+        self.fixed_key, self.is_split = next(iter(self._keys_cut), self.fixed_key), True
+
+    def key_for_part(self, fresh_key: int) -> int:
+        if self.is_split:
+            return self.fixed_key
+        if len(self._keys_cut) < 2:
+            self._keys_cut.add(fresh_key)
+        return fresh_key
 
     def resume(self, keys: Sequence[int], cell_of: CellSource) -> None:
-        if self.is_seeded:  # The global stream is not an iterator's to restore.
-            cell_of(self.streams[0]).array = np.array(keys[0], np.uint64)
+        if self.seed is not None:  # The global stream is not an iterator's to restore.
+            cell_of(self.stream).array = np.array(keys[0], np.uint64)
+
+
+class Place(NamedTuple):
+    """Where a dataset starts in a shuffle. Equal places are the same; others may be."""
+
+    order: Order
+    start: tuple[Any, ...] = ()  # Each `skip` and `shard` so far, after the sizes that led to it.
+    sizes: tuple[int, ...] = ()  # Of the batches, windows and so on since the last of those.
+
+    def cut(self, part: Part) -> Place:
+        place = self
+        if part.method != "take":
+            place = Place(self.order, (*self.start, *self.sizes, part))
+        self.order.add_part(part, place.start)
+        return place
 
 
 class Lineage(NamedTuple):
-    """The random stages behind a dataset, and its shuffles with the cuts made since each."""
+    """The random stages behind a dataset, and its place in each of its shuffles."""
 
     draws: tuple[Draws, ...] = ()
-    shuffles: tuple[tuple[Order, tuple[Part, ...]], ...] = ()
+    places: tuple[Place, ...] = ()
 
     @staticmethod
     def of(sources: Iterable[Any], keeps_shuffles: bool = True) -> Lineage:
-        """The union for values that have a `lineage`, and for a stage's `Draws` and `Part`."""
+        """The union for values that have a `lineage`, and for a stage's other arguments."""
         draws: list[Draws] = []
-        shuffles: list[tuple[Order, tuple[Part, ...]]] = []
+        places: list[Place] = []
         for source in sources:
             if isinstance(source, Draws) and source not in draws:
                 draws.append(source)
-                shuffles += [(source, ())] if isinstance(source, Order) else []
+                places += [Place(source)] if isinstance(source, Order) else []
             elif isinstance(source, Part) and not source.is_whole:
-                for order, cuts in shuffles:
-                    order.add_part(cuts, source)
-                shuffles = [(order, (*cuts, source)) for order, cuts in shuffles]
+                places = [place.cut(source) for place in places]
+            elif type(source) is int:
+                places = [place._replace(sizes=(*place.sizes, source)) for place in places]
             elif (lineage := getattr(source, "lineage", None)) is not None:
                 draws += lineage.draws
-                shuffles += lineage.shuffles
-        unique = tuple(dict.fromkeys(shuffles)) if keeps_shuffles else ()
+                places += lineage.places
+        unique = tuple(dict.fromkeys(places)) if keeps_shuffles else ()
         return Lineage(tuple(dict.fromkeys(draws)), unique)
 
 
@@ -145,24 +153,20 @@ class Pass:
     cell_of: CellSource
     claims: dict[Draws, list[int]]
     path: tuple[int, ...] = ()  # The epoch of each enclosing repeat, and so on.
-    held: frozenset[Order] = frozenset()
+    cut: frozenset[Order] = frozenset()  # The shuffles that a later stage takes a part of.
 
     def branch(self, number: int) -> Pass:
         """The pass over an input that is read several times, each with other draws."""
-        return Pass(self.cell_of, self.claims, (*self.path, number), self.held)
+        return Pass(self.cell_of, self.claims, (*self.path, number), self.cut)
 
     def key(self, draws: Draws) -> int:
-        if isinstance(draws, Order) and (draws in self.held or not draws.changes):
+        if isinstance(draws, Order) and not draws.changes:
             return draws.fixed_key
         if draws not in self.claims:  # A dataset that arrived as an element.
             self.claims[draws] = draws.claim(self.cell_of)
-        return mix(self.claims[draws], self.path)
+        key = mix(self.claims[draws], self.path)
+        return draws.key_for_part(key) if isinstance(draws, Order) and draws in self.cut else key
 
-    def for_part(self, part: Part, lineage: Lineage) -> Pass:
-        """The pass over the dataset that `part` is cut from."""
-        shuffles = () if part.is_whole else lineage.shuffles
-        inner = replace(self, held=self.held | {o for o, cuts in shuffles if cuts in o.splits})
-        for order, cuts in shuffles:
-            if len(seen := order.add_part(cuts, part)) < 2:
-                seen.add(inner.key(order))
-        return inner
+    def for_part_of(self, lineage: Lineage) -> Pass:
+        """The pass over a dataset that a part is cut from."""
+        return replace(self, cut=self.cut | {place.order for place in lineage.places})

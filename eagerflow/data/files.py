@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from eagerflow.core import dtypes
@@ -47,22 +48,24 @@ class Files(Blocks):
         streams.compression_name(compression)
         return UNKNOWN
 
-    def _next_item(self) -> Element | OpError | None:
-        self.blocks = self.blocks or self.read(self.paths[self.number])
-        self.blocks_read += 1
-        self.at = self.length = 0
+    def _next_in_file(self) -> Element | None:
+        # Ctrl-C ends a generator, so the file is then read again up to the same place.
+        blocks, self.blocks = self.blocks, None
+        blocks = blocks or islice(self.read(self.paths[self.number]), self.blocks_read, None)
         try:
-            return next(self.blocks, None)
-        except OpError as error:  # The rest of this file is lost.
-            return error
+            item = next(blocks, None)  # If this raises, the rest of the file is lost.
+            if isinstance(item, OpError):
+                raise item
+        except Exception:
+            self.blocks, self.blocks_read, self.at, self.length = blocks, self.blocks_read + 1, 0, 0
+            raise
+        self.blocks, self.blocks_read, self.at, self.length = blocks, self.blocks_read + 1, 0, 0
+        return item
 
     def next_block(self) -> Element:
         while self.number < len(self.paths):
-            item = self._next_item()
-            if isinstance(item, OpError):
-                raise item
-            if item is not None:
-                return item
+            if (block := self._next_in_file()) is not None:
+                return block
             self.number, self.blocks_read, self.blocks = self.number + 1, 0, None
         raise StopIteration
 
@@ -70,8 +73,11 @@ class Files(Blocks):
         self.number, count, at = state
         item: Any = ()
         for _ in range(count):
-            item = self._next_item()
-        if item and not isinstance(item, OpError):
+            try:
+                item = self._next_in_file()
+            except OpError:
+                item = ()
+        if item:
             self.block, self.at, self.length = item, at, len(item[0])
         if item is None or self.length < at:
             path = os.fsdecode(self.paths[self.number])

@@ -24,11 +24,11 @@ from eagerflow.io.files import path_tensor
 from eagerflow.ops.conversion import cast
 
 
-def order_for(seed: TensorLike, changes: bool | None = True) -> Order:
+def order_for(seed: TensorLike, changes: bool | None = True, *sizes: Any) -> Order:
     seed = None if seed is None else scalar(seed, "seed")
     if not isinstance(seed, int | None):
         raise ValueError("a dataset's seed must be known when the dataset is made")
-    return Order(seed, changes is None or bool(changes))
+    return Order(seed, changes is None or bool(changes), [n for n in sizes if isinstance(n, int)])
 
 
 def _scalars(dtype: Any) -> Structure:
@@ -78,7 +78,7 @@ class Making(BaseDataset):
         values = [normalised(element) for element in elements]
         structure = functools.reduce(Structure.general, map(Structure.of, values))
         flat = [Tensors(Structure.flatten(value)) for value in values]
-        return cls._make(structure, sources.Listed, *flat, sources=nest.flatten(values))
+        return cls._make(structure, sources.Listed, *flat, origins=nest.flatten(values))
 
     @classmethod
     def from_tensor_slices(cls, tensors: Any, name: str | None = None) -> Self:
@@ -161,7 +161,9 @@ class Making(BaseDataset):
         """The paths that match any of the patterns: shuffled, or with `shuffle=False` sorted."""
         paths = cls._make(_scalars(dtypes.string), _matching, Tensors([path_tensor(file_pattern)]))
         if shuffle is None or shuffle:
-            return paths._then(selecting.Shuffle, UNKNOWN, order_for(seed))
+            return paths._then(
+                selecting.Shuffle, UNKNOWN, order_for(seed, True, paths._known_size())
+            )
         return paths
 
     @classmethod

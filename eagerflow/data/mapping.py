@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ClassVar
 
 from eagerflow.core.cores import available_cores
@@ -12,6 +12,7 @@ from eagerflow.core.errors import ShapeError
 from eagerflow.data.draws import Pass
 from eagerflow.data.functions import Bound
 from eagerflow.data.plans import Cursor, Element, Plan
+from eagerflow.data.threads import Call, Threads
 
 AUTOTUNE = -1
 _TRIAL_CALLS = 8
@@ -91,9 +92,9 @@ class ParallelMap(Map):
         self.workers = available_cores() if calls == AUTOTUNE else calls
         self.trials = _TRIAL_CALLS if calls == AUTOTUNE else 0
         self.fastest = float("inf")
-        self.pool: ThreadPoolExecutor | None = None
-        # Each input that has been read, or its error; its number; and its result, once submitted.
-        self.waiting: deque[tuple[Any, int, Future[Element] | None]] = deque()
+        self.threads: Threads | None = None
+        # Each input that has been read, or its error; its number; and its call, once submitted.
+        self.waiting: deque[tuple[Any, int, Call | None]] = deque()
 
     @staticmethod
     def size(source: Plan, function: Bound, calls: int) -> int:
@@ -108,10 +109,7 @@ class ParallelMap(Map):
         if not self.trials and self.workers > 1 and self.fastest > _WORTH_A_THREAD:
             self._submit()
         if self.waiting:
-            element, number, future = self.waiting.popleft()
-            if isinstance(element, Exception):
-                raise element
-            return self.call(element, number) if future is None else future.result()
+            return self._next_waiting()
         if not self.trials:
             return super()._next_alone()
         element = next(self.source)
@@ -120,8 +118,19 @@ class ParallelMap(Map):
         self.fastest = min(self.fastest, time.perf_counter() - start)
         return result
 
+    def _next_waiting(self) -> Element:
+        element, number, call = self.waiting[0]
+        outcome = element if call is None else call.wait()
+        self.waiting.popleft()
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return self.call(element, number) if call is None else outcome
+
     def _submit(self) -> None:
-        self.pool = self.pool or ThreadPoolExecutor(self.workers, "eagerflow map")
+        if self.threads is None or self.threads.process != os.getpid():
+            # A forked child has none of the threads that were making these calls.
+            self.waiting = deque((element, number, None) for element, number, _ in self.waiting)
+            self.threads = Threads(self.workers, "eagerflow map")
         while len(self.waiting) < 2 * self.workers and self.count < self.next_try:
             try:
                 element = next(self.source)
@@ -131,8 +140,9 @@ class ParallelMap(Map):
                 self.waiting.append((error, 0, None))
             else:
                 self.count += 1
-                future = self.pool.submit(self.call, element, self.count)
-                self.waiting.append((element, self.count, future))
+                self.waiting.append((element, self.count, None))
+                self.threads.run(call := Call(self.call, element, self.count))
+                self.waiting[-1] = element, self.count, call
 
     def state(self) -> Any:
         return [super().state(), [entry[:2] for entry in self.waiting]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+from contextlib import suppress
 from typing import Any
 
 from eagerflow.core.errors import InvalidArgumentError
@@ -46,6 +47,13 @@ class _Merge(Cursor):
 class Zip(_Merge):
     """One element of each input, side by side."""
 
+    restored = None
+    steps, is_torn = 0, False
+
+    def __init__(self, run: Pass, *sources: Plan) -> None:
+        super().__init__(run, *sources)
+        self.run, self.plans = run, sources
+
     @staticmethod
     def size(*sources: Plan) -> int:
         sizes = [source.size for source in sources if source.size != INFINITE]
@@ -62,18 +70,41 @@ class Zip(_Merge):
         return [column.select(common) for table in tables for column in table]
 
     def __next__(self) -> Element:
+        if self.is_torn:
+            self._mend()
         arrays: list[Any] = []
-        failure = None
+        failure, self.is_torn = None, True
         for source in self.sources:
             try:
                 arrays += next(source)
             except StopIteration:
+                self.is_torn = False
                 raise
             except Exception as error:  # The other inputs still move on, to stay in step.
                 failure = failure or error
+        self.steps, self.is_torn = self.steps + 1, False
         if failure is not None:
             raise failure
         return arrays
+
+    def _mend(self) -> None:
+        """Ctrl-C may have moved only some inputs on, so all are read again up to this step."""
+        again = Zip(self.run, *self.plans)
+        if self.restored is not None:
+            again.restore(self.restored)
+        for _ in range(self.steps):
+            with suppress(Exception):
+                next(again)
+        self.sources, self.is_torn = again.sources, False
+
+    def state(self) -> Any:
+        if self.is_torn:
+            self._mend()
+        return super().state()
+
+    def restore(self, state: Any) -> None:
+        super().restore(state)
+        self.restored = state
 
 
 class Concatenate(_Merge):
@@ -133,7 +164,6 @@ class Sample(Choose):
     """Reads a random input. The last one gives the weights."""
 
     saved = ("live", "random")  # type: ignore[assignment]
-    keeps_shuffles = False
 
     def __init__(self, run: Pass, order: Order, stop_on_empty: bool, *sources: Plan) -> None:
         super().__init__(run, stop_on_empty, *sources)
@@ -161,6 +191,7 @@ class Interleave(Cursor):
         # For each open dataset: the element that it was made from, its number and its cursor.
         self.open: list[tuple[Element, int, Cursor] | None] = [None] * cycle
         self.count = self.turn = self.given = 0
+        self.unopened: Element | None = None  # Kept from Ctrl-C, which would lose a whole dataset.
 
     @staticmethod
     def size(source: Plan, function: Bound, cycle: int, block: int) -> int:
@@ -171,6 +202,14 @@ class Interleave(Cursor):
         plan = self.call(element, number)[0].item()
         return element, number, plan.open(self.run.branch(number))
 
+    def _open_next(self, element: Element) -> None:
+        try:
+            self.open[self.turn] = self._opened(element, self.count + 1)
+        except Exception:
+            self.count, self.unopened = self.count + 1, None
+            raise
+        self.count, self.unopened = self.count + 1, None
+
     def _pass_turn(self) -> None:
         self.turn, self.given = (self.turn + 1) % len(self.open), 0
 
@@ -178,22 +217,24 @@ class Interleave(Cursor):
         while True:
             current = self.open[self.turn]
             if current is None:
-                element = next(self.source, None)
-                if element is not None:
-                    self.count += 1
-                    self.open[self.turn] = self._opened(element, self.count)
+                if self.unopened is None:
+                    self.unopened = next(self.source, None)
+                if self.unopened is not None:
+                    self._open_next(self.unopened)
                     continue
                 if not any(self.open):
                     raise StopIteration
             elif (element := next(current[2], None)) is not None:
                 self.given += 1
-                if self.given == self.block:
+                if self.given >= self.block:
                     self._pass_turn()
                 return element
             self.open[self.turn] = None
             self._pass_turn()
 
     def state(self) -> Any:
+        if self.unopened is not None:
+            self._open_next(self.unopened)
         return [super().state(), [o and [o[0], o[1], o[2].state()] for o in self.open]]
 
     def restore(self, state: Any) -> None:

@@ -60,7 +60,6 @@ class Cursor:
     """
 
     saved: ClassVar[tuple[str, ...]] = ()  # The attributes that say where the cursor is.
-    keeps_shuffles: ClassVar[bool] = True  # Whether positions in it are those of one shuffle.
 
     @staticmethod
     def size(*args: Any, **kwargs: Any) -> int:
@@ -71,6 +70,11 @@ class Cursor:
     def origins(*args: Any, **kwargs: Any) -> Sequence[Any]:
         """What the stage's lineage is made from."""
         return args
+
+    @staticmethod
+    def keeps_shuffles(*args: Any, **kwargs: Any) -> bool:
+        """Whether its elements are those of one pass over its inputs' shuffles."""
+        return True
 
     @staticmethod
     def is_table(*args: Any, **kwargs: Any) -> bool:
@@ -143,7 +147,7 @@ class Plan:
         self.kind, self.args = kind, args
         self.size: int = kind.size(*args)
         self.is_table: bool = kind.is_table(*args)
-        self.lineage: Lineage = Lineage.of(kind.origins(*args), kind.keeps_shuffles)
+        self.lineage: Lineage = Lineage.of(kind.origins(*args), kind.keeps_shuffles(*args))
 
     def open(self, run: Pass) -> Cursor:
         return Gather(self.columns(run)) if self.is_table else self.kind(run, *self.args)  # type: ignore[call-arg]
@@ -197,8 +201,8 @@ class Blocks(Cursor):
 
     def fill(self) -> None:
         while self.at >= self.length:
-            self.block = self.next_block()
-            self.at, self.length = 0, len(self.block[0])
+            block = self.next_block()  # No call follows, so Ctrl-C cannot lose the block.
+            self.block, self.at, self.length = block, 0, block[0].shape[0]
 
     def __next__(self) -> Element:
         if self.at >= self.length:

@@ -115,13 +115,17 @@ def positions_of(part: Part) -> range:
     return range(cut) if method == "take" else range(cut, _ENDLESS - 1)
 
 
+def _pass_for(part: Part, run: Pass, source: Plan) -> Pass:
+    return run if part.is_whole else run.for_part_of(source.lineage)
+
+
 class Select(Cursor):
     """`take`, `skip` and `shard`."""
 
     saved = ("source", "position")
 
     def __init__(self, run: Pass, source: Plan, part: Part) -> None:
-        self.source = source.open(run.for_part(part, source.lineage))
+        self.source = source.open(_pass_for(part, run, source))
         self.wanted, self.position = positions_of(part), 0
 
     @staticmethod
@@ -141,7 +145,7 @@ class Select(Cursor):
     @staticmethod
     def columns(run: Pass, source: Plan, part: Part) -> list[Column]:
         wanted = positions_of(part)
-        columns = source.columns(run.for_part(part, source.lineage))
+        columns = source.columns(_pass_for(part, run, source))
         return [column.select(slice(wanted.start, wanted.stop, wanted.step)) for column in columns]
 
     def __next__(self) -> Element:
@@ -175,20 +179,24 @@ class Select(Cursor):
 
 
 class Reshuffle(Shuffle):
-    """Follows a `Select` of a shuffle. While a split holds that still, this mixes the part."""
+    """Follows a `Select` of a split shuffle, and mixes the part unless that is cut further."""
 
     def __init__(self, run: Pass, source: Plan, buffer_size: int, order: Order) -> None:
-        super().__init__(run, source, buffer_size if _is_held(source, order) else 1, order)
+        super().__init__(run, source, buffer_size if _is_mixed(run, order) else 1, order)
+
+    @staticmethod
+    def origins(source: Plan, *rest: Any) -> list[Plan]:
+        return [source]
 
     @staticmethod
     def columns(run: Pass, source: Plan, buffer_size: int, order: Order) -> list[Column]:
-        if _is_held(source, order):
+        if _is_mixed(run, order):
             return Shuffle.columns(run, source, buffer_size, order)
         return source.columns(run)
 
 
-def _is_held(part: Plan, order: Order) -> bool:
-    return any(o is order and cuts[:-1] in order.splits for o, cuts in part.lineage.shuffles)
+def _is_mixed(run: Pass, order: Order) -> bool:
+    return order.is_split and order not in run.cut
 
 
 def selection(source: Plan, method: str, count: int, index: int) -> Plan:
@@ -204,7 +212,6 @@ class Repeat(Cursor):
     """Reads its input several times, or for a negative count until a pass is empty."""
 
     saved = ("epoch", "is_fresh", "source")
-    keeps_shuffles = False
 
     def __init__(self, run: Pass, source: Plan, count: int) -> None:
         self.run, self.plan, self.count = run, source, count if count >= 0 else _ENDLESS
@@ -218,9 +225,13 @@ class Repeat(Cursor):
             return INFINITE
         return source.size * count if source.size > 0 else source.size
 
+    @staticmethod
+    def keeps_shuffles(source: Any, count: Any) -> bool:
+        return isinstance(count, int) and count == 1
+
     def _start(self, epoch: int) -> None:
-        self.epoch, self.is_fresh = epoch, True
         self.source = self.plan.open(self.run.branch(epoch))
+        self.epoch, self.is_fresh = epoch, True
 
     def _end_epoch(self) -> None:
         # Saved states of a table can be fresh at the end of an epoch, so its size decides.

@@ -121,14 +121,16 @@ class Range(Numbered):
 class RandomIntegers(Numbered):
     """Endless draws below 2**32."""
 
-    keeps_shuffles = False
-
     def __init__(self, run: Pass, order: Order) -> None:
         self.key = run.key(order)
 
     @staticmethod
     def size(order: Order) -> int:
         return INFINITE
+
+    @staticmethod
+    def keeps_shuffles(order: Order) -> bool:
+        return False
 
     def block_number(self, number: int) -> Element:
         return [np.random.default_rng([self.key, number]).integers(0, 2**32, _BLOCK)]
@@ -149,12 +151,19 @@ class Generated(Cursor):
         self.generator, self.flatten, self.count = generator, flatten, 0
         self.arguments = [array.copy()[()] for array in arguments]
         self.values: Iterator[Any] | None = None
+        self.made: Any = None
 
     def __next__(self) -> Element:
         with overridden(graph=None, recorders=()):
-            if self.values is None:
-                self.values = iter(())  # If the call fails, that is the end.
-                self.values = islice(self.generator(*self.arguments), self.count, None)
-            value = next(self.values)
+            try:
+                if self.values is None:
+                    self.values = iter(())  # If the call fails, that is the end.
+                    self.made = self.generator(*self.arguments)
+                    self.values = islice(self.made, self.count, None)
+                value = next(self.values)
+            except KeyboardInterrupt:
+                if self.made is None or getattr(self.made, "gi_frame", True) is None:
+                    self.values = self.made = None  # It has ended the generator, not the data.
+                raise
             self.count += 1
             return self.flatten(value)

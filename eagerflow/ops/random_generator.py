@@ -13,6 +13,7 @@ from eagerflow.core.convert import convert, integer_tensor
 from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.module import Module
 from eagerflow.core.scopes import init_scope
+from eagerflow.core.storage import UNSET
 from eagerflow.core.tensor import Array, Tensor, TensorLike
 from eagerflow.core.variable import Variable, write_slot
 from eagerflow.ops.conversion import cast
@@ -21,7 +22,7 @@ from eagerflow.ops.joining import concat, unstack
 from eagerflow.ops.random import scaled_draw, uniform_from
 from eagerflow.ops.random_bits import GAMMA, NORMAL, TRUNCATED_NORMAL
 from eagerflow.ops.random_distributions import counts_from
-from eagerflow.ops.random_streams import for_this_replica
+from eagerflow.ops.random_streams import for_this_replica, reseed_if_untouched
 from eagerflow.ops.stateless_random import Algorithm, algorithm_of, folded
 from eagerflow.ops.variable_updates import ASSIGN_ADD
 
@@ -76,8 +77,11 @@ class Generator(Module):
 
     @classmethod
     def from_non_deterministic_state(cls, alg: Any = None) -> Self:
-        """A generator seeded by the operating system."""
-        return cls.from_seed(secrets.randbits(192), alg)
+        """A generator seeded by the operating system, and again in each forked child."""
+        generator = cls.from_seed(secrets.randbits(192), alg)
+        if generator.state.slot.cell.array is not UNSET:  # Else each session has its value.
+            reseed_if_untouched(generator.state.slot, slice(1, None))  # Draws change word 0.
+        return generator
 
     @classmethod
     def from_key_counter(cls, key: TensorLike, counter: TensorLike, alg: Any) -> Self:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from eagerflow.core.variable import updating, write_slot
 from eagerflow.loops import fields
 from eagerflow.ops.random_bits import ABSORB, GAMMA
 
+_KEYS = 1 << 64
 _STEP = np.uint64(GAMMA)
 NEXT_KEY = updating(
     "NextRandomKey",
@@ -41,16 +44,60 @@ def first_key(*seeds: Any) -> Array:
 
 def new_stream(*seeds: Any) -> Slot:
     slot = Slot("random stream", (), dtypes.uint64)
-    slot.restart = lambda: first_key(*seeds)
+    is_seeded = any(seed is not None for seed in seeds)
+    slot.restart = (lambda: first_key(*seeds)) if is_seeded else first_key
     slot.cell.array = first_key(*seeds)
     return slot
+
+
+def draws_made(stream: Slot, *seeds: Any) -> int:
+    """How far a stream is from where these seeds start it."""
+    distance = int(stream.cell.get()) - int(first_key(*seeds))
+    return distance * pow(int(GAMMA), -1, _KEYS) % _KEYS
+
+
+def skip_draws(stream: Slot, count: int, *seeds: Any) -> None:
+    """Move a stream on until it has made `count` draws. It never moves back."""
+    with WRITE_LOCK:
+        if count > draws_made(stream, *seeds):
+            key = int(first_key(*seeds)) + count * int(GAMMA)
+            stream.cell.array = np.array(key % _KEYS, np.uint64)
 
 
 class GlobalStreams:
     """One stream per op seed. Traces refer to their slots, so a new seed takes effect at once."""
 
     seed: int | None = None
+    restarts = 0
     by_op_seed: dict[int | None, Slot] = {}  # noqa: RUF012
+
+
+# Objects with unseeded state of their own, each with what draws that anew in a forked child.
+UNSEEDED: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKeyDictionary()
+
+
+def reseed_if_untouched(slot: Slot, random_words: slice) -> None:
+    """Make forks redraw these words of an unseeded state, unless they are assigned first."""
+    drawn = slot.cell.get()[random_words].tolist()
+
+    def reseed(slot: Slot) -> None:
+        words = slot.cell.get().copy()
+        if words[random_words].tolist() == drawn:
+            drawn[:] = words[random_words] = [int(first_key()) >> 2 for _ in drawn]
+            slot.cell.array = words
+
+    UNSEEDED[slot] = reseed
+
+
+def _reseed_in_child() -> None:
+    if GlobalStreams.seed is None and None in GlobalStreams.by_op_seed:
+        GlobalStreams.by_op_seed[None].cell.array = first_key()
+    for owner, reseed in list(UNSEEDED.items()):
+        reseed(owner)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reseed_in_child)
 
 
 def set_seed(seed: int | None) -> None:
@@ -59,7 +106,7 @@ def set_seed(seed: int | None) -> None:
         state.graph.seed = seed
         return
     with WRITE_LOCK:
-        GlobalStreams.seed = seed
+        GlobalStreams.seed, GlobalStreams.restarts = seed, GlobalStreams.restarts + 1
         for op_seed, slot in GlobalStreams.by_op_seed.items():
             slot.cell.get()
             slot.cell.array = first_key(seed, op_seed)

@@ -1,5 +1,8 @@
 """Shuffles and random maps draw afresh and repeatably, and splits do not leak."""
 
+import itertools
+import random
+
 import numpy as np
 import pytest
 
@@ -78,7 +81,7 @@ def test_a_part_is_still_reshuffled(prepare):
     dataset = prepare(Dataset.range(40)).shuffle(40)
     train, _ = dataset.take(30), dataset.skip(30)
     assert plain(train) != plain(train)
-    assert set(plain(train.take(5))) != set(plain(train.take(5)))
+    assert set(plain(train.repeat().take(5))) != set(plain(train.repeat().take(5)))
 
 
 def test_one_part_alone_is_a_new_sample_on_each_pass():
@@ -92,7 +95,74 @@ def test_a_late_split_follows_the_first_part_or_is_refused():
     dataset = Dataset.range(20).shuffle(20)
     assert plain(dataset.take(5)) != plain(dataset.take(5))
     with pytest.raises(tf.errors.InvalidArgumentError, match="would overlap"):
-        dataset.skip(5)
+        dataset.skip(9)
+
+
+BETWEEN = {
+    "nothing": lambda d: d,
+    "map": lambda d: d.map(tf.identity),
+    "filter": lambda d: d.filter(lambda x: x >= 0),
+    "batches": lambda d: d.batch(4).prefetch(1).unbatch(),
+    "cache": lambda d: d.cache(),
+    "one epoch": lambda d: d.repeat(1),
+    "shuffle": lambda d: d.shuffle(7),
+    "sample": lambda d: Dataset.sample_from_datasets([d, Dataset.range(0)]),
+}
+
+
+@each_way
+@pytest.mark.parametrize("between", BETWEEN)
+def test_parts_share_no_element_unless_their_positions_overlap(prepare, between):
+    draws, refused = random.Random(0), 0
+    for _ in range(25):
+        whole = BETWEEN[between](prepare(Dataset.range(24)).shuffle(24))
+        parts = [(whole, range(24), set())]
+        try:
+            for _ in range(10):
+                dataset, positions, seen = draws.choice(parts)
+                n, index = draws.randrange(1, 20), draws.randrange(2)
+                match draws.choice(["take", "skip", "skip", "shard", "read", "read"]):
+                    case "take":
+                        parts.append((dataset.take(n), positions[:n], set()))
+                    case "skip":
+                        parts.append((dataset.skip(n), positions[n:], set()))
+                    case "shard":
+                        parts.append((dataset.shard(2, index), positions[index::2], set()))
+                    case "read":
+                        seen.update(plain(dataset))
+        except tf.errors.InvalidArgumentError:
+            refused += 1
+        for dataset, _, seen in parts * 2:
+            seen.update(plain(dataset))
+        for (_, these, first), (_, those, second) in itertools.combinations(parts, 2):
+            assert set(these) & set(those) or not first & second
+    assert refused < 5
+
+
+def test_folds_keep_their_members():
+    dataset = Dataset.range(50).shuffle(50)
+    parts = dataset.take(10).concatenate(dataset.skip(20)), dataset.skip(10).take(10)
+    assert [len({x for _ in range(5) for x in plain(part)}) for part in parts] == [40, 10]
+
+
+def test_parts_of_batches_of_different_sizes_stay_disjoint():
+    dataset = Dataset.range(40).shuffle(40)
+    parts = dataset.batch(2).skip(2).take(4), dataset.batch(10).skip(2)
+    members = [set(np.ravel([plain(part) for _ in range(3)])) for part in parts]
+    assert len(members[0] | members[1]) == 28
+
+
+def test_a_part_of_a_split_can_be_looked_at_and_then_split():
+    dataset = Dataset.range(20).shuffle(20)
+    rest, test = dataset.take(15), dataset.skip(15)
+    assert plain(rest.take(1)) == plain(rest.take(1))
+    assert sorted(plain(rest.take(9)) + plain(rest.skip(9)) + plain(test)) == list(range(20))
+
+
+def test_a_lone_part_in_a_function_is_a_new_sample_on_each_call():
+    dataset = Dataset.range(40).shuffle(40)
+    sample = tf.function(lambda: dataset.batch(20).skip(1).get_single_element())
+    assert len({frozenset(sample().numpy()) for _ in range(4)}) == 4
 
 
 def test_a_split_holds_inside_a_function():

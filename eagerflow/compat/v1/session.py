@@ -21,6 +21,7 @@ from eagerflow.core.errors import DTypeError, ShapeError, locate
 from eagerflow.core.graph import Node
 from eagerflow.core.storage import UNSET, Cell, Slot
 from eagerflow.core.tensor import Array, EagerTensor, Operand, SymbolicTensor
+from eagerflow.ops.random_streams import UNSEEDED, first_key
 
 _MOST_PLANS = 256
 _NO_FEEDS: Mapping[Any, Any] = {}
@@ -91,6 +92,12 @@ class Session:
         self._plans: dict[Hashable, _Plan] = {}
         self._is_closed = False
         self._entered: list[ExitStack] = []
+        UNSEEDED[self] = Session._reseed
+
+    def _reseed(self) -> None:
+        for slot, cell in self._cells.items():
+            if slot.restart is first_key:
+                cell.array = first_key()
 
     @property
     def graph_def(self) -> Any:
