@@ -7,13 +7,15 @@ use the new pair, wherever its files are.
 
 from __future__ import annotations
 
+import copy
 import glob
 import math
 import os
 import struct
+import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +25,14 @@ import numpy as np
 
 from eagerflow.core import dtypes, shapes
 from eagerflow.core.dtypes import OF_NUMPY, DType
-from eagerflow.core.errors import DataLossError, NotFoundError, OpError, UnimplementedError, locate
+from eagerflow.core.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    NotFoundError,
+    OpError,
+    UnimplementedError,
+    locate,
+)
 from eagerflow.core.replicas import on_first_worker
 from eagerflow.core.storage import aligned_empty
 from eagerflow.core.tensor import Array
@@ -37,6 +46,7 @@ _VERSION = 1
 _NEW = ".new"
 _CHUNK_BYTES = 1 << 19  # Stays in cache between its checksum and its copy.
 _MOST_RANK = 64
+_MOST_COPIED_TO_MEMORY = 32 << 20
 _WRITING = threading.RLock()
 
 
@@ -166,21 +176,41 @@ def _close_all(opened: list[BinaryIO]) -> None:
 
 
 class BundleReader:
-    """An open bundle. It goes on reading the same arrays if the bundle is replaced or deleted."""
+    """A bundle, whose files are open only inside a `with` block: Windows cannot delete open files.
+
+    A block goes on reading the same arrays if the bundle is replaced or deleted meanwhile.
+    """
 
     def __init__(self, prefix: Any) -> None:
         self.prefix: str = os.fsdecode(prefix)
         self._shards: list[BinaryIO] = []
         self._lock = threading.Lock()
-        weakref.finalize(self, _close_all, self._shards)
-        with file_errors(self.prefix):
-            index = self._index()
-            while True:
-                self._open(*index)
-                opened, index = index, self._index()
-                if opened == index:  # Else a save has got in between.
-                    break
-        self._sizes = [os.fstat(shard.fileno()).st_size for shard in self._shards]
+        self._encoded: bytes | None = None
+        # In a copy: where the bytes from each shard and offset are now.
+        self._moved: dict[tuple[int, int, int], int] | None = None
+
+    def __enter__(self) -> Self:
+        """A later block must find the same bundle as the first."""
+        try:
+            with file_errors(self.prefix):
+                index = self._index()
+                while True:
+                    self._open(*index)
+                    opened, index = index, self._index()
+                    if opened == index:  # Else a save has got in between.
+                        break
+            self._encoded = index[1]
+            self._sizes = [os.fstat(shard.fileno()).st_size for shard in self._shards]
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        _close_all(self._shards)
 
     def _index(self) -> tuple[str, bytes]:
         for suffix in (_NEW, ""):
@@ -191,6 +221,20 @@ class BundleReader:
         raise locate(NotFoundError(f"there is no checkpoint {self.prefix}.index.{advice}"))
 
     def _open(self, suffix: str, table: bytes) -> None:
+        if self._encoded is None:
+            self._decode(table)
+        elif table != self._encoded:
+            message = f"checkpoint {self.prefix} has been replaced since it was loaded."
+            raise locate(FailedPreconditionError(message))
+        self.close()
+        for shard in range(self._shard_count):
+            data = _data_path(self.prefix, shard, self._shard_count)
+            try:
+                self._shards.append(open(data + suffix, "rb", buffering=0))  # noqa: SIM115
+            except FileNotFoundError:
+                self._shards.append(open(data, "rb", buffering=0))  # noqa: SIM115
+
+    def _decode(self, table: bytes) -> None:
         path = f"{self.prefix}.index"
         try:
             self._table = decode_table(table)
@@ -201,22 +245,21 @@ class BundleReader:
             raise locate(DataLossError(f"{path}: {error.message.rstrip('.')}.")) from None
         if header.endianness or header.version.min_consumer > _VERSION:
             raise locate(UnimplementedError(f"{path} is big-endian, or has a later format."))
-        self.close()
-        for shard in range(header.num_shards):
-            data = _data_path(self.prefix, shard, header.num_shards)
-            try:
-                self._shards.append(open(data + suffix, "rb", buffering=0))  # noqa: SIM115
-            except FileNotFoundError:
-                self._shards.append(open(data, "rb", buffering=0))  # noqa: SIM115
+        self._shard_count: int = header.num_shards
 
-    def close(self) -> None:
-        _close_all(self._shards)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def copy_of(self, keys: Iterable[str]) -> BundleReader:
+        """A reader of these arrays that needs no block. Large ones are in a temporary file."""
+        twin = copy.copy(self)
+        spool: Any = tempfile.SpooledTemporaryFile(_MOST_COPIED_TO_MEMORY)  # noqa: SIM115
+        twin._shards, twin._moved = [spool] * len(self._shards), {}
+        weakref.finalize(twin, _close_all, twin._shards)
+        for key in keys:
+            with suppress(UnimplementedError):
+                for _, entry in self._parts(key):
+                    if _span(entry) not in twin._moved:
+                        twin._moved[_span(entry)] = spool.tell()
+                        self._fill(key, entry, _scratch_chunks(entry.size, spool), False)
+        return twin
 
     def keys(self) -> list[str]:
         """The arrays' names, sorted."""
@@ -288,7 +331,7 @@ class BundleReader:
         crc = 0
         with self._lock, file_errors(self.prefix):
             file: Any = self._shards[entry.shard_id]
-            file.seek(entry.offset)
+            file.seek(entry.offset if self._moved is None else self._moved[_span(entry)])
             for chunk in chunks:
                 if file.readinto(chunk) != len(chunk):
                     raise self._damaged(key, "is cut short", entry.shard_id)
@@ -337,9 +380,7 @@ class BundleReader:
                 if self.dtype(key) is dtypes.string:
                     self._strings(key, entry)
                 else:
-                    scratch = np.empty(min(entry.size, _CHUNK_BYTES), np.uint8)
-                    sizes = range(entry.size, 0, -_CHUNK_BYTES)
-                    self._fill(key, entry, (scratch[:size] for size in sizes))
+                    self._fill(key, entry, _scratch_chunks(entry.size))
 
     def read_into(self, key: str, array: Array) -> None:
         """Overwrite a contiguous array of the right shape and dtype. Call `verify` first."""
@@ -348,6 +389,20 @@ class BundleReader:
             self._fill(key, entry, _byte_chunks(array), is_checked=False)
         else:
             array[...] = self.read(key)
+
+
+def _scratch_chunks(size: int, copy_to: BinaryIO | None = None) -> Iterator[Array]:
+    """One buffer over and over, to read `size` bytes into."""
+    scratch = np.empty(min(size, _CHUNK_BYTES), np.uint8)
+    for left in range(size, 0, -_CHUNK_BYTES):
+        yield scratch[:left]
+        if copy_to is not None:
+            with file_errors("the temporary file for values that wait for their variables"):
+                copy_to.write(scratch[:left].data)
+
+
+def _span(entry: Any) -> tuple[int, int, int]:
+    return entry.shard_id, entry.offset, entry.size
 
 
 def _dims_of(entry: Any) -> tuple[int, ...]:

@@ -102,8 +102,11 @@ MESSAGES = {
         slot_variable_node_id=3:int32""",
     "BoolValue": "value=1:bool",
     "TrackableObject": """children=1:ObjectReference* attributes=2:SerializedTensor*
-        slot_variables=3:SlotVariableReference* has_checkpoint_values=5:BoolValue""",
-    "RandomStreams": "seed=1:string draws=2:string>uint64",  # eagerflow's own. TensorFlow skips it.
+        slot_variables=3:SlotVariableReference* has_checkpoint_values=5:BoolValue
+        optional_attributes=1000:SerializedTensor*""",
+    # These two and the fields numbered 1000 are eagerflow's own. TensorFlow skips them.
+    "ShuffleProgress": "label=1:string passes=2:uint64 split_key=3:uint64|is_split",
+    "RandomStreams": "seed=1:string draws=2:string>uint64 shuffles=3:ShuffleProgress*",
     "TrackableObjectGraph": "nodes=1:TrackableObject* random_streams=1000:RandomStreams",
     # Sessions
     "GPUOptions": """per_process_gpu_memory_fraction=1:double allocator_type=2:string

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from eagerflow.core import shapes
-from eagerflow.core.dtypes import DType
+from eagerflow.core.dtypes import DType, int64
 from eagerflow.core.errors import DTypeError, InvalidArgumentError, ShapeError, locate
 from eagerflow.core.shapes import Dims
-from eagerflow.core.storage import UNSET, WRITE_LOCK
+from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell
+from eagerflow.core.tensor import Array
 from eagerflow.core.variable import Variable
 from eagerflow.formats.bundle import BundleReader
 from eagerflow.saving.trackables import VARIABLE_VALUE
@@ -35,11 +36,18 @@ def check_fits(variable: Variable, dims: Dims, dtype: DType, subject: str) -> No
     )
 
 
-def assign_all(
-    reader: BundleReader, targets: Sequence[tuple[Any, Mapping[str, str]]], later: Iterable[str]
-) -> None:
-    """Restore each object from its keys. The keys in `later` must be undamaged too."""
-    variables, others = [], []
+def _narrowed_count(reader: BundleReader, key: str, variable: Variable) -> Array | None:
+    """Keras's counters are int64 on TensorFlow and int32 here."""
+    if vars(variable).get("_is_counter") and (reader.dims(key), reader.dtype(key)) == ((), int64):
+        narrowed = (count := reader.read(key)).astype(variable.dtype.numpy)
+        return narrowed if narrowed == count else None
+    return None
+
+
+def assign_all(reader: BundleReader, targets: Sequence[tuple[Any, Mapping[str, str]]]) -> None:
+    """Restore each object from its keys. Hold back interrupts around this."""
+    variables: list[tuple[Cell, str]] = []
+    others, held, allowance = [], {}, _MOST_HELD_BYTES
     for target, keys in targets:
         first = next(iter(keys.values()))
         if isinstance(target, Variable) != (VARIABLE_VALUE in keys):
@@ -47,18 +55,20 @@ def assign_all(
             raise locate(InvalidArgumentError(message))
         if isinstance(target, Variable):
             key = keys[VARIABLE_VALUE]
-            check_fits(target, reader.dims(key), reader.dtype(key), f"{reader.prefix}: {key}")
+            dtype = reader.dtype(key)
+            if (count := _narrowed_count(reader, key, target)) is not None:
+                held[len(variables)], dtype = count, target.dtype
+            check_fits(target, reader.dims(key), dtype, f"{reader.prefix}: {key}")
             variables.append((target.slot.cell, key))
         else:
             others.append((target, {name: reader.read(key) for name, key in keys.items()}))
-    held, allowance = {}, _MOST_HELD_BYTES
     for number, (_, key) in enumerate(variables):
+        if number in held:
+            continue
         if (size := reader.size(key)) <= allowance:
             held[number], allowance = reader.read(key), allowance - size
         else:
             reader.verify(key)
-    for key in later:
-        reader.verify(key)
     with ExitStack() as undo:
         for target, values in others:
             undo.callback(target._restore_values, target._checkpoint_values())

@@ -12,6 +12,7 @@ from typing import Any
 from eagerflow.core import dtypes
 from eagerflow.core.context import state
 from eagerflow.core.errors import UnimplementedError, locate
+from eagerflow.core.interrupts import uninterrupted
 from eagerflow.core.scopes import init_scope
 from eagerflow.core.variable import Variable
 from eagerflow.formats.bundle import BundleReader, write_bundle
@@ -139,8 +140,7 @@ class Checkpoint:
         prefix, streams = os.fsdecode(save_path), None
         if os.path.isdir(os.path.dirname(inner := os.path.join(prefix, SAVED_MODEL_VARIABLES))):
             prefix = inner
-        with naming_a_good_checkpoint(prefix):
-            reader = BundleReader(prefix)
+        with naming_a_good_checkpoint(prefix), BundleReader(prefix) as reader:
             if OBJECT_GRAPH_KEY in reader:
                 nodes, streams = read_object_graph(reader)
             else:
@@ -148,11 +148,12 @@ class Checkpoint:
             if is_resuming and OBJECT_GRAPH_KEY in reader:
                 _ = self.save_counter
             restore = Restore(reader, nodes)
-            restore.start([self] if self._root is None else [unwrapped(self._root), self])
-        if is_resuming and streams is not None:
-            advance_streams(streams)
+            with uninterrupted():
+                restore.start([self] if self._root is None else [unwrapped(self._root), self])
+                if is_resuming and streams is not None:
+                    advance_streams(streams)
         status = LoadStatus(restore, self._objects)
-        if message := status.mismatch():
+        if message := status.mismatch() or status.foreign_state():
             warnings.warn(message, stacklevel=3)
         return status
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,19 +14,19 @@ from eagerflow.saving.state_file import latest_checkpoint, naming_a_good_checkpo
 
 
 class CheckpointReader:
-    """Reads a checkpoint's tensors by key."""
+    """Reads a checkpoint's tensors by key. It opens the files for each one."""
 
     def __init__(self, filepattern: Any) -> None:
-        with naming_a_good_checkpoint(filepattern):
-            self._bundle = BundleReader(filepattern)
-        self._keys = self._bundle.keys()
+        self._bundle, self._lock = BundleReader(filepattern), threading.Lock()
+        with naming_a_good_checkpoint(filepattern), self._bundle:
+            self._keys = self._bundle.keys()
 
     def has_tensor(self, tensor_str: str) -> bool:
         return os.fsdecode(tensor_str) in self._bundle
 
     def get_tensor(self, tensor_str: str) -> Any:
         """The value, as a NumPy array or scalar."""
-        with naming_a_good_checkpoint(self._bundle.prefix):
+        with self._lock, naming_a_good_checkpoint(self._bundle.prefix), self._bundle:
             array = self._bundle.read(os.fsdecode(tensor_str))
         return array if array.ndim else array[()]
 

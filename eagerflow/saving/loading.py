@@ -121,6 +121,9 @@ def load(export_dir: Any, tags: Any = None, options: Any = None) -> Any:
     if tags is not None and set([tags] if isinstance(tags, str) else tags) != {SERVING}:
         raise ValueError(f"a saved model has only the tag {SERVING!r}, got {tags!r}")
     folder = os.fsdecode(export_dir)
-    description, reader = open_model(folder)
-    with reader, reading(os.path.join(folder, GRAPH_FILE)), overridden(graph=None, recorders=()):
+    with (
+        open_model(folder) as (description, reader),
+        reading(os.path.join(folder, GRAPH_FILE)),
+        overridden(graph=None, recorders=()),
+    ):
         return _Loader(description, reader).root()

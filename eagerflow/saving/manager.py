@@ -73,29 +73,30 @@ class CheckpointManager:
             if is_early:
                 return None
         path = self.checkpoint._write_counted(self._stem, checkpoint_number, options)
+        others = {old: saved_at for old, saved_at in self._times.items() if old != path}
+        self._times = others | {path: time.time()}
         self._last_step, self.latest_checkpoint = step, path
-        self._times.pop(path, None)
-        self._times[path] = time.time()
-        expired = self._take_expired()
+        kept, expired, preserved = self._sorted_out()
         if expired:
             sync_bundle(path)
-        times = list(self._times.values())
-        update_checkpoint_state(
-            self.directory, path, self.checkpoints, None, times, self._last_preserved
-        )
+        times = list(kept.values())
+        update_checkpoint_state(self.directory, path, list(kept), None, times, preserved)
         for old in expired:
             remove_bundle(old)
+        # Only now, so that the next save clears up after one that was stopped.
+        self._times, self._last_preserved = kept, preserved
         return path
 
-    def _take_expired(self) -> list[str]:
-        expired = []
+    def _sorted_out(self) -> tuple[dict[str, float], list[str], float]:
+        """The checkpoints to go on managing, those to delete, and the last time of preserving."""
+        kept, expired, preserved = dict(self._times), [], self._last_preserved
         for path in self.checkpoints[: -self._max_to_keep] if self._max_to_keep else ():
-            saved_at = self._times.pop(path)
-            if self._hours and saved_at - self._hours * 3600 >= self._last_preserved:
-                self._last_preserved = saved_at
-            elif os.path.realpath(path) not in map(os.path.realpath, self._times):
+            saved_at = kept.pop(path)
+            if self._hours and saved_at - self._hours * 3600 >= preserved:
+                preserved = saved_at
+            elif os.path.realpath(path) not in map(os.path.realpath, kept):
                 expired.append(path)
-        return expired
+        return kept, expired, preserved
 
     def restore_or_initialize(self) -> str | None:
         """Restore the latest checkpoint and give its prefix. Without one, call `init_fn`."""

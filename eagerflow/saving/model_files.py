@@ -9,8 +9,8 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,8 @@ def write_model(folder: str, description: Mapping[str, Any], arrays: Mapping[str
         os.replace(path + _NEW, path)
 
 
-def open_model(folder: str) -> tuple[dict[str, Any], BundleReader]:
+@contextmanager
+def open_model(folder: str) -> Iterator[tuple[dict[str, Any], BundleReader]]:
     """The content of the graph file, and the open bundle."""
     path = os.path.join(folder, GRAPH_FILE)
     if not contains_saved_model(folder):
@@ -70,13 +71,17 @@ def open_model(folder: str) -> tuple[dict[str, Any], BundleReader]:
             advice = "eagerflow cannot run its graph. Checkpoint.restore reads its variables"
             raise locate(UnimplementedError(f"TensorFlow saved {folder}, and {advice}."))
         raise locate(MissingModelError(f"there is no saved model: {path} does not exist."))
-    reader = BundleReader(os.path.join(folder, SAVED_MODEL_VARIABLES))
+    with BundleReader(os.path.join(folder, SAVED_MODEL_VARIABLES)) as reader:
+        yield _description(path, reader), reader
+
+
+def _description(path: str, reader: BundleReader) -> dict[str, Any]:
     for name in (path + _NEW, path):
         with file_errors(name), suppress(FileNotFoundError):
             content = Path(name).read_bytes()
             if _goes_with(content, reader):
                 with reading(name):
-                    return _parsed(content), reader
+                    return _parsed(content)
     raise locate(DataLossError(f"{path} is damaged, or belongs with other variables."))
 
 

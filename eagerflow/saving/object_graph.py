@@ -17,9 +17,12 @@ from eagerflow.saving.trackables import (
     OBJECT_GRAPH_KEY,
     VARIABLE_VALUE,
     Tracked,
+    is_optional,
     joined,
     values_of,
 )
+
+_TENSORFLOW_ITERATORS = {"ITERATOR", "_STATE"}  # What it calls the state of each kind.
 
 
 class SavedNode(NamedTuple):
@@ -27,6 +30,9 @@ class SavedNode(NamedTuple):
 
     children: dict[str, int]
     keys: dict[str, str]
+    is_optional: bool = False
+    is_foreign: bool = False  # Its state is in a form that only TensorFlow reads.
+    width: int = 0  # The number of its children, with those that lead to no values.
 
 
 def _with_values(nodes: Sequence[SavedNode]) -> set[int]:
@@ -61,16 +67,14 @@ def arrays_to_save(objects: Sequence[Tracked]) -> dict[str, Array]:
         arrays.update({keys[name]: array for name, array in own.items()})
         nodes.append(SavedNode(children, keys))
     with_values = _with_values(nodes)
-    for number, (children, keys) in enumerate(nodes):
-        full_name = _plain_name(objects[number].value)
-        graph.nodes.add(
+    for number, (value, _, children) in enumerate(objects):
+        node = graph.nodes.add(
             children=[{"local_name": name, "node_id": child} for name, child in children.items()],
-            attributes=[
-                {"name": name, "full_name": full_name, "checkpoint_key": key}
-                for name, key in keys.items()
-            ],
             has_checkpoint_values={"value": number in with_values},
         )
+        attributes = node.optional_attributes if is_optional(value) else node.attributes
+        for name, key in nodes[number].keys.items():
+            attributes.add(name=name, full_name=_plain_name(value), checkpoint_key=key)
     record_streams(graph.random_streams)
     return arrays | {OBJECT_GRAPH_KEY: np.array(graph.SerializeToString(), object)}
 
@@ -78,9 +82,21 @@ def arrays_to_save(objects: Sequence[Tracked]) -> dict[str, Array]:
 def _pruned(nodes: list[SavedNode]) -> list[SavedNode]:
     kept = _with_values(nodes)
     return [
-        SavedNode({name: child for name, child in children.items() if child in kept}, keys)
-        for children, keys in nodes
+        node._replace(
+            children={name: child for name, child in node.children.items() if child in kept},
+            width=len(node.children),
+        )
+        for node in nodes
     ]
+
+
+def _saved_node(message: Any) -> SavedNode:
+    attributes = [*message.attributes, *message.optional_attributes]
+    # Keras 2 adds each layer's configuration, which is not state.
+    keys = {a.name: a.checkpoint_key for a in attributes if a.name != "OBJECT_CONFIG_JSON"}
+    children = {child.local_name: child.node_id for child in message.children}
+    is_foreign = not _TENSORFLOW_ITERATORS.isdisjoint(keys)
+    return SavedNode(children, keys, bool(message.optional_attributes), is_foreign)
 
 
 def read_object_graph(reader: BundleReader) -> tuple[list[SavedNode], Any]:
@@ -90,14 +106,7 @@ def read_object_graph(reader: BundleReader) -> tuple[list[SavedNode], Any]:
     if encoded.shape or encoded.dtype != object:
         raise locate(DataLossError(f"{source} is not one string."))
     graph = protos.parse(protos.TrackableObjectGraph, encoded.item(), source)
-    nodes = [
-        SavedNode(
-            {child.local_name: child.node_id for child in node.children},
-            # Keras 2 adds each layer's configuration, which is not state.
-            {a.name: a.checkpoint_key for a in node.attributes if a.name != "OBJECT_CONFIG_JSON"},
-        )
-        for node in graph.nodes
-    ]
+    nodes = list(map(_saved_node, graph.nodes))
     children = [child for node in nodes for child in node.children.values()]
     if not nodes or not all(0 <= child < len(nodes) for child in children):
         raise locate(DataLossError(f"{source} refers to objects that it does not have."))

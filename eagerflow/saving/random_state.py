@@ -1,4 +1,4 @@
-"""How far the global random streams have got, so that a resumed run draws what it would have.
+"""How far random streams and shuffles have got, so that a resumed run draws what it would have.
 
 A restore only moves a stream forward, and only under the seed that it was saved with. So it never
 makes draws repeat, and a program that sets another seed, or none, is left alone.
@@ -9,13 +9,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
-import numpy as np
+from eagerflow.core.storage import Slot
+from eagerflow.ops.random_orders import Progress, progress_of_orders, resume_orders
+from eagerflow.ops.random_streams import GlobalStreams, draws_made, new_stream, skip_draws
 
-from eagerflow.core.storage import WRITE_LOCK, Slot
-from eagerflow.ops.random_bits import GAMMA
-from eagerflow.ops.random_streams import GlobalStreams, first_key, new_stream
-
-_KEYS = 1 << 64
 _SEED = re.compile(r"None|-?[0-9]{1,40}")
 
 
@@ -28,31 +25,29 @@ def stream_for(op_seed: int | None) -> Slot:
     return GlobalStreams.by_op_seed.setdefault(op_seed, new_stream(GlobalStreams.seed, op_seed))
 
 
-def _draws(op_seed: int | None) -> int:
-    key = GlobalStreams.by_op_seed[op_seed].cell.get()
-    distance = int(key) - int(first_key(GlobalStreams.seed, op_seed))
-    return distance * pow(int(GAMMA), -1, _KEYS) % _KEYS
-
-
 def _is_seeded(op_seed: int | None) -> bool:
     return GlobalStreams.seed is not None or op_seed is not None
 
 
 def record_streams(message: Any) -> None:
     """Fill in a `RandomStreams` message."""
+    message.seed = str(seed := GlobalStreams.seed)
     for op_seed in filter(_is_seeded, list(GlobalStreams.by_op_seed)):
-        message.seed = str(GlobalStreams.seed)
-        message.draws[str(op_seed)] = _draws(op_seed)
+        message.draws[str(op_seed)] = draws_made(stream_for(op_seed), seed, op_seed)
+    for label, each in progress_of_orders().items():
+        for passes, split_key in each:
+            message.shuffles.add(label=label, passes=passes, split_key=split_key)
 
 
 def advance_streams(message: Any) -> None:
-    """Skip the draws that a `RandomStreams` message says were made."""
+    """Skip the draws and the passes that a `RandomStreams` message says were made."""
     if message.seed != str(GlobalStreams.seed):
         return
-    with WRITE_LOCK:
-        for name in filter(_SEED.fullmatch, message.draws):
-            op_seed, draws = None if name == "None" else int(name), message.draws[name]
-            slot = stream_for(op_seed)
-            if _is_seeded(op_seed) and draws > _draws(op_seed):
-                key = int(first_key(GlobalStreams.seed, op_seed)) + draws * int(GAMMA)
-                slot.cell.array = np.array(key % _KEYS, np.uint64)
+    for name in filter(_SEED.fullmatch, message.draws):
+        if _is_seeded(op_seed := None if name == "None" else int(name)):
+            skip_draws(stream_for(op_seed), message.draws[name], GlobalStreams.seed, op_seed)
+    orders: dict[str, list[Progress]] = {}
+    for saved in message.shuffles:
+        split_key = saved.split_key if saved.HasField("split_key") else None
+        orders.setdefault(saved.label, []).append(Progress(saved.passes, split_key))
+    resume_orders(orders)

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from eagerflow.core.interrupts import uninterrupted
 from eagerflow.core.module import ATTRIBUTE_LISTENERS
 from eagerflow.core.storage import WRITE_LOCK, Cell
 from eagerflow.core.tensor import Array
@@ -21,6 +22,7 @@ from eagerflow.saving.assignment import assign_all
 from eagerflow.saving.object_graph import SavedNode
 from eagerflow.saving.optimizer_state import TRAINED, optimizer_children, trained_variables
 from eagerflow.saving.trackables import (
+    VARIABLE_VALUE,
     has_values,
     is_container,
     is_trackable,
@@ -57,6 +59,7 @@ class Restore:
         self.reader, self.nodes = reader, nodes
         self.unused = {number for number, node in enumerate(nodes) if node.keys}
         self.matched: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.skipped: set[int] = set()  # The objects whose saved state is foreign.
         self._by_node: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._gaps: dict[int, _Gap] = {}
         self._is_searching = False
@@ -67,11 +70,26 @@ class Restore:
         with WRITE_LOCK:
             search = _Search({id(root): (root, 0) for root in roots})
             self._search(search, [(root, 0, None, True) for root in roots])
-            self._apply(search, checks_rest=True)
+            rest = self._checked_rest(search)
+            self._apply(search)
+            self.reader = rest
             for older in list(_WAITING):
                 older._leave_to(self._gaps)
             _WAITING.append(self)
             self._finish_if_done()
+
+    def _checked_rest(self, search: _Search) -> BundleReader:
+        """Check the values that nothing takes now. A copy of them outlives the files."""
+        keys = [
+            key
+            for number in self.unused - {node for _, node in self._pairs(search)}
+            for name, key in self.nodes[number].keys.items()
+            # TensorFlow keeps a table or an iterator under other keys than the one that it names.
+            if name == VARIABLE_VALUE or key in self.reader
+        ]
+        for key in keys:
+            self.reader.verify(key)
+        return self.reader.copy_of(keys if any(gap.paths for gap in search.gaps.values()) else ())
 
     def look_again(self, changed: Any = None) -> None:
         """Restore what has appeared in `changed`, which has a new attribute, or else anywhere."""
@@ -79,22 +97,23 @@ class Restore:
             return
         gaps = self._gaps.values() if changed is None else [self._gaps[id(changed)]]
         starts = [(gap.owner(), gap.node, gap.paths, changed is not None) for gap in gaps]
-        self._is_searching = True
-        try:
-            search = _Search()
-            self._search(search, [start for start in starts if start[0] is not None])
-            self._gaps.update(search.gaps)  # So a value that does not fit is refused only once.
-            self._apply(search, checks_rest=False)
-        finally:
-            self._is_searching = False
-        self._finish_if_done()
+        with uninterrupted():
+            self._is_searching = True
+            try:
+                search = _Search()
+                self._search(search, [start for start in starts if start[0] is not None])
+                self._gaps.update(search.gaps)  # So a value that does not fit is refused only once.
+                self._apply(search)
+            finally:
+                self._is_searching = False
+            self._finish_if_done()
 
     def _search(self, search: _Search, starts: Iterable[tuple[Any, int, Any, bool]]) -> None:
         # Optimizers wait, because their state is matched through the variables that it is for.
         pending: deque[tuple[Any, int, Any, bool]] = deque()
         optimizers: deque[tuple[Any, int, Any, bool]] = deque()
         for start in starts:
-            (optimizers if isinstance(start[0], Optimizer) else pending).append(start)
+            (optimizers if self._is_optimizer(*start[:2]) else pending).append(start)
         while pending or optimizers:
             owner, node, wanted, is_just_added = (pending or optimizers).popleft()
             gap = search.gaps[id(owner)] = _Gap(weakref.ref(owner), node, set())
@@ -108,8 +127,13 @@ class Restore:
                 elif id(value) not in search.found and id(value) not in self.matched:
                     search.found[id(value)] = (value, child)
                     search.by_node.setdefault(child, value)
-                    queue = optimizers if isinstance(value, Optimizer) else pending
+                    queue = optimizers if self._is_optimizer(value, child) else pending
                     queue.append((value, child, None, is_safe))
+
+    def _is_optimizer(self, value: Any, node: int) -> bool:
+        """eagerflow's, or Keras's."""
+        saved = self.nodes[node].children
+        return isinstance(value, Optimizer) or (TRAINED in saved and "_iterations" in saved)
 
     def _descendants(
         self, search: _Search, owner: Any, node: int, wanted: set[Path] | None
@@ -117,8 +141,12 @@ class Restore:
         """The saved objects under `owner`, through containers, each with what is there now."""
         if not self.nodes[node].children:
             return
-        is_optimizer = isinstance(owner, Optimizer)
-        own = self._optimizer_members(search, owner, node) if is_optimizer else members(owner)
+        if isinstance(owner, Optimizer):
+            own = self._optimizer_members(search, owner, node)
+        elif hasattr(type(owner), "_children_as_saved"):
+            own = owner._children_as_saved(self.nodes, node)
+        else:
+            own = members(owner)
         pending = deque[tuple[Path, int, Mapping[Any, Any], bool]]([((), node, own, not wanted)])
         seen: dict[int, Any] = {}
         while pending:
@@ -147,15 +175,23 @@ class Restore:
         } if len(trained) < len(saved) else {}  # fmt: skip
         return optimizer_children(optimizer, by_position | trained)
 
-    def _apply(self, search: _Search, checks_rest: bool) -> None:
-        pairs = [(v, n) for v, n in search.found.values() if has_values(v) and self.nodes[n].keys]
-        unused = self.unused - {node for _, node in pairs}
-        rest = [key for node in unused if checks_rest for key in self.nodes[node].keys.values()]
-        assign_all(self.reader, [(value, self.nodes[node].keys) for value, node in pairs], rest)
-        self.unused = unused
+    def _pairs(self, search: _Search) -> list[tuple[Any, int]]:
+        """The objects that take values, with their nodes."""
+        return [
+            (value, node)
+            for value, node in search.found.values()
+            if has_values(value) and self.nodes[node].keys and not self.nodes[node].is_foreign
+        ]
+
+    def _apply(self, search: _Search) -> None:
+        pairs = self._pairs(search)
+        assign_all(self.reader, [(value, self.nodes[node].keys) for value, node in pairs])
+        self.unused -= {node for _, node in pairs}
         self._gaps.update(search.gaps)
         for value, node in search.found.values():
-            if self.nodes[node].keys or not has_values(value):
+            if self.nodes[node].is_foreign:
+                self.skipped.add(id(value))
+            elif self.nodes[node].keys or not has_values(value):
                 self.matched[id(value)] = value
                 self._by_node.setdefault(node, value)
 
@@ -186,11 +222,12 @@ class _UnusedCell(Cell):
     __slots__ = ()
 
     def get(self) -> Array:
-        try:
-            if not any(restore._is_searching for restore in _WAITING):
-                catch_up()
-        finally:
-            self.__class__ = Cell  # type: ignore[assignment]
+        with uninterrupted():
+            try:
+                if not any(restore._is_searching for restore in _WAITING):
+                    catch_up()
+            finally:
+                self.__class__ = Cell  # type: ignore[assignment]
         return Cell.get(self)
 
 

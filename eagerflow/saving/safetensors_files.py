@@ -21,6 +21,7 @@ from eagerflow.core.errors import (
     UnknownError,
     locate,
 )
+from eagerflow.core.interrupts import uninterrupted
 from eagerflow.core.replicas import on_first_worker
 from eagerflow.core.tensor import Array
 from eagerflow.core.variable import Variable
@@ -29,7 +30,7 @@ from eagerflow.formats.streams import file_errors
 from eagerflow.saving.assignment import check_fits
 from eagerflow.saving.restoring import catch_up
 from eagerflow.saving.status import describe_mismatch
-from eagerflow.saving.trackables import track
+from eagerflow.saving.trackables import is_optional, track
 
 _DTYPES: dict[str, DType] = {
     **{f"{d.kind.upper()}{8 * d.size}": d for d in dtypes.REALS - {dtypes.bfloat16}},
@@ -46,6 +47,8 @@ def _variables(root: Any) -> dict[str, Variable]:
         for name, child in children.items():
             names.setdefault(child, f"{names.get(number, path)}.{name}" if number else name)
     for number, (value, _, _) in enumerate(objects):
+        if is_optional(value):
+            continue
         if isinstance(value, Variable) and found.setdefault(names[number], value) is not value:
             raise ValueError(f"two variables would both be called {names[number]!r}")
     return found
@@ -96,13 +99,15 @@ def load_safetensors(path: Any, into: Any = None, strict: bool = True) -> dict[s
                 if not wanted:
                     warnings.warn(describe_mismatch(path, missing, names), stacklevel=2)
             for name in wanted:
-                entry = file.get_slice(name)
-                if (dtype := _DTYPES.get(entry.get_dtype())) is None:
-                    raise locate(UnimplementedError(f"{path}: {name} is {entry.get_dtype()}."))
+                # A slice in a local would keep the file mapped for as long as an error lives.
+                kind, dims = file.get_slice(name).get_dtype(), file.get_slice(name).get_shape()
+                if (dtype := _DTYPES.get(kind)) is None:
+                    raise locate(UnimplementedError(f"{path}: {name} is {kind}."))
                 if into is not None:
-                    check_fits(variables[name], tuple(entry.get_shape()), dtype, f"{path}: {name}")
+                    check_fits(variables[name], tuple(dims), dtype, f"{path}: {name}")
             if into is None:
                 return {name: file.get_tensor(name) for name in wanted}
-            for name in wanted:
-                variables[name].assign(file.get_tensor(name))
+            with uninterrupted():
+                for name in wanted:
+                    variables[name].assign(file.get_tensor(name))
     return None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from eagerflow.saving.restoring import Restore, catch_up
-from eagerflow.saving.trackables import Tracked, has_values
+from eagerflow.saving.trackables import Tracked, has_values, is_optional
 
 SAVE_COUNTER = "save_counter"
 _MOST_NAMED = 5
@@ -45,12 +45,15 @@ class LoadStatus:
         return [
             path
             for value, path, _ in self._objects()
-            if has_values(value) and (id(value) in matched) == are_matched
+            if has_values(value)
+            and not is_optional(value)
+            and (id(value) in matched) == are_matched
         ]
 
     def _unused(self) -> list[str]:
         restore = self._current()
-        keys = [key for node in restore.unused for key in restore.nodes[node].keys.values()]
+        nodes = [restore.nodes[number] for number in restore.unused]
+        keys = [key for node in nodes if not node.is_optional for key in node.keys.values()]
         return sorted({key.partition("/.ATTRIBUTES/")[0] for key in keys})
 
     def mismatch(self) -> str:
@@ -62,6 +65,15 @@ class LoadStatus:
         if matched or not unmatched:
             return ""
         return describe_mismatch(self._current().reader.prefix, unmatched, self._unused())
+
+    def foreign_state(self) -> str:
+        """If iterators were saved by TensorFlow, a message that says that they stay as they are."""
+        skipped = self._current().skipped
+        paths = (
+            [path for value, path, _ in self._objects() if id(value) in skipped] if skipped else []
+        )
+        advice = "TensorFlow's saved iterators cannot be read"
+        return f"{_listing(paths)} was not restored: {advice}." if paths else ""
 
     def assert_consumed(self) -> Self:
         """Raise AssertionError unless every saved value and every object has its match."""

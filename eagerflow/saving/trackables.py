@@ -6,12 +6,13 @@ with one or more of these methods:
 - `_checkpoint_children() -> dict[str, object]` names the objects that it holds.
 - `_checkpoint_variable() -> Variable` makes it stand for that variable.
 - `_checkpoint_values() -> dict[str, ndarray]` and `_restore_values(values)` save its own state.
+- `_children_as_saved(nodes, number)` gives its children under the names that they had in a file.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from eagerflow.core import nest
@@ -40,6 +41,11 @@ def has_values(value: Any) -> bool:
     return isinstance(value, Variable) or hasattr(type(value), "_checkpoint_values")
 
 
+def is_optional(value: Any) -> bool:
+    """Whether it is a variable that TensorFlow would not save, so that a file may well lack it."""
+    return isinstance(value, Variable) and vars(value).get("_is_optional", False)
+
+
 def values_of(value: Any) -> dict[str, Array]:
     """The arrays that an object saves itself, not counting its children's."""
     if isinstance(value, Variable):
@@ -47,18 +53,17 @@ def values_of(value: Any) -> dict[str, Array]:
     return dict(value._checkpoint_values()) if has_values(value) else {}
 
 
-def _leads_to(is_wanted: Callable[[Any], bool], value: Any) -> bool:
+def contents(value: Any) -> Iterator[Any]:
+    """`value`, and all that it holds through containers."""
     pending, seen = [value], set()
     while pending:
         item = pending.pop()
         if type(item) in (int, float, str, bytes) or id(item) in seen:
             continue
-        if is_wanted(item):
-            return True
+        yield item
         if nest.is_nested(item):
             seen.add(id(item))
             pending += item.values() if isinstance(item, Mapping) else item
-    return False
 
 
 def members(value: Any) -> Mapping[Any, Any]:
@@ -105,7 +110,7 @@ def track(
         parent = (pending or optimizers).popleft()
         extra = attached if attached and parent is found[0] else {}
         for name, member in {**members_of(parent.value), **extra}.items():
-            if not _leads_to(is_wanted, member):
+            if not any(map(is_wanted, contents(member))):
                 continue
             if not isinstance(name, str):
                 raise ValueError(

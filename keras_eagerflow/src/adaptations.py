@@ -19,6 +19,7 @@ from keras.src.utils.module_utils import LazyModule
 import eagerflow as tf
 from keras_eagerflow.src.layer import checkpoint_children, module_members
 from keras_eagerflow.src.optimizers import as_keras_optimizer
+from keras_eagerflow.src.state import adapt_state
 from keras_eagerflow.src.tensors import convert_to_tensor
 
 
@@ -30,6 +31,7 @@ def adapt_keras() -> None:
 
     for kind in (BackendOptimizer, Metric):
         kind._checkpoint_children, kind._module_members = checkpoint_children, module_members
+    adapt_state()
     _accept_own_optimizers()
     _accept_sliced_gradients()
     _keep_preprocessing_here()

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eagerflow.core.module import ATTRIBUTE_LISTENERS
+from eagerflow.saving.object_graph import SavedNode
+from eagerflow.saving.trackables import contents
 from eagerflow.tracing.autograph.calls import converted
 from eagerflow.tracing.guards.recording import active
 from eagerflow.tracing.guards.roles import is_users_function
+
+_LISTS = (
+    "_layers",
+    "_metrics",
+    "_seed_generators",
+    "_trainable_variables",
+    "_non_trainable_variables",
+)
 
 
 def checkpoint_children(owner: Any) -> dict[str, Any]:
@@ -26,10 +36,7 @@ def module_members(owner: Any) -> list[Any]:
 
 class BackendLayer:
     # What a trace depends on, besides the arguments of Keras's constructors.
-    _guarded_attributes = (
-        "_layers", "_metrics", "_trainable_variables", "_non_trainable_variables", "_dtype_policy",
-        "optimizer",
-    )  # fmt: skip
+    _guarded_attributes = (*_LISTS, "_dtype_policy", "optimizer")
     _checkpoint_children = checkpoint_children
     _module_members = module_members
 
@@ -40,6 +47,24 @@ class BackendLayer:
             if not (mode or self._remat_mode or self._calibration_capture):
                 return converted(self.call)(*args, **kwargs)
         return super()._dispatch_call(*args, **kwargs)  # type: ignore[misc]
+
+    def _children_as_saved(self, nodes: Sequence[SavedNode], number: int) -> dict[str, Any]:
+        """What has a name is matched by that alone: a place in Keras's lists may have changed."""
+        from keras.src.models import Sequential
+
+        children, saved = self._checkpoint_children(), nodes[number].children
+        lists = {name: children.pop(name) for name in _LISTS if name in children}
+        named = set(map(id, contents(children)))
+        children |= {
+            name: [None if id(item) in named else item for item in items]
+            for name, items in lists.items()
+        }
+        if isinstance(self, Sequential) and "_layers" in saved:
+            # Building it mostly puts an input layer first, which `layers` leaves out.
+            listed = nodes[saved["_layers"]]
+            has_one_more = "0" not in listed.children and listed.width == len(self.layers) + 1
+            children["_layers"] = [None] * ("_functional" in saved or has_one_more) + self.layers
+        return children
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)

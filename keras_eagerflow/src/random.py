@@ -23,6 +23,8 @@ def seed_dtype() -> str:
 
 def draw_seed(seed: Any) -> Any:
     """Inside `Strategy.run`, each worker gets a seed of its own."""
+    if seed is None:  # Unlike Keras's global generator, this follows checkpoints and forks.
+        return tf.random.uniform([2], 0, 1 << 62, tf.int64)
     drawn = seed_generator.draw_seed(seed)
     return drawn if running.replica is None else drawn + (Workers.number << 32)
 

@@ -2,13 +2,35 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from keras.src.backend.common.variables import Variable as KerasVariable
 
 import eagerflow as tf
 from keras_eagerflow.src.tensors import convert_to_tensor
+
+
+class _Journal(threading.local):
+    undo: ExitStack | None = None
+
+
+_journal = _Journal()
+
+
+@contextmanager
+def undone_on_failure() -> Iterator[None]:
+    """If the block raises, the variables that it assigned get their old values back."""
+    outer = _journal.undo
+    with ExitStack() as undo:
+        try:
+            _journal.undo = undo
+            yield
+        finally:
+            _journal.undo = outer
+        undo.pop_all()
 
 
 class Variable(KerasVariable):
@@ -27,6 +49,7 @@ class Variable(KerasVariable):
                 synchronization=tf.VariableSynchronization[self.synchronization.upper()],
                 aggregation=tf.VariableAggregation[self.aggregation.upper()],
             )
+        vars(self._value)["_is_counter"] = self._dtype == "int32"  # For TensorFlow's checkpoints.
 
     def _initialize_with_initializer(self, initializer: Any) -> None:
         with tf.init_scope():
@@ -38,6 +61,8 @@ class Variable(KerasVariable):
             super()._deferred_initialize()
 
     def _direct_assign(self, value: Any) -> None:
+        if _journal.undo is not None:
+            _journal.undo.callback(self._value.assign, self._value.read_value())
         self._value.assign(value)
 
     def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Any:

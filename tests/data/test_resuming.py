@@ -93,3 +93,50 @@ def test_a_released_state_from_the_end_of_an_epoch_goes_on_to_the_next():
     state = b'[1,"Batch[-1](Repeat[-1](Range[4]()))",[],[[0,true,[4]]]]\n'
     iterator._restore_values({"ITERATOR_STATE": np.array(state, object)})
     assert plain([next(iterator)]) == [[0, 1]]
+
+
+def both_parts(dataset):
+    return dataset.take(15), dataset.skip(15)
+
+
+SHUFFLED = {
+    "seeded": lambda: [Dataset.range(20).shuffle(20, seed=9)],
+    "one seed twice": lambda: [streamed(Dataset.range(20)).shuffle(9, seed=9) for _ in range(2)],
+    "files": lambda: [Dataset.list_files("*.txt", seed=9)],
+    "random": lambda: [Dataset.random(9, True).take(5)],
+    "sampled": lambda: [Dataset.sample_from_datasets([numbers()] * 2, None, 9, False, True)],
+    "split": lambda: both_parts(Dataset.range(20).shuffle(20, seed=9)),
+    "unseeded": lambda: [Dataset.range(20).shuffle(20).map(noisy)],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "is_made_first"),
+    [(name, first) for name in SHUFFLED for first in (True, False) if first or name != "unseeded"],
+)
+def test_a_dataset_resumes_between_epochs(name, is_made_first, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number in range(9):
+        (tmp_path / f"{number}.txt").touch()
+    datasets = SHUFFLED[name]()
+    for dataset in [*datasets, datasets[0]]:
+        plain(dataset)
+    path, expected = tf.train.Checkpoint().save("state"), list(map(plain, datasets))
+    tf.random.set_seed(0)
+    if is_made_first:
+        datasets = SHUFFLED[name]()
+    tf.train.Checkpoint().restore(path)
+    assert list(map(plain, datasets if is_made_first else SHUFFLED[name]())) == expected
+
+
+def test_a_split_without_any_seed_is_restored_once(tmp_path):
+    def held_out(dataset):
+        return set(plain(both_parts(dataset)[1]))
+
+    tf.random.set_seed(None)
+    expected = held_out(dataset := Dataset.range(99).shuffle(99))
+    path = tf.train.Checkpoint().save(tmp_path / "state")
+    tf.random.set_seed(None)
+    dataset = Dataset.range(99).shuffle(99)
+    tf.train.Checkpoint().restore(path)
+    assert held_out(dataset) == expected != held_out(Dataset.range(99).shuffle(99))

@@ -111,3 +111,14 @@ def test_a_forged_object_graph_is_refused_or_restored(tmp_path):
             checkpoint().read(tmp_path / "forged")
         except tf.errors.OpError as error:
             assert "forged" in str(error)
+
+
+def test_a_manager_deletes_what_a_failed_save_left(tmp_path, monkeypatch):
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(), tmp_path, 1)
+    manager.save()
+    with monkeypatch.context() as patch:
+        fail_after(patch, os, "fsync", 0)
+        with pytest.raises(tf.errors.ResourceExhaustedError):
+            manager.save()
+    manager.save()
+    assert [path.name for path in tmp_path.glob("*.index")] == ["ckpt-3.index"]

@@ -15,6 +15,7 @@ from eagerflow.compat.v1.train.steps import global_step as step_value
 from eagerflow.compat.v1.variables import GraphVariable, global_variables
 from eagerflow.core import shapes
 from eagerflow.core.errors import InvalidArgumentError, NotFoundError, locate
+from eagerflow.core.interrupts import uninterrupted
 from eagerflow.core.replicas import on_first_worker
 from eagerflow.core.storage import WRITE_LOCK, Cell, aligned_copy
 from eagerflow.core.tensor import Array, Operand
@@ -188,7 +189,7 @@ class Saver:
             raise ValueError(f"there is no checkpoint at {save_path}")
         cells = [_cell(sess, variable) for _, variable in self._named]
         arrays = list(map(aligned_copy, _read_all(os.fsdecode(save_path), self._named)))
-        with WRITE_LOCK:
+        with uninterrupted(), WRITE_LOCK:
             for cell, array in zip(cells, arrays, strict=True):
                 cell.get()
                 cell.array = array
@@ -250,5 +251,6 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Mapping[str, Any
         arrays = _read_all(os.fsdecode(prefix), named)
     except (NotFoundError, InvalidArgumentError) as error:
         raise ValueError(error.message) from None
-    for (_, variable), array in zip(named, arrays, strict=True):
-        variable.start_from(array)
+    with uninterrupted():
+        for (_, variable), array in zip(named, arrays, strict=True):
+            variable.start_from(array)
