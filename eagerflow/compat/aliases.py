@@ -1,8 +1,9 @@
-"""Makes `import tensorflow` and its submodules resolve to eagerflow, in this process."""
+"""Makes `import tensorflow` and its submodules resolve to eagerflow, in workers too."""
 
 from __future__ import annotations
 
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ from eagerflow.compat.namespaces import missing, public_names
 
 _ROOT = "tensorflow"
 _V1 = "eagerflow.compat.v1"
+# A worker that is not forked inherits only `sys.path` and the environment.
+_STAND_INS = os.path.join(os.path.dirname(__file__), "stand-ins")
+_ROOT_VARIABLE = "EAGERFLOW_AS_TENSORFLOW"
 _OPS = "array_ops clip_ops control_flow_ops init_ops math_ops random_ops state_ops variable_scope"
 # Private modules that tutorials import, and the public namespaces that hold their names.
 _PRIVATE = {
@@ -88,6 +92,7 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name == "keras":  # Its TensorFlow back end needs the real one's internals.
             keras_eagerflow.replace_tensorflow()
+            sys.path_importer_cache[_STAND_INS] = None  # Hides the stand-in from this search.
         if name.partition(".")[0] != _ROOT:
             return None
         return ModuleSpec(name, self, loader_state=self._target_of(name), is_package=True)  # type: ignore[arg-type]
@@ -115,7 +120,7 @@ class _Finder:
 
 
 def install_as_tensorflow(v1: bool = False) -> None:
-    """Make `import tensorflow` give eagerflow from now on, in this process.
+    """Make `import tensorflow` give eagerflow from now on, in this process and its workers.
 
     With `v1`, the top level is TensorFlow 1's API, and ops go into the default graph.
     """
@@ -126,5 +131,15 @@ def install_as_tensorflow(v1: bool = False) -> None:
         raise RuntimeError("tensorflow has been imported already. Restart, and call this first.")
     others = [found for found in sys.meta_path if not isinstance(found, _Finder)]
     sys.meta_path[:] = [_Finder(root), *others]
+    os.environ[_ROOT_VARIABLE] = root
+    if _STAND_INS not in sys.path:
+        sys.path.insert(1, _STAND_INS)
     if v1:
         importlib.import_module(_V1).disable_v2_behavior()
+
+
+def replace_stand_in(name: str) -> None:
+    """In a worker, install its parent's alias and import the module that a stand-in is for."""
+    del sys.modules[name]
+    install_as_tensorflow(os.environ.get(_ROOT_VARIABLE) == _V1)
+    importlib.import_module(name)

@@ -1,5 +1,6 @@
 """`eagerflow run`, and the scripts in examples/v1."""
 
+import multiprocessing
 import os
 import re
 import subprocess
@@ -56,6 +57,26 @@ def test_a_script_gets_its_arguments_its_folder_and_tensorflow_2(command, tmp_pa
     assert command("code/main.py", "--v1", "-h") == "__main__ ['--v1', '-h'] 0.0 3\n"
     assert "Use tf.compat.v1.placeholder, or run" in command("code/main.py", status=1)
     assert "there is no file absent.py" in command("absent.py", status=2)
+
+
+@pytest.mark.parametrize("method", sorted({*multiprocessing.get_all_start_methods()} - {"fork"}))
+@pytest.mark.parametrize(
+    ("options", "imports", "answer", "expected"),
+    [
+        (["--v1"], "import tensorflow as tf", "tf.constant(1).name", "Const:0"),
+        ([], "import keras, tensorflow as tf", "keras.config.backend()", "eagerflow"),
+    ],
+)
+def test_workers_get_the_alias(command, tmp_path, method, options, imports, answer, expected):
+    (tmp_path / "main.py").write_text(
+        "import multiprocessing, os\n"
+        "os.environ['KERAS_BACKEND'] = 'tensorflow'\n"
+        f"{imports}\n"
+        f"def work(): print({answer})\n"
+        "if __name__ == '__main__':\n"
+        f"    multiprocessing.get_context({method!r}).Process(target=work).start()\n"
+    )
+    assert command(*options, "main.py") == f"{expected}\n"
 
 
 def test_a_v1_script_gets_flags_contrib_and_eager_mode(command, tmp_path):

@@ -34,6 +34,22 @@ def test_unordered_reads_come_first_and_writes_go_in_order(sess):
     assert sess.run([add, v + 0, double, after]) == [12, 1, 2, 12]
 
 
+@pytest.mark.usefixtures("tier")
+def test_a_fetched_variable_has_its_value_after_the_run(sess):
+    v = tf.Variable([1.0], name="v")
+    doubled, add = v * 2, v.assign_add([10.0]).op
+    assert sess.run([v, v.assign([1.0])])[0] == 1  # It had no value before.
+    for old in (1, 11, 21):
+        results = sess.run({"v": v, "name": "v:0", "doubled": doubled, "add": add})
+        assert results == {"v": old + 10, "name": old + 10, "doubled": 2 * old, "add": None}
+    assert sess.run([v, add], {v: [5.0]})[0] == 5
+    graph = tf.train.export_meta_graph()
+    with tf.Graph().as_default(), tf.Session() as other:
+        tf.train.import_meta_graph(graph)
+        other.run(tf.global_variables_initializer())
+        assert other.run(["v:0", add.name])[0] == 11
+
+
 def test_each_session_has_its_own_variables(sess):
     v = tf.Variable(1)
     bump = v.assign_add(1)

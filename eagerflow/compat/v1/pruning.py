@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 
 from eagerflow.compat.v1.graphs import Graph
+from eagerflow.compat.v1.variables import VARIABLE
 from eagerflow.compiler.partition import slots_of
 from eagerflow.core import shapes
 from eagerflow.core.errors import InvalidArgumentError, locate
@@ -23,10 +24,14 @@ def prune(
 
     Reads that nothing orders come first, and so see the values from before the run. Writes and
     what follows them come last, so that a run fails before it changes anything if it can. Otherwise
-    nodes go in order of creation.
+    nodes go in order of creation. A variable that is itself fetched is read last of all.
     """
     fed = set(feeds)
-    pending = [f if isinstance(f, Node) else f.op for f in fetches if f not in fed]
+    tensors = [f for f in fetches if isinstance(f, SymbolicTensor)]
+    last_reads = {t: _read_again(t) for t in tensors if t.op.op is VARIABLE and t not in fed}
+    pending = [
+        f if isinstance(f, Node) else f.op for f in fetches if f not in fed and f not in last_reads
+    ]
     needed: dict[Node, Node] = {}
     while pending:
         node = pending.pop()
@@ -60,7 +65,14 @@ def prune(
             own = _WRITING if _writes(node) else _COMPUTING
             stages[node] = max([own, *[stages.get(other, own) for other in before]])
     nodes = [needed[node] for node in sorted(stages, key=stages.__getitem__)]
-    return Body(nodes, list(feeds), [f for f in fetches if isinstance(f, SymbolicTensor)])
+    nodes += [read.op for read in last_reads.values()]
+    return Body(nodes, list(feeds), [last_reads.get(tensor, tensor) for tensor in tensors])
+
+
+def _read_again(variable: SymbolicTensor) -> SymbolicTensor:
+    node = copy.copy(variable.op)
+    node.outputs = [SymbolicTensor(node, 0, variable.dims, variable.dtype)]
+    return node.outputs[0]
 
 
 def _writes(node: Node) -> bool:
