@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` takes five times as long, for enums.
 import signal
 import threading
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ def uninterrupted() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # No handler runs here.
         yield
         return
-    handlers: dict[int, Any] = {n: h for n in _SIGNALS if callable(h := signal.getsignal(n))}
+    handlers: dict[int, Any] = {n: h for n in _SIGNALS if callable(h := _signal.getsignal(n))}
     arrived: dict[int, Any] = {}
 
     def hold(number: int, frame: Any) -> None:
@@ -27,11 +28,11 @@ def uninterrupted() -> Iterator[None]:
 
     def put_back() -> None:
         for number, handler in handlers.items():
-            signal.signal(number, handler)
+            _signal.signal(number, handler)
 
     try:
         for number in handlers:
-            signal.signal(number, hold)
+            _signal.signal(number, hold)
         yield
     finally:
         try:

@@ -31,14 +31,14 @@ class _Producer:
         self.ready: deque[Any] = deque()  # Elements and errors.
         self.working = threading.Lock()
         self.news: SimpleQueue[None] = SimpleQueue()  # Only wakes the reader: `ready` decides.
-        self.is_over = False
+        self.is_over = self.is_awaited = False
 
     def stop(self) -> None:
-        self.count = 0
+        self.count = -1
 
     def fill(self) -> None:
         """Make elements while there is room. A call too many does no harm."""
-        while not self.is_over and len(self.ready) < self.count:
+        while not self.is_over and len(self.ready) < self.count + self.is_awaited:
             with self.working:
                 try:
                     self.ready.append(next(self.source))
@@ -66,8 +66,6 @@ class Prefetch(Cursor):
 
     def __next__(self) -> Element:
         producer = self.producer
-        if not producer.count and not producer.ready:
-            return next(producer.source)
         if self.thread is None:
             self.thread = Threads(1, "eagerflow prefetch", producer.stop)
         elif self.thread.process != os.getpid():
@@ -77,8 +75,10 @@ class Prefetch(Cursor):
         while not producer.ready:
             if producer.is_over and not producer.ready:
                 raise StopIteration
+            producer.is_awaited = True
             self.thread.run(producer.fill)
             producer.news.get()
+        producer.is_awaited = False
         item = producer.ready.popleft()
         if self.thread.jobs.empty():
             self.thread.run(producer.fill)

@@ -91,7 +91,7 @@ class Zip(_Merge):
         """Ctrl-C may have moved only some inputs on, so all are read again up to this step."""
         again = Zip(self.run, *self.plans)
         if self.restored is not None:
-            again.restore(self.restored)
+            again.restore(_copied(self.restored))
         for _ in range(self.steps):
             with suppress(Exception):
                 next(again)
@@ -103,8 +103,13 @@ class Zip(_Merge):
         return super().state()
 
     def restore(self, state: Any) -> None:
+        self.restored = _copied(state)
         super().restore(state)
-        self.restored = state
+
+
+def _copied(state: Any) -> Any:
+    """A restored cursor goes on changing the lists that it was given."""
+    return list(map(_copied, state)) if isinstance(state, list) else state
 
 
 class Concatenate(_Merge):

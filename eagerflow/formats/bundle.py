@@ -399,6 +399,7 @@ def _scratch_chunks(size: int, copy_to: BinaryIO | None = None) -> Iterator[Arra
         if copy_to is not None:
             with file_errors("the temporary file for values that wait for their variables"):
                 copy_to.write(scratch[:left].data)
+                copy_to.flush()
 
 
 def _span(entry: Any) -> tuple[int, int, int]:

@@ -84,6 +84,19 @@ def test_the_inputs_of_zip_stay_in_step():
         assert len(pairs) >= COUNT - 1
 
 
+def test_a_restored_zip_stays_in_step():
+    dataset = Dataset.zip(*[numbers().shuffle(5, 1, False) for _ in range(2)])
+    expected, iterator = plain(dataset)[1:], iter(dataset)
+    next(iterator)
+
+    def start():
+        (resumed := iter(dataset))._restore_values(iterator._checkpoint_values())
+        next(resumed)
+        return lambda: next(resumed), resumed
+
+    assert all(plain(it) in (expected[1:], expected[2:]) for it in interrupted_runs(start))
+
+
 def test_no_cache_with_a_gap_is_kept():
     source = numbers()
 

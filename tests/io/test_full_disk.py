@@ -27,11 +27,12 @@ def test_just_the_accepted_records_are_read(tmp_path, compression, size):
 
     with full_disk(100_000):
         write(count := 2_000_000 // size)
-        pytest.raises(Full, writer.flush)
+        with pytest.raises(Full):
+            writer.flush()
     assert len(accepted) < count
     write(3)
-    with full_disk(100_000):
-        pytest.raises(Full, writer.close)
+    with full_disk(100_000), pytest.raises(Full):
+        writer.close()
     writer.close()
     records = tf.data.TFRecordDataset(tmp_path / "r", compression)
     assert list(records.as_numpy_iterator()) == accepted
@@ -39,8 +40,8 @@ def test_just_the_accepted_records_are_read(tmp_path, compression, size):
 
 def test_summaries_go_on(tmp_path):
     with tf.summary.create_file_writer(tmp_path).as_default():
-        with full_disk(1_000):
-            pytest.raises(Full, tf.summary.text, "long", "x" * 50_000, 1)
+        with full_disk(1_000), pytest.raises(Full):
+            tf.summary.text("long", "x" * 50000, 1)
         tf.summary.scalar("loss", 1.0, 2)
     (path,) = tmp_path.iterdir()
     assert [event.step for event in read_events(path)] == [0, 1, 2]
@@ -62,8 +63,10 @@ def test_a_replaced_file_keeps_its_old_content(tmp_path):
     large.write_bytes(bytes(5_000))
     old.chmod(0o600)
     with full_disk(1_000):
-        pytest.raises(Full, tf.io.write_file, old, bytes(5_000))
-        pytest.raises(Full, tf.io.gfile.copy, large, old, True)
+        with pytest.raises(Full):
+            tf.io.write_file(old, bytes(5000))
+        with pytest.raises(Full):
+            tf.io.gfile.copy(large, old, True)
     assert (old.read_bytes(), sorted(os.listdir(tmp_path))) == (b"old", ["large", "old"])
     (tmp_path / "link").symlink_to(old)
     tf.io.write_file(old, "new")
@@ -73,7 +76,7 @@ def test_a_replaced_file_keeps_its_old_content(tmp_path):
 
 def test_a_gfile_accepts_nothing_after_half_a_write(tmp_path):
     with tf.io.gfile.GFile(tmp_path / "f", "wb") as file:
-        with full_disk(1_000):
-            pytest.raises(Full, file.write, bytes(500_000))
+        with full_disk(1_000), pytest.raises(Full):
+            file.write(bytes(500000))
         with pytest.raises(tf.errors.FailedPreconditionError, match="part of a write"):
             file.write(b"more")
