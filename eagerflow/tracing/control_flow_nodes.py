@@ -22,7 +22,7 @@ from eagerflow.core.graph import CONST, PLACEHOLDER, Body, Node
 from eagerflow.core.op import Effect, Op, Spec, Typed
 from eagerflow.core.subgraph import FunctionGraph, replay_body
 from eagerflow.core.tensor import EagerTensor, SymbolicTensor, Tensor
-from eagerflow.ops.conversion import IDENTITY
+from eagerflow.ops.conversion import IDENTITY, cast, in_float32_at_least
 from eagerflow.ops.creation import zeros_like
 from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.joining import stack
@@ -261,7 +261,7 @@ def _added(total: Tensor, gradient: Gradient, is_list: bool) -> Tensor:
     """The gradient of a captured value, after one more round."""
     if is_list and isinstance(gradient, IndexedSlices) and gradient.indices.dims == (1,):
         return apply(ADD_TO_ITEM, total, gradient.indices[0], gradient.values[0])
-    return dense(add_gradients(_cotangent(total), gradient))
+    return dense(add_gradients(_cotangent(total), cast(gradient, total.dtype)))
 
 
 def _scattered(values: Sequence[Any], positions: Sequence[int], length: int) -> list[Any]:
@@ -348,8 +348,15 @@ def _while_gradient(g: list[Any], out: list[SymbolicTensor], needed: tuple[bool,
 
     initial = [convert(0, int32)]
     initial += [given[n] if n in given else zeros_like(node.outputs[n]) for n in carried]
-    initial += [zero_items(node.inputs[n]) for n in captured]
-    specs = [initial[0], *sources]
+    # Half types are added up in float32, except in a list, whose items may be too uneven to cast.
+    totals = [
+        in_float32_at_least(zeros_like(x))
+        if shapes.is_static(x.dims) and x.uid not in lists
+        else zero_items(x)
+        for x in sources[len(carried) :]
+    ]
+    specs = [initial[0], *sources[: len(carried)], *totals]
+    initial += totals
     graph = _GradientGraph(node, step, 0, count)
     traced(graph, specs, backward)
     values = graph.needed_values()
@@ -366,7 +373,8 @@ def _while_gradient(g: list[Any], out: list[SymbolicTensor], needed: tuple[bool,
         )
     test = traced(FunctionGraph(), specs, lambda done, *values: [done < rounds])
     limit = None if node.attrs["limit"] is None else node.inputs[node.attrs["limit"]]
-    return _scattered(add_while(initial, test, graph, limit)[1:], carried + captured, len(needed))
+    finals = zip(add_while(initial, test, graph, limit)[1:], sources, strict=True)
+    return _scattered([cast(g, x.dtype) for g, x in finals], carried + captured, len(needed))
 
 
 CASE = Op(
