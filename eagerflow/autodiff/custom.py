@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from eagerflow.core.dispatch import apply_multiple
 from eagerflow.core.errors import ShapeError, locate
 from eagerflow.core.graph import Body
 from eagerflow.core.op import Op, Spec
+from eagerflow.core.source import signature_of
 from eagerflow.core.subgraph import FunctionGraph, replay_body
 from eagerflow.core.tensor import Operand, Tensor
 from eagerflow.core.variable import Variable
@@ -144,7 +144,7 @@ class VariableWatcher(Recorder):
 
 
 def _takes_variables(grad_fn: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(grad_fn).parameters
+    parameters = signature_of(grad_fn).parameters
     return "variables" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 

@@ -13,13 +13,13 @@ For an op whose `impl` is `(xp, x, *values, axis)`, a rule may ask for:
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from eagerflow.core.dtypes import DType
 from eagerflow.core.op import Op, Rule
 from eagerflow.core.shapes import Dims
+from eagerflow.core.source import signature_of
 from eagerflow.ops.shaping import shape_of
 
 
@@ -67,12 +67,12 @@ class BoundRule:
         self.kept_inputs: list[slice] = []
         self.keeps_outputs = False
         places: dict[str, int | slice] = {}
-        for n, parameter in enumerate(list(inspect.signature(op.impl).parameters.values())[1:]):
+        for n, parameter in enumerate(list(signature_of(op.impl).parameters.values())[1:]):
             if parameter.kind is parameter.VAR_POSITIONAL:
                 places[parameter.name] = slice(n, None)
             elif parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
                 places[parameter.name] = n
-        names = list(inspect.signature(rule).parameters)
+        names = list(signature_of(rule).parameters)
         self.takes_cotangent = "g" in names
         self._getters = [self._getter(name, places) for name in names]
 

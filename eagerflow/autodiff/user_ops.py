@@ -16,6 +16,7 @@ from eagerflow.core.dispatch import apply, apply_multiple, as_array, spec_of
 from eagerflow.core.dtypes import as_dtype
 from eagerflow.core.errors import InvalidArgumentError, OpError, locate
 from eagerflow.core.op import Op, Rule, Spec, Typed
+from eagerflow.core.source import signature_of
 from eagerflow.core.tensor import Array
 from eagerflow.ops import families
 
@@ -50,13 +51,13 @@ def _guarded(impl: Rule, infer: Rule) -> Rule:
 
 
 def _check_requests(name: str, impl: Rule, rules: Any) -> None:
-    parameters = list(inspect.signature(impl).parameters.values())[1:]
+    parameters = list(signature_of(impl).parameters.values())[1:]
     attributes = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
     tensors = {p.name for p in parameters} - attributes | {"out"}
     offered = {f"{x}{view}" for x in tensors for view in ("", "_shape", "_dtype")}
     offered |= attributes | {"g", "needed", "attrs"}
     for rule in filter(None, rules if isinstance(rules, tuple) else [rules]):
-        if unknown := set(inspect.signature(rule).parameters) - offered:
+        if unknown := set(signature_of(rule).parameters) - offered:
             raise TypeError(
                 f"{name}: a gradient asks for {sorted(unknown)}, but can have {sorted(offered)}"
             )
@@ -78,7 +79,7 @@ def define_op(
     derivative, and `lower` maps scalar expressions. The other parts are as in `core.op.Op`.
     """
     _check_requests(name, impl, gradient)
-    parameters = list(inspect.signature(impl).parameters.values())[1:]
+    parameters = list(signature_of(impl).parameters.values())[1:]
     defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
     defaults = {
         key: value for key, value in defaults.items() if value is not inspect.Parameter.empty

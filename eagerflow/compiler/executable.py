@@ -25,7 +25,7 @@ from eagerflow.core.gpus import Gpu, placement
 from eagerflow.core.graph import Body, Node
 from eagerflow.core.op import Effect
 from eagerflow.core.settings import native_holders, settings
-from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot
+from eagerflow.core.storage import COUNTS_HOLDERS, UNSET, WRITE_LOCK, Cell, Slot
 from eagerflow.core.tensor import Array
 from eagerflow.loops.fields import SHORTCUT_FAILED, CannotLowerError
 
@@ -268,7 +268,7 @@ class Segment:
                     if (array := cell.get()) is not (ready := dense(array)):
                         cell.array = ready
                     del array, ready  # `exclusive` counts references.
-                    if slot in program.lowered.written:
+                    if COUNTS_HOLDERS and slot in program.lowered.written:
                         cell.exclusive()
                 for instance in instances:
                     if (results := instance(*operands)) is not None:

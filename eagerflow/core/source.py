@@ -1,13 +1,14 @@
-"""Finds the line of user code that is calling into eagerflow."""
+"""Looks at the user's code: which line is calling into eagerflow, and what a function takes."""
 
 from __future__ import annotations
 
 import contextlib
+import inspect
 import linecache
 import os
 import sys
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eagerflow.core.context import state
 
@@ -44,3 +45,12 @@ def user_line() -> SourceLine | None:
     ):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """Its annotations are not evaluated: they may name what exists only for type checkers."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(function, annotation_format=annotationlib.Format.STRING)
+    return inspect.signature(function)

@@ -118,10 +118,36 @@ class Cell:
         """The array, made safe to change in place. Hold `WRITE_LOCK`."""
         array = self.get()
         is_view = type(array) is not np.ndarray or type(array.base) not in (type(None), Block)
-        # The three references are the cell's, this function's and getrefcount's.
-        if is_view or sys.getrefcount(array) > 3 or not array.flags.carray:
+        if is_view or is_shared(self, "array", holders=2) or not array.flags.carray:
             array = self.array = aligned_copy(array)
         return array
+
+
+def _references(owner: Any, name: str) -> int:
+    return sys.getrefcount(getattr(owner, name))
+
+
+def _count_of_one() -> int | None:
+    """What `_references` gives for one holder; None if it misses others, or they can race."""
+    if not hasattr(sys, "getrefcount") or not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return None
+    cell = Cell(np.empty(1))
+    counts = [_references(cell, "array")]
+    local = cell.array
+    counts.append(_references(cell, "array"))
+    view = local[:]
+    counts.append(_references(cell, "array"))
+    is_exact = view.base is local and counts == [counts[0] + n for n in range(3)]
+    return counts[0] if is_exact else None
+
+
+_COUNT_OF_ONE = _count_of_one()
+COUNTS_HOLDERS = _COUNT_OF_ONE is not None  # If not, no array is ever changed in place.
+
+
+def is_shared(owner: Any, name: str, holders: int = 1) -> bool:
+    """Whether anything may hold this attribute's value besides these `holders`."""
+    return _COUNT_OF_ONE is None or _references(owner, name) != _COUNT_OF_ONE + holders - 1
 
 
 class Slot:

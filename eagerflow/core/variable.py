@@ -19,7 +19,7 @@ from eagerflow.core.scopes import current_name_scope
 from eagerflow.core.settings import settings
 from eagerflow.core.shapes import Dims, merge
 from eagerflow.core.source import user_line
-from eagerflow.core.storage import WRITE_LOCK, Slot, aligned_copy
+from eagerflow.core.storage import COUNTS_HOLDERS, WRITE_LOCK, Slot, aligned_copy
 from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike, shown
 from eagerflow.core.tensor_shape import as_dims
 
@@ -110,7 +110,7 @@ def write_slot(
         return add_node(op, inputs, attrs, name).outputs[0]
     with WRITE_LOCK:
         # Holding the array keeps native calls from writing to it meanwhile.
-        in_place = None if settings.uses_gpu else op.in_place
+        in_place = op.in_place if COUNTS_HOLDERS and not settings.uses_gpu else None
         current = slot.cell.exclusive() if in_place else slot.cell.get()
         needs_check = bool(inputs)
         if op.effect is Effect.UPDATE:

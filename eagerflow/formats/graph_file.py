@@ -7,7 +7,6 @@ them. A decoded body is for `replay_body`, which ties control flow to its gradie
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +17,7 @@ from eagerflow.core.errors import DataLossError, OpError, UnimplementedError, lo
 from eagerflow.core.graph import PLACEHOLDER, Body, Node
 from eagerflow.core.op import Effect, Op, Spec
 from eagerflow.core.shapes import Dims
+from eagerflow.core.source import signature_of
 from eagerflow.core.storage import Slot
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import Array, SymbolicTensor
@@ -146,7 +146,7 @@ class GraphDecoder(Decoder):
 def check_node(op: Op, inputs: Sequence[SymbolicTensor], attrs: Mapping[str, Any]) -> None:
     """Check what inference takes on trust from the functions that make nodes."""
     current = [None] * (op.effect is Effect.UPDATE)
-    inspect.signature(op.impl).bind(None, *current, *inputs, **attrs)
+    signature_of(op.impl).bind(None, *current, *inputs, **attrs)
     # The compiler goes by these attributes, whatever the op.
     is_control = op.name in ("Case", "While")
     require(("bodies" in attrs) == is_control, f"{op.name} has the wrong attributes")

@@ -12,6 +12,7 @@ from typing import Any
 from eagerflow.core import nest
 from eagerflow.core.context import state
 from eagerflow.core.errors import UnimplementedError, locate
+from eagerflow.core.source import signature_of
 from eagerflow.core.storage import Slot
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.tensor_spec import TensorSpec
@@ -150,7 +151,7 @@ def _described(
     if _is_function(value):
         is_concrete = isinstance(value, ConcreteFunction)
         kind = "signature" if isinstance(value, Signature) else "trace"
-        signature = value.signature if is_concrete else inspect.signature(_unwrapped(value))
+        signature = value.signature if is_concrete else signature_of(_unwrapped(value))
         return {
             "kind": kind if is_concrete else "function",
             "name": getattr(value, "name", None) or value.__name__,

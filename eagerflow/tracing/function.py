@@ -18,6 +18,7 @@ from eagerflow.core.convert import convert
 from eagerflow.core.errors import OperatorNotAllowedInGraphError
 from eagerflow.core.forking import lock_freed_by_fork
 from eagerflow.core.settings import settings
+from eagerflow.core.source import signature_of
 from eagerflow.core.tensor import EagerTensor, Tensor
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.tracing.autograph import conversion
@@ -59,7 +60,7 @@ class Function:
         functools.update_wrapper(self, python_function, updated=())
         self.python_function, self._options = python_function, options or Options()
         self.name = getattr(python_function, "__name__", type(python_function).__name__)
-        self._signature = inspect.signature(python_function)
+        self._signature = signature_of(python_function)
         parameters = self._signature.parameters.values()
         self._positions = {
             p.name: n for n, p in enumerate(parameters) if p.kind is p.POSITIONAL_OR_KEYWORD
@@ -149,7 +150,7 @@ class Function:
 
     def _bind(self, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._has_defaults:  # They may have been replaced.
-            self._signature = inspect.signature(self.python_function)
+            self._signature = signature_of(self.python_function)
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import types
 import weakref
 from collections.abc import Callable
@@ -16,7 +15,7 @@ class WeakMethod:
     def __init__(self, method: Callable[..., Any], instance: Any) -> None:
         functools.update_wrapper(self, method, updated=())
         self._method, self._instance = method, weakref.ref(instance)
-        self.__signature__ = inspect.signature(self.bound())
+        self.__signature__ = signature_of(self.bound())
 
     def bound(self) -> Callable[..., Any]:
         return types.MethodType(self._method, self._instance())

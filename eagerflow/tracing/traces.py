@@ -56,7 +56,7 @@ class Trace:
     ) -> None:
         """`on_death` is told once an object has died without which it can never be used again."""
         defaults = [(p.default, p.name) for p in signature.parameters.values()]
-        scope, copies = Scope([(called, name), (running, "the strategy"), *defaults]), list[Any]()
+        scope, copies = Scope(()), list[Any]()
 
         def run(symbolic: Any) -> Any:
             copies.extend(_parts(symbolic))
@@ -72,6 +72,8 @@ class Trace:
                 on_death(trace, label)
 
         with entered(scope) as recording:
+            for value, label in [(called, name), (running, "the strategy"), *defaults]:
+                recording.root(value, label)
             self.concrete = ConcreteFunction(name, run, arguments, call, signature)
             with self.concrete.graph.tracing():
                 read_settings(recording, scope)

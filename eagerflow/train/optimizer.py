@@ -17,6 +17,7 @@ from eagerflow.core.module import Module
 from eagerflow.core.replicas import Workers
 from eagerflow.core.scopes import init_scope
 from eagerflow.core.settings import settings
+from eagerflow.core.source import signature_of
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.variable import Variable, unwrapped
 from eagerflow.ops.arithmetic import add_n, maximum, minimum, sqrt, square
@@ -108,7 +109,7 @@ class Optimizer(Module):
         rate = self._learning_rate
         if not callable(rate):
             return rate
-        return rate(self.iterations) if inspect.signature(rate).parameters else rate()
+        return rate(self.iterations) if signature_of(rate).parameters else rate()
 
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
@@ -298,7 +299,7 @@ class Optimizer(Module):
     def get_config(self) -> dict[str, Any]:
         """The arguments that make a new optimizer like this one."""
         classes = [cls for cls in type(self).__mro__ if issubclass(cls, Optimizer)]
-        names = {name for cls in classes for name in inspect.signature(cls).parameters}
+        names = {name for cls in classes for name in signature_of(cls).parameters}
         config = {
             name: getattr(self, name) for name in sorted(names - {"options", "learning_rate"})
         }

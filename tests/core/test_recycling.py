@@ -8,7 +8,7 @@ import pytest
 
 import eagerflow as tf
 from eagerflow.core import recycling
-from eagerflow.core.storage import ALIGNMENT
+from eagerflow.core.storage import ALIGNMENT, COUNTS_HOLDERS
 
 FLOAT, SIDE = np.dtype(np.float32), 300
 
@@ -89,4 +89,5 @@ def test_code_that_runs_while_allocating_may_use_the_variables_and_the_step(monk
     step, actions = compiled_step(monkeypatch, variable := tf.Variable(2.0))
     inner = []
     actions.append(lambda: inner.extend([step(), variable.assign(3.0), step()]))
-    assert [set(x.numpy().flat) for x in (step(), *inner)] == [{3}, {2}, {3}, {3}]
+    outer = 3 if COUNTS_HOLDERS else 2  # A step that works on copies has read the variable by then.
+    assert [set(x.numpy().flat) for x in (step(), *inner)] == [{outer}, {2}, {3}, {3}]

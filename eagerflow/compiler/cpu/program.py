@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import starmap, zip_longest
+from contextlib import contextmanager, nullcontext
+from itertools import compress, starmap, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from eagerflow.compiler.cpu import objects
 from eagerflow.compiler.cpu.codegen import CompiledKernel, compile_kernels
 from eagerflow.compiler.cpu.emitter import origins_in_bytes
 from eagerflow.compiler.cpu.jit import Target, host_target
@@ -22,8 +23,9 @@ from eagerflow.compiler.lowering import Lowered
 from eagerflow.compiler.memory import Layout, plan_arena
 from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
 from eagerflow.core.recycling import allocator
-from eagerflow.core.storage import Cell, Slot, aligned_copy, aligned_empty
+from eagerflow.core.storage import UNSET, WRITE_LOCK, Cell, Slot, aligned_copy, aligned_empty
 from eagerflow.core.tensor import Array
+from eagerflow.loops.fields import CannotLowerError
 
 _CYCLES_PER_CHUNK = 6000  # Less work than this is not worth handing to another core.
 _CYCLES_TO_RELEASE_GIL = 20_000
@@ -56,6 +58,32 @@ def _kernels_in(steps: Sequence[Step]) -> list[Kernel]:
     return [s.kernel for s in flattened(steps) if isinstance(s, Launch) and s.kernel not in inlined]
 
 
+def _on_copies(
+    native: Callable[..., Any], shared: list[Cell], own: list[Cell], written: list[bool]
+) -> Callable[..., Any]:
+    """The step for a Python that cannot tell who holds an array. It writes to copies."""
+    busy = threading.Lock()
+
+    def step(*arguments: Any) -> Any:
+        if not busy.acquire(blocking=False):
+            return None
+        try:
+            with WRITE_LOCK if any(written) else nullcontext():
+                for source, cell, is_written in zip(shared, own, written, strict=True):
+                    array = source.get()
+                    cell.array = aligned_copy(array) if is_written else array
+                if type(results := native(*arguments)) is tuple:
+                    for source, cell in compress(zip(shared, own, strict=True), written):
+                        source.array = cell.array
+                return results
+        finally:
+            for cell in own:
+                cell.array = UNSET
+            busy.release()
+
+    return step
+
+
 class Program:
     """A compiled step. Each function that `instantiate` gives has an arena of its own."""
 
@@ -66,6 +94,8 @@ class Program:
         plan: Callable[[Sequence[Step]], Layout] = plan_arena,
         is_timed: bool = False,
     ) -> None:
+        if not objects.are_readable():
+            raise CannotLowerError("native code cannot read this Python's arrays")
         self.lowered, self.target = lowered, target or host_target()
         panels = SharedPanels(lowered.steps)
         kernels = {kernel: panels.steady(kernel) for kernel in _kernels_in(lowered.steps)}
@@ -165,7 +195,9 @@ class Program:
         arena = aligned_empty((self.layout.size,), _BYTE) if arena is None else arena
         scratch = aligned_empty((SCRATCH_BYTES,), _BYTE)  # Untouched pages cost nothing.
         code, patches = self._resolved(arena)
-        cells = [cell_of(slot) for slot in lowered.slots]
+        cells = shared = [cell_of(slot) for slot in lowered.slots]
+        if not objects.counts_are_readable():
+            cells = [Cell() for _ in shared]
         # Recycling runs Python code, and so would hide from a fork a call that is about to write.
         allocations = [allocator(f.shape, f.dtype, not lowered.written) for f in lowered.results]
         sources = [None] * len(lowered.arguments) + cells + allocations
@@ -196,7 +228,9 @@ class Program:
         table.kept = [self, arena, scratch, code, patches, sources, shapes, operands]
         if self.cycles > _CYCLES_PER_CHUNK:
             runtime().pool.resize()
-        return runtime().bind(table)
+        native = runtime().bind(table)
+        written = [slot in lowered.written for slot in lowered.slots]
+        return native if cells is shared else _on_copies(native, shared, cells, written)
 
     @staticmethod
     def is_running_here(instance: Any) -> bool:

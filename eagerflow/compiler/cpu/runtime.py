@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow.compiler.cpu import jit
+from eagerflow.compiler.cpu import jit, objects
 from eagerflow.compiler.cpu.builder import Function, Module, Value
 from eagerflow.compiler.cpu.jit import c_address
 from eagerflow.compiler.cpu.pool import Pool, set_float_mode
-from eagerflow.core.storage import Block, Cell
+from eagerflow.core.storage import Block
 from eagerflow.core.tensor import EagerTensor
 
 
@@ -63,17 +63,7 @@ class Operand(enum.IntEnum):
 
 _INTERRUPTED, _FAILED = -1, 1
 _CYCLES_BETWEEN_SIGNAL_CHECKS = 100_000_000
-_HEAD = object.__basicsize__
-# The start of NumPy's PyArrayObject, which its C API has kept fixed since version 1.7.
-_DATA, _RANK, _SHAPE, _STRIDES, _BASE, _DTYPE, _FLAGS = range(_HEAD, _HEAD + 8 * 7, 8)
-_C_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
 _METH_FASTCALL = 0x80
-
-
-def _slot_offset(instance: Any, name: str) -> int:
-    """Where in an object the pointer to one of its `__slots__` is."""
-    words = (ctypes.c_size_t * (type(instance).__basicsize__ // 8)).from_address(id(instance))
-    return 8 * list(words).index(id(getattr(instance, name)))
 
 
 def _field(code: Function, instance: Value, offset: int, type: str = "i64") -> Value:
@@ -123,13 +113,15 @@ def _emit_fits(module: Module) -> Function:
     """`fits(object, operand)`: whether it is an array of the operand's dtype and layout."""
     code = Function(module, "fits", "i1", ["i64", "ptr"])
     array, operand = code.parameters
-    with code.when(_field(code, array, _HEAD - 8).ne(id(np.ndarray))):
+    with code.when(_field(code, array, objects.TYPE).ne(id(np.ndarray))):
         code.leave(0)
     dtype, rank, shape = (code.load(code.at(operand, word)) for word in range(3))
     is_strided = code.load(code.at(operand, Operand.IS_STRIDED)).ne(0)
-    flags = _field(code, array, _FLAGS, "i32")
-    is_usable = (flags & _ALIGNED).ne(0) & ((flags & _C_CONTIGUOUS).ne(0) | is_strided)
-    has_rank = code.convert("zext", _field(code, array, _RANK, "i32"), "i64").eq(rank)
+    flags = _field(code, array, objects.FLAGS, "i32")
+    is_usable = (flags & objects.ALIGNED).ne(0) & (
+        (flags & objects.C_CONTIGUOUS).ne(0) | is_strided
+    )
+    has_rank = code.convert("zext", _field(code, array, objects.RANK, "i32"), "i64").eq(rank)
 
     def require_equal(*rows: Value) -> None:
         with code.loop(0, rank) as axis:
@@ -137,10 +129,10 @@ def _emit_fits(module: Module) -> Function:
             with code.when(given.ne(wanted)):
                 code.leave(0)
 
-    with code.when(is_usable & has_rank & _field(code, array, _DTYPE).eq(dtype)):
-        require_equal(_field(code, array, _SHAPE), shape)
+    with code.when(is_usable & has_rank & _field(code, array, objects.DTYPE).eq(dtype)):
+        require_equal(_field(code, array, objects.SHAPE), shape)
         with code.when(is_strided):
-            require_equal(_field(code, array, _STRIDES), shape + rank * 8)
+            require_equal(_field(code, array, objects.STRIDES), shape + rank * 8)
         code.leave(1)
     code.finish(0)
     return code
@@ -156,11 +148,10 @@ class _Entry:
     def __init__(self, module: Module, run: Function) -> None:
         self.fits, self.run = _emit_fits(module), run
         self.code = code = Function(module, "enter", "i64", ["i64", "ptr", "i64"])
-        self.table = _field(code, code.parameters[0], _DATA)
+        self.table = _field(code, code.parameters[0], objects.DATA)
         self.header = {word: code.load(code.at(self.table, word)) for word in Header}
         self.first_variable = self.header[Header.ARGUMENTS]
         self.first_result = self.first_variable + self.header[Header.VARIABLES]
-        self.cell_offset = _slot_offset(Cell(), "array")
         self.results: Value | None = None  # From where the step is busy.
 
     def word(self, operand: Value, word: Operand) -> Value:
@@ -168,7 +159,7 @@ class _Entry:
 
     def cell(self, operand: Value) -> Value:
         source = self.code.load(self.word(operand, Operand.SOURCE))
-        return self.code.at(source, self.cell_offset, "i8")
+        return self.code.at(source, objects.IN_CELL, "i8")
 
     def give(self, singleton: Any) -> None:
         _python(self.code, "Py_IncRef", id(singleton), result="void")
@@ -212,12 +203,12 @@ class _Entry:
 
     def accept_arguments(self) -> None:
         code = self.code
-        array_offset = _slot_offset(EagerTensor(np.zeros(()), None), "array")  # type: ignore[arg-type]
         with code.loop(0, self.first_variable) as operand:
             given = code.load(code.at(code.parameters[1], operand))
-            is_tensor = _field(code, given, _HEAD - 8).eq(id(EagerTensor))
+            is_tensor = _field(code, given, objects.TYPE).eq(id(EagerTensor))
             self.accept(
-                operand, code.unless(is_tensor, given, lambda: _field(code, given, array_offset))
+                operand,
+                code.unless(is_tensor, given, lambda: _field(code, given, objects.IN_TENSOR)),
             )
 
     def accept_variables(self) -> None:
@@ -227,11 +218,14 @@ class _Entry:
             self.accept(operand, array)
             with code.when(code.load(self.word(operand, Operand.IS_WRITTEN)).ne(0)):
                 # As in `Cell.exclusive`: nothing else may see the memory change.
-                self.decline_unless(code.load(array, "i32").eq(1))
-                self.decline_unless((_field(code, array, _FLAGS, "i32") & _WRITEABLE).ne(0))
-                base = _field(code, array, _BASE)
+                if objects.counts_are_readable():  # Or else `Program` has made it a copy.
+                    self.decline_unless(_field(code, array, objects.COUNT, "i32").eq(1))
+                self.decline_unless(
+                    (_field(code, array, objects.FLAGS, "i32") & objects.WRITEABLE).ne(0)
+                )
+                base = _field(code, array, objects.BASE)
                 with code.when(base.ne(0)):
-                    self.decline_unless(_field(code, base, _HEAD - 8).eq(id(Block)))
+                    self.decline_unless(_field(code, base, objects.TYPE).eq(id(Block)))
 
     def hold_variables(self) -> None:
         code = self.code
@@ -282,7 +276,7 @@ class _Entry:
             place, operand, offset = (
                 code.load(code.at(header[Header.PATCHES], number * 3 + n)) for n in range(3)
             )
-            start = _field(code, code.load(self.word(operand, Operand.ARRAY)), _DATA)
+            start = _field(code, code.load(self.word(operand, Operand.ARRAY)), objects.DATA)
             code.store(start + offset, place)
         thread_state, releases = code.local(0), header[Header.RELEASES_GIL].ne(0)
         with code.when(releases):

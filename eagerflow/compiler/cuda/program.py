@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from eagerflow.compiler.memory import plan_arena
 from eagerflow.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
 from eagerflow.core.gpus import DeviceArray, Gpu
 from eagerflow.core.settings import settings
-from eagerflow.core.storage import Cell, Slot
+from eagerflow.core.storage import Cell, Slot, is_shared
 from eagerflow.core.tensor import Array
 
 NVRTC_OPTIONS = ("--fmad=false",)  # Products are rounded, as they are in eager mode.
@@ -119,13 +118,12 @@ class CudaProgram:
     def _variable(self, cell: Cell, slot: Slot) -> Any:
         """The variable's memory on this GPU: dense, and nobody else's if it is to be written."""
         cell.array = self.gpu.holding(cell.get())
-        # Each count is the one owner's reference and getrefcount's own.
-        is_shared = sys.getrefcount(cell.array) > 2 or sys.getrefcount(cell.array.data) > 2
+        is_held = is_shared(cell, "array") or is_shared(cell.array, "data")
         data = cell.array.valid_data()
         if (
             not data.flags.c_contiguous
             or data.base is not None
-            or (is_shared and slot in self.lowered.written)
+            or (is_held and slot in self.lowered.written)
         ):
             cell.array = DeviceArray(self.gpu, data.copy(order="C"))
         return cell.array.data

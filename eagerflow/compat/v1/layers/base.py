@@ -14,6 +14,7 @@ from eagerflow.core import nest
 from eagerflow.core.convert import convert
 from eagerflow.core.dtypes import float32
 from eagerflow.core.scopes import name_scope
+from eagerflow.core.source import signature_of
 from eagerflow.core.tensor import SymbolicTensor, Tensor
 from eagerflow.core.variable import Variable
 from eagerflow.ops.conversion import cast
@@ -176,7 +177,7 @@ def functional(cls: type[Layer]) -> Callable[..., Tensor]:
         return layer(inputs, scope=name, **call_options)
 
     either = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    fields = inspect.signature(cls).parameters.values()
+    fields = signature_of(cls).parameters.values()
     apply.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [inspect.Parameter("inputs", either), *[p.replace(name=p.name.lstrip("_")) for p in fields]]
     )
