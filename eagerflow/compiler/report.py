@@ -13,6 +13,7 @@ from eagerflow.core.storage import Cell, aligned_copy
 from eagerflow.core.tensor import Array, SymbolicTensor
 
 _TIMED_CALLS = 20
+from eagerflow.loops.fields import CannotLowerError
 
 
 def describe(executable: Executable, arrays: Sequence[Array], source: bool = False) -> str:
@@ -62,11 +63,14 @@ def _native(segment: Segment, values: dict[SymbolicTensor, Array], source: bool)
             capacities,
             takes_shortcuts=takes_shortcuts,
         )
+        program = Program(lowered, is_timed=True)
     except RefusedError as error:
         refused = {**segment.refused, error.node: str(error)}
         yield from _parts(Executable(segment.body, segment.cell_of, refused), values, source)
         return
-    program = Program(lowered, is_timed=True)
+    except CannotLowerError as error:
+        yield f"interpreted: {_size(segment.body)}, because {error}"
+        return
     native = program.instantiate(
         {s: Cell(aligned_copy(a)) for s, a in variables.items()}.__getitem__
     )

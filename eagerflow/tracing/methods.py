@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from eagerflow.core.source import signature_of
+
 
 class WeakMethod:
     """A method that does not keep its instance alive."""

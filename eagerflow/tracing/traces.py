@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import types
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from eagerflow.tracing.autograph.accesses import load
 from eagerflow.tracing.autograph.calls import converted
 from eagerflow.tracing.concrete import ConcreteFunction
 from eagerflow.tracing.guards import steps
-from eagerflow.tracing.guards.checks import Guards
+from eagerflow.tracing.guards.checks import Guard, Guards
 from eagerflow.tracing.guards.exposure import read_settings, use
 from eagerflow.tracing.guards.moves import Moves
 from eagerflow.tracing.guards.recording import Scope
@@ -56,7 +57,7 @@ class Trace:
     ) -> None:
         """`on_death` is told once an object has died without which it can never be used again."""
         defaults = [(p.default, p.name) for p in signature.parameters.values()]
-        scope, copies = Scope(()), list[Any]()
+        scope, copies = Scope(), list[Any]()
 
         def run(symbolic: Any) -> Any:
             copies.extend(_parts(symbolic))
@@ -88,7 +89,8 @@ class Trace:
         leaves = [x for x in copies if not nest.is_nested(x) and not steps.is_value(x)]
         # An equal object shares the trace, so what was read of this one must stay at hand.
         self._kept: list[Any] = [x for x in leaves if _is_keyed_by_value(x)]
-        self.is_reusable &= None not in self._homes and not (self._kept and self._homes)
+        roots = {id(home.path()[0].value()) for home in self._homes if isinstance(home, Guard)}
+        self.is_reusable &= None not in self._homes and roots.isdisjoint(map(id, self._kept))
         self._kept += [
             weakref.ref(leaf, lambda _: died("an argument"))
             for leaf in leaves
@@ -120,7 +122,9 @@ class Trace:
             if type(home) is int:
                 owners.append(_parts(arguments)[home])
             elif hidden is None:
-                owners.append(self.moves.owners[number] if self.moves.list[number][2] else None)
+                owners.append(
+                    self.moves.owners[number] if self.moves.list[number].has_tensors else None
+                )
             else:
                 owners.append(home.value())
         self.moves.owners = self.moves.olds = []
@@ -150,9 +154,8 @@ def _is_tensor(value: Any) -> bool:
 
 
 def _is_keyed_by_value(value: Any) -> bool:
-    return (
-        not steps.is_a(value, Operand | nest.Composite) and type(value_key(value)) is not ByIdentity
-    )
+    is_apart = steps.is_a(value, Operand | nest.Composite | types.MethodType)
+    return not is_apart and type(value_key(value)) is not ByIdentity
 
 
 class Traces:

@@ -117,6 +117,25 @@ def test_state_inside_a_librarys_object(make, read, change):
     assert [traced(ONE), traced(ONE), traced.experimental_get_tracing_count()] == [2, 2, 2]
 
 
+def test_an_attribute_that_is_added_to_an_object_used_whole():
+    box = types.SimpleNamespace(a=1.0)
+    traced = tf.function(lambda: sum(vars(box).values()))
+    assert [traced(), setattr(box, "b", 2.0), traced()] == [1, None, 3]
+
+
+def test_closures_of_one_function_that_a_library_calls():
+    def make(rate):
+        def scale(x):
+            return x * rate
+
+        return scale
+
+    first, second = make(1.0), make(1.0)
+    traced = tf.function(lambda x: tf.nest.map_structure(second, tf.nest.map_structure(first, x)))
+    for second.__closure__[0].cell_contents in (1.0, 2.0):
+        assert traced(ONE) == second(1)
+
+
 def test_an_import_inside_the_function(monkeypatch):
     monkeypatch.setitem(sys.modules, "settings", settings := types.ModuleType("settings"))
 

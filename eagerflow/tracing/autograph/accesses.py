@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import operator
 import sys
 import types
@@ -45,14 +44,14 @@ def reading(name: Any) -> None:
                 recording.read(given, step)
 
 
-def binding(name: Any, is_sure: bool = False) -> None:
+def binding(name: Any) -> None:
     if recording := active.recording:
-        recording.write(*_place(recording, name), is_sure)
+        recording.write(*_place(recording, name), is_sure=False)
 
 
-def imported(module: str, *names: str) -> None:
+def imported(level: int, module: str, *names: str) -> None:
     if recording := active.recording:
-        found = importlib.import_module(module, sys._getframe(1).f_globals.get("__package__"))
+        found = __import__(module, sys._getframe(1).f_globals, None, names, level)
         for name in names:
             attribute(recording, found, name)
 
@@ -75,13 +74,14 @@ class Aside:
         if self.recording and error is None and self.place:
             self.recording.write(*self.place)
         if self.recording and self.recording.aside is self.needs:
-            self.recording.commit() if error else self.recording.end_aside()
+            (self.recording.commit if error else self.recording.end_aside)()
 
 
 def change(recording: Recording, owner: Any) -> None:
     """Library code may read and change the object. It matters only if the trace uses that too."""
     outer, recording.aside = recording.aside, []
-    recording.write(owner, WHOLE, is_sure=False) if is_a(owner, steps.CONTAINERS) else None
+    if is_a(owner, steps.CONTAINERS):
+        recording.write(owner, WHOLE, is_sure=False)
     if type(owner) in steps.CONTAINERS:  # A list may be long, and be appended to many times.
         recording.aside += [(scope.record(owner), WHOLE, True) for scope in recording.scopes]
     else:
@@ -134,8 +134,10 @@ def quietly(expression: Callable[[], Any]) -> None:
 
 def _users(owner: Any, name: str) -> Any:
     """The method by which the user's class does something itself, rewritten; or None."""
-    method = _followed(in_classes(type(owner), name))
-    return method and types.MethodType(method, owner)
+    if (method := _followed(in_classes(type(owner), name))) is None:
+        return None
+    attribute(active.recording, type(owner), name)  # type: ignore[arg-type]
+    return types.MethodType(method, owner)
 
 
 def _followed(function: Any) -> Any:
@@ -163,7 +165,7 @@ def load(owner: Any, name: str) -> Any:
     else:
         stored, instance = attribute(recording, owner, name, tests=True), owner
     if type(stored) is property and is_users_function(stored.fget) and not is_a(instance, type):
-        with contextlib.suppress(*[AttributeError] * hasattr(kind, "__getattr__")):
+        with contextlib.suppress(AttributeError if hasattr(kind, "__getattr__") else ()):  # type: ignore[arg-type]
             return _followed(stored.fget)(instance)
         stored = MISSING
     if stored is MISSING and (fallback := _users(owner, "__getattr__")):
@@ -254,9 +256,11 @@ def _item_access(method: str, is_write: bool) -> Callable[..., Any]:
                 recording.write(owner, step, is_sure=bool(value))
             elif step is not None:
                 recording.read(owner, step)
-            else:
-                change(recording, owner) if is_write else use(owner)
+            elif is_write:
+                change(recording, owner)
                 use(value)
+            else:
+                use(owner)
         return _OPERATIONS[method](owner, key, *value)
 
     return access

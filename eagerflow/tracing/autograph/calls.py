@@ -28,11 +28,13 @@ _NATIVE_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "discard"}
 _BY_KEY = {"get", "__getitem__", "__contains__", "pop", "setdefault", "__setitem__"}
-# These look at no attributes. If they call an object's methods, that is noticed by itself.
+# These packages look at no attributes, nor do native methods, whose module is None.
+# If they call an object's methods, that is noticed by itself.
 _INCURIOUS = {"builtins", "itertools", "collections", "_collections", "functools", "_functools"}
 _INCURIOUS |= {"None", "math", "numpy", "contextlib", "typing"}
 _STAGED = {id(builtin): staged for builtin, staged in operators.BUILTINS.items()}
 _DESCRIBING = {"format", "format_map", "repr", "str", "ascii"}
+_PARTIAL = ("func", "args", "keywords")
 _CACHED = type(functools.cache(len))
 
 
@@ -63,6 +65,7 @@ def _prepared(called: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_dro
     elif kind in _UNBOUND and args and isinstance(args[0], called.__objclass__):
         return _prepared(called.__get__(args[0]), args[1:], kwargs, is_dropped)
     elif type(method := in_classes(kind, "__call__")) is types.FunctionType:
+        attribute(recording, kind, "__call__")
         called, args, receiver = method, (called, *args), called
     if type(called) is types.FunctionType and (new := conversion.followed(recording, called)):
         if role_of(called) is not Role.USER:  # A library's decorator may look at them first.
@@ -79,9 +82,6 @@ def _prepared(called: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_dro
     if ready is None and active.converts:
         called = _STAGED.get(id(called), called)
     return ready or partial(called, *args, **kwargs)
-
-
-_PARTIAL = ("func", "args", "keywords")
 
 
 def _is_plain_class(kind: Any) -> bool:
@@ -140,6 +140,7 @@ def _got(getter: Any, owner: Any, step: Step) -> Any:
 def _unfollowed(
     recording: Recording, called: Any, receiver: Any, args: Any, is_dropped: bool
 ) -> None:
+    """Record what a call of code that is not rewritten may read."""
     receiver = getattr(called, "__self__", MISSING) if receiver is MISSING else receiver
     is_method = receiver is not MISSING and not is_a(receiver, types.ModuleType | type | type(None))
     role = role_of(receiver if is_method and type(called) in _NATIVE_METHODS else called)
@@ -157,7 +158,8 @@ def _unfollowed(
     if is_method and is_logged and not is_framework and not is_generator(receiver):
         change(recording, receiver)
     else:
-        recording.commit() if is_framework or is_dropped else None
+        if is_framework or is_dropped:
+            recording.commit()
         args = [called, receiver if is_method else None, *args]
     return hand_over(recording, args, Reach.ITEMS if is_incurious else Reach.ALL)
 
@@ -209,7 +211,7 @@ def converted(called: Any, converts: bool | None = None) -> Any:
         try:
             if active.recording:
                 return use(call(called, *args, **kwargs)())
-            with entered(scope := Scope(())):
+            with entered(scope := Scope()):
                 result = call(called, *args, **kwargs)()
         finally:
             active.converts = outer

@@ -38,8 +38,10 @@ def _is_unset(value: Any) -> bool:
 class Block(Scope):
     """The scope in which some functions run, which reach older objects through their variables."""
 
+    is_block = True
+
     def __init__(self, functions: Iterable[Any]) -> None:
-        super().__init__((), is_block=True)
+        super().__init__()
         self.set_ups: dict[tuple[int, Step], tuple[Place, bool]] = {}  # With whether it was tested.
         pending = [(function, "") for function in functions]
         while pending:

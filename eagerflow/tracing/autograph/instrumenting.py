@@ -209,7 +209,7 @@ class Instrumenter(ast.NodeTransformer):
         return node
 
     def visit_ImportFrom(self, node: Any) -> Any:
-        names = ["." * node.level + (node.module or ""), *[alias.name for alias in node.names]]
+        names = [node.level, node.module or "", *[alias.name for alias in node.names]]
         return [node, *parsed(f"{PREFIX}.imported({', '.join(map(repr, names))})", node)]
 
     def visit_Match(self, node: Any) -> Any:

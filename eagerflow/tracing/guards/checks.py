@@ -26,7 +26,9 @@ from eagerflow.tracing.signature import value_key
 
 _MOST_ITEMS = 32  # A longer container of plain values is compared in bulk.
 _TENSOR = "type({0}) is not EagerTensor or {0}.dtype is not {1} or {0}.array.shape != {2}"
-_ARRAY = "type({0}) is not ndarray or {0}.dtype != {1} or {0}.shape != {2}"
+_ARRAY = "type({0}) is not {1} or {0}.dtype != {2} or {0}.shape != {3}"
+_OTHER, _OTHER_TYPE = "{0} is not {1}", "type({0}) is not {1}"
+_SEQUENCES = steps.CONTAINERS + steps.BUFFERS
 _WEAK = "{0} is not {1}() or {0} is None"
 
 
@@ -38,12 +40,12 @@ def _dumped(container: Any) -> bytes | None:
         return None
 
 
-def _keys(contents: Any) -> list[Any]:
-    return [*map(value_key, contents)]
+def _keys(container: Any) -> list[Any]:
+    return [*map(value_key, steps.contents_of(container))]
 
 
 _NAMES = steps.NAMES | {"ndarray": np.ndarray, "dumped": _dumped, "keys": _keys}
-_NAMES |= {f.__name__: f for f in (EagerTensor, to_array, value_key, steps.contents_of)}
+_NAMES |= {f.__name__: f for f in (EagerTensor, to_array, value_key)}
 
 
 @dataclass(eq=False, slots=True)
@@ -54,162 +56,164 @@ class Guard:
     step: Step  # That of a root has a function for its key, which gives the value or None.
     label: str
     was: str = ""
+    quickly: str = ""  # An expression for the step that holds for this kind of owner and value.
     differs: str = ""  # An expression of the value `{0}`, and of `expected` from `{1}` on.
     expected: tuple[Any, ...] = ()
-    quickly: str = ""  # An expression for the step that holds for this kind of owner and value.
     is_whole: bool = False
     constants: Collection[SymbolicTensor] = ()  # The graph's, if the value can be fed to them.
     is_fed: bool = False
+
+    def expect(self, differs: str, *expected: Any) -> None:
+        self.differs, self.expected = differs, expected
+
+    def path(self) -> list[Guard]:
+        """From its root to itself."""
+        found = [self]
+        while (parent := found[-1].parent) is not None:
+            found.append(parent)
+        return found[::-1]
 
     def real_step(self) -> Step:
         is_weak = type(self.step.key) is weakref.ref
         return Step(self.step.kind, self.step.key()) if is_weak else self.step
 
     def value(self) -> Any:
-        path: list[Guard] = [self]
-        while path[-1].parent is not None:
-            path.append(path[-1].parent)
-        value = path.pop().step.key()
-        for guard in reversed(path):
+        root, *rest = self.path()
+        value = root.step.key()
+        for guard in rest:
             value = steps.take(value, guard.real_step())
         return value
 
 
 class _Builder:
+    """Makes the guards, each after its parent and with those of one root together."""
+
     def __init__(self, scope: Scope, graph: FunctionGraph, on_death: Callable[[str], Any]) -> None:
-        self.scope, self.graph, self.on_death = scope, graph, on_death
-        watches = [w for record in scope.records.values() for _, w in record.conversions]
-        watches = [
-            w for w in (*watches, *scope.watches.values()) if w.readers - scope.inlined <= {graph}
-        ]
-        self.constants = feedable_constants(graph, {id(watch.tensor) for watch in watches})
+        self.scope, self.on_death, graphs = scope, on_death, scope.inlined | {graph}
+        captured = {id(watch.tensor) for watch in scope.all_watches() if watch.readers <= graphs}
+        self.constants = feedable_constants(graph, captured)
         self.guards: list[Guard] = []
         self.places: dict[int, Guard] = {}  # For each object, the first guard that leads to it.
+        self.covered: set[int] = set()  # Objects that need no root.
+
+    def add_all(self) -> None:
+        scope, lasting = self.scope, self.scope.lasting()
+        reached = [pair for pair in lasting.values() if self.record(pair[0]).needed]
+        # What is left after those that are roots by nature has no path to it, and is held.
+        reached.sort(key=lambda pair: not (steps.is_root(pair[0]) or id(pair[0]) in scope.roots))
+        for value, label in reached:
+            if not (id(value) in self.places or id(value) in self.covered or steps.is_value(value)):
+                self.add_root(value, label)
+        # An object that only a library led to may be the trace's own, so only what stayed counts.
+        self.on_death = lambda label: None
+        others = [record for key, record in scope.records.items() if key not in lasting]
+        for record in (record for record in others if any(record.changes(record.needed))):
+            record.needed.clear()
+        for value in (record.value for record in others if record.needed):
+            is_object = steps.is_root(value) and type(value) is not types.FunctionType
+            if is_object and (role_of(value) is Role.USER):
+                self.add_root(value, type(value).__name__)
+
+    def record(self, owner: Any) -> Record:
+        return self.scope.records.get(id(owner)) or Record(owner)
 
     def add_root(self, value: Any, label: str) -> None:
         is_weak = steps.is_root(value) and not _is_permanent(value)
         root = Guard(None, Step("root", weakref.ref(value) if is_weak else lambda: value), label)
         self.places[id(value)] = root
-        pending = collections.deque([(root, value)])
         self.guards.append(root)
-        if is_a(value, steps.CONTAINERS + steps.BUFFERS):
-            self.expect_contents(root, value)
+        self.expect_contents(root, value)
+        pending = collections.deque([(root, value)])
         while pending:
             parent, owner = pending.popleft()
             for step, held in self.needed(parent, owner):
-                key = (
-                    weakref.ref(step.key)
-                    if steps.is_root(step.key) and step.kind == "item"
-                    else step.key
-                )
-                guard = Guard(
-                    parent, Step(step.kind, key), steps.label_of(owner, parent.label, step)
-                )
-                guard.was, guard.quickly = steps.brief(held), _quickly(owner, guard.step, held)
+                label = steps.label_of(owner, parent.label, step)
+                if step.kind == "item" and steps.is_root(step.key):
+                    step = Step("item", weakref.ref(step.key))
+                guard = Guard(parent, step, label, steps.brief(held), _quickly(owner, step, held))
                 self.guards.append(guard)
-                pending += [(guard, held)] * self.expect(guard, held)
+                if self.expect(guard, held):
+                    pending.append((guard, held))
 
     def needed(self, guard: Guard, owner: Any) -> Iterator[tuple[Step, Any]]:
-        record = self.scope.records.get(id(owner)) or Record(owner)
+        record = self.record(owner)
         if WHOLE in record.needed and "dumped" not in guard.differs and not is_a(owner, Set):
             for key, held in steps.items_of(record.first[WHOLE]):
                 if (step := Step("item", key)) not in record.overwritten | record.needed:
                     yield step, held
-        for step, held in record.first.items():
-            if step in record.needed and step != WHOLE:
-                yield step, held
+        yield from (
+            (s, held) for s, held in record.first.items() if s in record.needed and s != WHOLE
+        )
 
     def expect(self, guard: Guard, value: Any) -> bool:
         """Say what the value must be like. Gives whether the steps from it belong here too."""
-        earlier = self.places.get(id(value))
-        if value is None or value is MISSING or type(value) is bool:
-            guard.differs, guard.expected = "{0} is not {1}", (value,)
+        if value is None or value is MISSING or type(value) is bool or _is_permanent(value):
+            guard.expect(_OTHER, value)
         elif steps.is_value(value):
-            guard.differs = "{0} is not {1} and value_key({0}) != {2}"
-            guard.expected = value, value_key(value)
-        elif is_plain_tensor(value):
-            self.expect_tensor(guard, value, earlier)
-        elif _is_permanent(value):
-            guard.differs, guard.expected = "{0} is not {1}", (value,)
-        elif steps.is_root(value):
+            guard.expect(_OTHER + " and value_key({0}) != {2}", value, value_key(value))
+        elif steps.is_root(value) and not is_plain_tensor(value):
             label, on_death = guard.label, self.on_death
-            guard.differs, guard.expected = _WEAK, (weakref.ref(value, lambda _: on_death(label)),)
-        elif guard.step.kind in ("vars", "cell"):  # Any will do, so there is nothing to test.
-            return self.places.setdefault(id(value), guard) is guard
-        elif earlier is not None:  # Two paths led to one object, and must go on doing so.
-            guard.differs, guard.expected = "{0} is not {1}", (earlier,)
+            guard.expect(_WEAK, weakref.ref(value, lambda _: on_death(label)))
+        elif self.places.setdefault(id(value), guard) is not guard:
+            guard.expect(_OTHER, self.places[id(value)])  # Two paths must go on leading to one.
+        elif is_plain_tensor(value):
+            self.expect_tensor(guard, value)
         else:
-            self.places[id(value)] = guard
-            guard.differs, guard.expected = "type({0}) is not {1}", (type(value),)
-            if is_a(value, steps.CONTAINERS + steps.BUFFERS):
-                self.expect_contents(guard, value)
-            elif role_of(value) is not Role.USER and id(value) not in self.scope.records:
-                guard.differs, guard.expected = "{0} is not {1}", (value,)
+            is_known = is_a(value, _SEQUENCES) or role_of(value) is Role.USER
+            if guard.step.kind not in ("vars", "cell"):
+                is_known |= id(value) in self.scope.records
+                guard.expect(*(_OTHER_TYPE, type(value)) if is_known else (_OTHER, value))
+            self.expect_contents(guard, value)
             return True
         return False
 
-    def expect_tensor(self, guard: Guard, value: Any, earlier: Guard | None) -> None:
-        watch = self.scope.watches.get(id(value))
-        guard.differs, guard.expected = _WEAK, (weakref.ref(value),)
-        if steps.IDENTITY in (self.scope.records.get(id(value)) or Record(value)).needed:
-            return
-        if earlier is not None:
-            guard.differs, guard.expected = "{0} is not {1}", (earlier,)
-        elif watch is not None and not watch.readers:
-            guard.differs, guard.expected = _TENSOR, (value.dtype, value.dims)
-        else:
-            self.places[id(value)] = guard
-            guard.constants = [self.constants[id(value)]] if id(value) in self.constants else ()
+    def expect_tensor(self, guard: Guard, value: Any) -> None:
+        watch, is_pinned = self.scope.watches.get(id(value)), self.record(value).needed
+        if watch is not None and not watch.readers and not is_pinned:
+            return guard.expect(_TENSOR, value.dtype, value.dims)
+        if id(value) in self.constants and not is_pinned:
+            guard.constants = [self.constants[id(value)]]
+        return guard.expect(_WEAK, weakref.ref(value))
 
     def expect_contents(self, guard: Guard, value: Any) -> None:
-        record = self.scope.records.get(id(value)) or Record(value)
-        if WHOLE not in record.needed:
-            return
-        old, guard.is_whole = record.first[WHOLE], True
+        record = self.record(value)
+        guard.is_whole = WHOLE in record.needed and is_a(value, _SEQUENCES)
+        if not guard.is_whole:
+            return None
+        old = record.first[WHOLE]
         if is_a(value, np.ndarray):
-            guard.differs = _ARRAY.replace("ndarray", "{4}") + " or {0}.tobytes() != {3}"
-            guard.expected = value.dtype, value.shape, old, type(value)
-            used = [
-                (number, id(watch.tensor)) for number, watch in record.conversions if watch.readers
-            ]
-            is_operand = len({number for number, _ in used}) == record.mentions > 0
-            if (
-                is_operand
-                and value.dtype.kind in "biufc"
-                and all(k in self.constants for _, k in used)
-            ):
+            used = [(n, id(watch.tensor)) for n, watch in record.conversions if watch.readers]
+            is_operand = len(dict(used)) == record.mentions > 0 and value.dtype.kind in "biufc"
+            if is_operand and all(key in self.constants for _, key in used):
                 guard.constants, guard.is_fed = [self.constants[key] for _, key in used], True
-            return
-        is_plain = type(old) is bytes or (len(old) > _MOST_ITEMS and not record.overwritten)
-        if is_plain and not any(record.changes([WHOLE])) and _is_bulk(old):
-            test, expected = "dumped({0}) != {2}", _dumped(value)
-        elif type(old) is dict and {str}.issuperset(map(type, old)):
-            test, expected = (
-                "[*{0}] != {2}" if type(value) is dict else "[*contents_of({0})] != {2}",
-                [*old],
-            )
-        elif type(old) is dict or is_a(value, set | frozenset):
-            test, expected = "keys(contents_of({0})) != {2}", _keys(old)
+                return guard.expect(_ARRAY, type(value), value.dtype, value.shape)
+            differs = _ARRAY + " or ndarray.tobytes({0}) != {4}"
+            return guard.expect(differs, type(value), value.dtype, value.shape, old)
+        is_long = type(old) is bytes or (len(old) > _MOST_ITEMS and not record.overwritten)
+        if is_long and not any(record.changes([WHOLE])) and self.covers_in_bulk(value):
+            test, expected = "dumped({0})", _dumped(value)
+        elif type(value) is dict and {str}.issuperset(map(type, old)):
+            test, expected = "[*{0}]", [*old]
+        elif is_a(value, dict | Set):
+            test, expected = "keys({0})", _keys(old)
         else:
-            test, expected = "len({0}) != {2}", len(old)
-        guard.differs, guard.expected = (
-            f"type({{0}}) is not {{1}} or {test}",
-            (type(value), expected),
-        )
+            test, expected = "len({0})", len(old)
+        return guard.expect(f"{_OTHER_TYPE} or {test} != {{2}}", type(value), expected)
 
-
-def _is_bulk(contents: Any) -> bool:
-    """Whether nothing is inside but containers and plain values."""
-    pending, seen = [contents], set()
-    while pending:
-        items = [value for _, value in steps.items_of(pending.pop())]
-        for item in () if PLAIN.issuperset(map(type, items)) else items:
-            if type(item) in (list, tuple, dict) and id(item) not in seen:
-                seen.add(id(item))
-                pending.append(steps.contents_of(item))
-            elif type(item) not in PLAIN and id(item) not in seen:
-                return False
-    return _dumped(contents) is not None if type(contents) is not bytes else True
+    def covers_in_bulk(self, container: Any) -> bool:
+        """Whether nothing is inside but plain values and containers, which then need no guards."""
+        pending, seen = [container], set[int]()
+        while pending:
+            items = [value for _, value in steps.items_of(steps.contents_of(pending.pop()))]
+            for item in () if PLAIN.issuperset(map(type, items)) else items:
+                if type(item) not in (*PLAIN, list, tuple, dict):
+                    return False
+                if type(item) not in PLAIN and id(item) not in seen:
+                    seen.add(id(item))
+                    pending.append(item)
+        if is_plain := _dumped(container) is not None:
+            self.covered |= seen
+        return is_plain
 
 
 def _is_permanent(value: Any) -> bool:
@@ -227,7 +231,7 @@ def _quickly(owner: Any, step: Step, held: Any) -> str:
         step.kind == "shared" and type(held) is types.FunctionType
     )
     if is_bare and held is not MISSING and step.key.isascii() and step.key.isidentifier():
-        return f"{{0}}.{step.key}" * (not keyword.iskeyword(step.key))
+        return "" if keyword.iskeyword(step.key) else f"{{0}}.{step.key}"
     return ""
 
 
@@ -241,30 +245,9 @@ class Guards:
         given: Collection[int],
         on_death: Callable[[str], Any],
     ) -> None:
-        builder, lasting = _Builder(scope, graph, on_death), scope.lasting()
-        needed = {key for key, record in scope.records.items() if record.needed} - {*given}
-        reached = [pair for key, pair in lasting.items() if key in needed]
-        # What is left once those have been gone through has no path to it, and is held.
-        for value, label in sorted(
-            reached, key=lambda p: not (steps.is_root(p[0]) or id(p[0]) in scope.roots)
-        ):
-            if not (
-                id(value) in builder.places or steps.is_iterator(value) or steps.is_value(value)
-            ):
-                builder.add_root(value, label)
-        # An object that only a library led to may be the trace's own, so only what stayed counts.
-        builder.on_death = lambda label: None
-        others = [record for key, record in scope.records.items() if key not in lasting]
-        for record in others:
-            if any(record.changes(record.needed)):
-                record.needed.clear()
-        for value in (record.value for record in others if record.needed):
-            if (
-                steps.is_root(value)
-                and not is_a(value, types.FunctionType)
-                and role_of(value) is Role.USER
-            ):
-                builder.add_root(value, type(value).__name__)
+        builder = _Builder(scope, graph, on_death)
+        builder.covered.update(given)
+        builder.add_all()
         self.places = builder.places
         self._guards, self._graph, self.needs_graph = builder.guards, graph, scope.needs_graph
 
@@ -304,10 +287,9 @@ class Guards:
             else:
                 value = variables[guard] = named(guard.step.key())
                 indent = "  "
-            if guard.is_fed and "tobytes" in differs:
-                differs, expected = _ARRAY, expected[:2]
+            if guard.is_fed and differs == _ARRAY:
                 for dtype in (constant.dtype for constant in guard.constants):
-                    is_same = dtype.numpy == expected[0]
+                    is_same = dtype.numpy == expected[1]
                     hidden.append(value if is_same else f"to_array({value}, {named(dtype)})")
             elif guard.is_fed:
                 (constant,) = guard.constants
@@ -319,7 +301,7 @@ class Guards:
                     f"{indent}if {differs.format(value, *map(named, expected))}: return {failure}"
                 )
         result = "None" if explains else f"({''.join(value + ', ' for value in hidden)})"
-        start = ["def check():", *[" at = None"] * explains, " try:"]
+        start = ["def check():", " at = None" if explains else "", " try:"]
         end = [f"  return {result}", f" except Exception: return {'at' if explains else None}"]
         exec(compile("\n".join(start + lines + end), "<eagerflow guards>", "exec"), names)
         return names.pop("check")  # type: ignore[no-any-return]

@@ -88,10 +88,10 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
         return [
             recording.read(value, Step("got" if kind is contextvars.ContextVar else "call", ()))
         ]
-    if kind is types.FunctionType:
+    if is_users_function(value):
         note_function(recording, value)
         recording.escaped[id(value.__code__)] = value.__code__, reach
-        if reach is Reach.CODE and role_of(value) is Role.USER:
+        if reach is Reach.CODE:
             return [*_everything(recording, value), *variables_of(recording, value)]
     role, is_definition = role_of(value), is_a(value, _DEFINITIONS)
     if (
@@ -207,13 +207,12 @@ def _global(recording: Recording, module: Any, name: str, counts: bool) -> Any:
 
 def note_function(recording: Recording, function: types.FunctionType) -> None:
     """Its cells and defaults are reached through it."""
-    recording.functions.setdefault(id(function.__code__), [function])
-    if role_of(function) is Role.USER:
-        for name in ("__code__", "__defaults__", "__kwdefaults__"):
-            if (found := getattr(function, name)) is not None:
-                recording.read(function, Step("attribute", name))
-                if name != "__code__" and not steps.is_value(found):
-                    recording.read(found, WHOLE)
+    recording.functions[id(function.__code__)][id(function)] = function
+    for name in ("__code__", "__defaults__", "__kwdefaults__"):
+        if (found := getattr(function, name)) is not None:
+            recording.read(function, Step("attribute", name))
+            if name != "__code__" and not steps.is_value(found):
+                recording.read(found, WHOLE)
     for number in range(len(function.__closure__ or ())):
         recording.read(function, Step("cell", number))
 
@@ -252,8 +251,9 @@ def read_settings(recording: Recording, scope: Scope) -> None:
             need(variable, Step("attribute", "trainable"))
         for name, value in list(own.items()):
             is_member = steps.holds_members(value)
-            held = [need(own, Step("item" if is_member else "member", name))]
-            hand_over(recording, held * (is_member and not is_a(value, Module)), Reach.ITEMS)
+            need(own, Step("item" if is_member else "member", name))
+            if is_member and not is_a(value, Module):
+                hand_over(recording, [value], Reach.ITEMS)
     done: set[int] = set()
     while waiting := [value for key, value in scope.handed.items() if key not in done]:
         done.update(map(id, waiting))

@@ -94,7 +94,7 @@ class Moves:
         """An owner is None where the move has been made already."""
         remaining = iter(tensors)
         for move, owner in zip(self.list, owners, strict=True):
-            if owner is not None:
+            if owner is not None and steps.can_put(owner, move.step):
                 _put(owner, move.step, move.make(remaining))
 
     @property

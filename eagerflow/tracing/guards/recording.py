@@ -18,6 +18,8 @@ from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.steps import MISSING, PLAIN, WHOLE, Step, is_a
 from eagerflow.tracing.guards.watching import Watch, is_plain_tensor
 
+_WIDE = {WHOLE, steps.SIZE}
+
 
 @dataclass(eq=False, slots=True)
 class Record:
@@ -38,6 +40,8 @@ class Record:
         """Each step that leads elsewhere by now, with the old and the new value."""
         for step in list(among):
             old = self.first[step]
+            if step == steps.SIZE and WHOLE in self.first:
+                continue  # The items say how it has changed.
             if step != WHOLE:
                 if not steps.is_same(old, new := steps.take(self.value, step)):
                     yield step, old, new
@@ -53,8 +57,10 @@ class Record:
 class Scope:
     """A function's trace; or a *block*, which is a branch or loop on a tensor."""
 
-    def __init__(self, roots: Iterable[tuple[Any, str]], is_block: bool = False) -> None:
-        self.roots, self.is_block = {id(value): (value, label) for value, label in roots}, is_block
+    is_block = False
+
+    def __init__(self) -> None:
+        self.roots: dict[int, tuple[Any, str]] = {}  # Where its code starts from, with labels.
         self.records: dict[int, Record] = {}
         self.watches: dict[int, Watch] = {}
         self.handed: dict[int, Any] = {}  # Objects whose settings the framework may read.
@@ -70,6 +76,10 @@ class Scope:
     def watch(self, value: Any) -> None:
         if is_plain_tensor(value) and not self.is_block and id(value) not in self.watches:
             self.watches[id(value)] = Watch(value)
+
+    def all_watches(self) -> list[Watch]:
+        converted = [watch for record in self.records.values() for _, watch in record.conversions]
+        return [*self.watches.values(), *converted]
 
     @property
     def draw(self) -> SourceLine | None:
@@ -89,10 +99,10 @@ class Scope:
                 pending += [(value.__self__, "self"), (getattr(value, "__func__", None), label)]
             record = self.records.get(id(value))
             for step, held in record.first.items() if record else ():
-                inner = [(Step("item", k), v) for k, v in steps.items_of(held)] * (step == WHOLE)
-                for taken, item in inner if step == WHOLE else [(step, held)]:
-                    if type(item) not in PLAIN or type(taken.key) not in PLAIN:
-                        pending += [(item, steps.label_of(value, label, taken)), (taken.key, label)]
+                for key, item in steps.items_of(held) if step == WHOLE else [(step.key, held)]:
+                    if type(item) not in PLAIN or type(key) not in PLAIN:
+                        taken = Step("item", key) if step == WHOLE else step
+                        pending += [(item, steps.label_of(value, label, taken)), (key, label)]
         return found
 
 
@@ -119,7 +129,7 @@ class Recording:
         self.twins: dict[int, list[tuple[Any, Exception]]] = {}  # Those that it may be a copy of.
         self.refusal: Exception | None = None
         self.escaped: dict[int, tuple[Any, Any]] = {}  # Rewritten code that libraries may call.
-        self.functions: dict[int, list[Any]] = {}  # By their code.
+        self.functions: dict[int, dict[int, Any]] = collections.defaultdict(dict)  # By their code.
 
     def is_own_key(self, key: Any) -> bool:
         """Whether it stands for one of this trace's tensors or objects, which no other will."""
@@ -142,7 +152,7 @@ class Recording:
             record, taken = scope.record(owner), step
             if step not in record.first and WHOLE not in record.written:
                 taken = self._note(record, step, value)
-                record.known_before.update([step] * was_used)
+                record.known_before.update([step] if was_used else [])
             was_used = step in record.used
             record.line = user_line() if scope.is_block and step == WHOLE else record.line
             if is_needed:
@@ -155,11 +165,14 @@ class Recording:
     def _note(self, record: Record, step: Step, value: Any) -> Step:
         """Keep what was there at first. Gives the step that says so, which may be a wider one."""
         whole = record.first.get(WHOLE)
-        if step == WHOLE:
-            record.overwritten, value = frozenset(record.written), _undone(record, value)
-        elif step == steps.SIZE and (whole is not None or record.first):
-            return WHOLE if whole is not None else self._note(record, WHOLE, _now(record))
-        elif step.kind == "item" and whole is not None:
+        if step == WHOLE or (step == steps.SIZE and record.first):
+            if whole is None:
+                record.overwritten, record.first[WHOLE] = (
+                    frozenset(record.written),
+                    _at_first(record),
+                )
+            return WHOLE
+        if step.kind == "item" and whole is not None:
             if type(whole) is not dict:
                 return WHOLE
             value = whole.get(step.key, MISSING)
@@ -173,6 +186,7 @@ class Recording:
             self.refusal = self.refusal or need
         else:
             record, step, is_inherited = need
+            step = WHOLE if step == steps.SIZE and WHOLE in record.first else step
             record.used.add(step)
             if is_inherited and step in record.first:
                 record.needed.add(step)
@@ -184,10 +198,11 @@ class Recording:
         is_listed = step.kind == "item" and not is_a(owner, dict)
         for scope in reversed(self.scopes):
             record, noted = scope.record(owner), WHOLE if is_listed else step
+            if steps.SIZE in record.first or noted == WHOLE:
+                self._note(record, WHOLE, MISSING)
+                record.needed.update([WHOLE] if steps.SIZE in record.needed else [])
             if noted not in record.first:
-                self._note(
-                    record, noted, _now(record) if noted == WHOLE else steps.take(owner, step)
-                )
+                self._note(record, noted, steps.take(owner, step))
             if is_sure:
                 record.written.add(step)
             record.line = user_line() if scope.is_block else None
@@ -235,10 +250,13 @@ class Recording:
 
     def _check_sure(self, owner: Any, step: Step) -> None:
         found = self.unsure.get((id(owner), step)) or self.unsure.get((id(owner), WHOLE))
-        if step in (WHOLE, steps.SIZE):
+        if step in _WIDE:
             found = next((entry for entry in self.unsure.values() if entry[0] is owner), None)
         if found and not ((line := user_line()) and id(line.code) in (found[2] or ())):
-            self._need(found[1]) if isinstance(found[1], Exception) else found[1]()
+            if not isinstance(found[1], Exception):
+                return found[1]()  # type: ignore[no-any-return]
+            self._need(found[1])
+        return None
 
     def may_draw(self, generator: Any) -> None:
         """Unless it was seeded here, and so gives the same each time, its state will tell."""
@@ -255,12 +273,9 @@ def _state_of(generator: Any) -> Any:
     )
 
 
-def _now(record: Record) -> Any:
-    return steps.contents_of(record.value)
-
-
-def _undone(record: Record, contents: Any) -> Any:
-    """A dictionary's contents, with the items that it had at first."""
+def _at_first(record: Record) -> Any:
+    """Its contents, with the items that a dictionary had before they were written."""
+    contents = steps.contents_of(record.value)
     changed = [(s.key, v) for s, v in record.first.items() if s.kind == "item"]
     if type(contents) is not dict or not changed:
         return contents
@@ -269,9 +284,6 @@ def _undone(record: Record, contents: Any) -> Any:
 
 def _is_used(record: Record, step: Step) -> bool:
     return bool(record.used) and (step == WHOLE or not record.used.isdisjoint(_WIDE | {step}))
-
-
-_WIDE = {WHOLE, steps.SIZE}
 
 
 class _Active(threading.local):

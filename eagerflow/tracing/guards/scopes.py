@@ -7,6 +7,7 @@ of its globals and of all that it can reach.
 from __future__ import annotations
 
 import gc
+import os
 import re
 import sys
 import types
@@ -21,10 +22,11 @@ from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.exposure import Reach, hand_over, note_function
 from eagerflow.tracing.guards.recording import Recording, Scope, active
 from eagerflow.tracing.guards.roles import Role, role_in
-from eagerflow.tracing.guards.steps import CONTENTS, MISSING, Step
+from eagerflow.tracing.guards.steps import CONTENTS, MISSING, Step, take
 from eagerflow.tracing.guards.watching import Watch, is_plain_tensor
 
 REWRITTEN = object()  # The last constant of rewritten code.
+_FOLDER = os.path.dirname(__file__)
 _CONVERT, _SEARCH = convert.__code__, Module._members.__code__
 # Code that mentions one of these may read any attribute.
 _REFLECTIVE = {"vars", "dir", "getattr", "hasattr", "attrgetter", "__dict__", "AttributeError"}
@@ -53,7 +55,7 @@ class _Observer:
         self.recording, self.base = recording, base
         self.names: set[str] = set()  # One function may read what another fetched.
         self.exposed: dict[int, Any] = {}
-        self.nested: set[int] = set()
+        self.nested: set[int] = set()  # Code whose functions the trace itself makes.
         self.debugger: Any = None
 
     @contextmanager
@@ -93,9 +95,9 @@ class _Observer:
 
     def on_conversion(self, frame: types.FrameType, event: str, result: Any) -> Any:
         if event == "return" and is_plain_tensor(result):
-            for scope in self.recording.scopes:
+            for scope in (scope for scope in self.recording.scopes if not scope.is_block):
                 if (record := scope.records.get(id(frame.f_locals["value"]))) and record.mentions:
-                    record.conversions += [(record.mentions, Watch(result))] * (not scope.is_block)
+                    record.conversions.append((record.mentions, Watch(result)))
         return self.on_conversion
 
     def on_call(self, frame: types.FrameType) -> None:
@@ -122,10 +124,8 @@ class _Observer:
     def is_outside(self, frame: Any) -> bool:
         """Whether it runs for an import, a log or a tool, or for the guards themselves."""
         while frame is not None and frame is not self.base and not is_rewritten(frame.f_code):
-            if (
-                role_in(frame.f_globals) is Role.OUTSIDE
-                or frame.f_globals.get("__package__") == __package__
-            ):
+            is_own = frame.f_code.co_filename.startswith(_FOLDER)
+            if is_own or role_in(frame.f_globals) is Role.OUTSIDE:
                 return True
             frame = frame.f_back
         return False
@@ -136,20 +136,20 @@ class _Observer:
         first = given.get(code.co_varnames[0]) if code.co_argcount else None
         if code.co_name == "__init__" and not steps.own_dict(first):
             recording.made[id(first)] = first
-        elif role_in(frame.f_back.f_globals) is Role.FRAMEWORK:  # type: ignore[union-attr]
-            recording.root(first, "self") if id(first) not in recording.made else None
+        elif frame.f_back and role_in(frame.f_back.f_globals) is Role.FRAMEWORK:
+            if id(first) not in recording.made:  # The framework kept it where guards do not look.
+                recording.root(first, "self")
         if code.co_name != "<module>" or "__name__" in space:  # Or `eval` was handed them.
             recording.root(space, "")
         values = [recording.read(space, Step("item", name)) for name in names & space.keys()]
         values += [space] if "globals" in names else []
+        package = getattr(space.get("__spec__"), "parent", "")
         for name in code.co_names:  # It may import them.
-            values += map(sys.modules.get, (name, f"{space.get('__package__')}.{name}"))
+            values += map(sys.modules.get, (name, f"{package}.{name}"))
             recording.read(space, Step("item", name), is_needed=False)
         for function in self.functions_of(code, given):
             note_function(recording, function)
-            cells = function.__closure__ or ()
-            if all(_holds(c, given, n) for n, c in zip(code.co_freevars, cells, strict=True)):
-                values += [recording.read(cell, CONTENTS) for cell in cells]
+            values += [recording.read(cell, CONTENTS) for cell in function.__closure__ or ()]
         self.nested.update(map(id, code.co_consts))
         values = [value for value in (*values, *given.values()) if not steps.is_value(value)]
         older = [] if names <= self.names else list(self.exposed.values())
@@ -159,19 +159,22 @@ class _Observer:
 
     def functions_of(self, code: types.CodeType, given: dict[str, Any]) -> list[Any]:
         """A frame does not tell which function it runs, nor so which cells and defaults it has."""
-        known = self.recording.functions
-        is_plain = not any(steps.is_a(value, list | dict | set) for value in given.values())
-        if id(code) not in known and id(code) not in self.nested:
-            if is_plain and {"__class__"}.issuperset(code.co_freevars):
-                return []
-            known[id(code)] = [f for f in gc.get_referrers(code) if type(f) is types.FunctionType]
-            for function in known[id(code)]:
+
+        def fitting(functions: Any) -> list[Any]:
+            values = [id(given.get(name, MISSING)) for name in code.co_freevars]
+            found = [f for f in functions if type(f) is types.FunctionType and f.__code__ is code]
+            return [
+                f for f in found if [id(take(c, CONTENTS)) for c in f.__closure__ or ()] == values
+            ]
+
+        found = fitting(self.recording.functions[id(code)].values())
+        has_state = any(steps.is_a(value, list | dict | set) for value in given.values())
+        has_state |= not {"__class__"}.issuperset(code.co_freevars)
+        if not found and has_state and id(code) not in self.nested:
+            for function in (found := fitting(gc.get_referrers(code))):
                 self.recording.root(function, code.co_name)
-        return [function for function in known.get(id(code), ()) if function.__code__ is code]
-
-
-def _holds(cell: types.CellType, given: dict[str, Any], name: str) -> bool:
-    return steps.take(cell, CONTENTS) is given.get(name, MISSING)
+            self.nested.update([] if found else [id(code)])
+        return found
 
 
 @contextmanager
@@ -187,8 +190,7 @@ def entered(scope: Scope) -> Iterator[Recording]:
     finally:
         active.recording = outer
         recording.scopes.pop()
-        converted = [watch for record in scope.records.values() for _, watch in record.conversions]
-        for watch in (*scope.watches.values(), *converted):
+        for watch in scope.all_watches():
             watch.close()
     if recording.refusal is not None:
         raise recording.refusal
