@@ -11,9 +11,9 @@ from eagerflow.compiler.lowering import RefusedError, lower_call
 from eagerflow.core.graph import Body
 from eagerflow.core.storage import Cell, aligned_copy
 from eagerflow.core.tensor import Array, SymbolicTensor
+from eagerflow.loops.fields import CannotLowerError
 
 _TIMED_CALLS = 20
-from eagerflow.loops.fields import CannotLowerError
 
 
 def describe(executable: Executable, arrays: Sequence[Array], source: bool = False) -> str:

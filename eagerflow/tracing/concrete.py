@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import ctypes
 import functools
 import inspect
 import itertools
@@ -20,11 +19,12 @@ from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import out_of_scope
 from eagerflow.core.errors import DTypeError, locate
 from eagerflow.core.graph import Body, Node
-from eagerflow.core.op import Op, Spec
+from eagerflow.core.op import Spec
 from eagerflow.core.subgraph import FunctionGraph, replay_body
 from eagerflow.core.tensor import Array, EagerTensor, Origin, SymbolicTensor, Tensor, with_origin
 from eagerflow.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow.core.variable import Variable
+from eagerflow.tracing.guards.watching import unobserved
 from eagerflow.tracing.signature import (
     ByIdentity,
     Call,
@@ -40,12 +40,6 @@ from eagerflow.tracing.signature import (
 # Told of each call that is made outside a graph while something records.
 CALL_LISTENERS: list[Callable[[ConcreteFunction], None]] = []
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
-# Unlike `sys.settrace`, these do not make Python instrument running code again.
-_thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
-_pause_tracer, _resume_tracer = (
-    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)((f"PyThreadState_{verb}Tracing", ctypes.pythonapi))
-    for verb in ("Enter", "Leave")
-)
 
 
 def _with_sources(template: Any, tensors: Iterator[Any]) -> Any:
@@ -131,15 +125,7 @@ def _resolved(leaf: Any) -> Any:
 class TracedGraph(FunctionGraph):
     """The graph of a concrete function."""
 
-    def add(
-        self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], name: str | None = None
-    ) -> Node:
-        # Most of a trace's time goes here, where there is no user code to notice.
-        _pause_tracer(thread := _thread_state())
-        try:
-            return super().add(op, inputs, attrs, name)
-        finally:
-            _resume_tracer(thread)
+    add = unobserved(FunctionGraph.add)  # Most of a trace's time goes here.
 
     def as_graph_def(self) -> Any:
         """The nodes, as TensorFlow's `GraphDef` message."""

@@ -196,7 +196,7 @@ class Function:
                 return trace, hidden
             stale = stale or (trace if hidden is None else None)
         named = named_arguments(self._signature, *self._with_specs(arguments))
-        self._history.note(named, stale and (stale.guards.change() or _UNREPEATABLE))
+        self._history.note(named, (stale.guards.change() or _UNREPEATABLE) if stale else None)
         if self._options.reduce_retracing and not exactly:
             call = _relaxed(call, self._traces.shapes_for(call))
         first = later = self._trace(arguments, call)

@@ -85,7 +85,9 @@ class Trace:
         given = {id(part): number for number, part in enumerate(copies) if nest.is_nested(part)}
         self.guards = Guards(scope, self.concrete.graph, given, died)
         # Where to find each move's owner: by a guard's path, or among the arguments.
-        self._homes = [self.guards.places.get(id(o), given.get(id(o))) for o in self.moves.owners]
+        self._homes: list[Any] = [
+            self.guards.places.get(id(o), given.get(id(o))) for o in self.moves.owners
+        ]
         leaves = [x for x in copies if not nest.is_nested(x) and not steps.is_value(x)]
         # An equal object shares the trace, so what was read of this one must stay at hand.
         self._kept: list[Any] = [x for x in leaves if _is_keyed_by_value(x)]

@@ -69,7 +69,7 @@ class Optimizer(Module):
         self.gradient_accumulation_steps = gradient_accumulation_steps
         self._slots: dict[int, dict[str, Variable]] = {}
         self._built_for: list[Variable] = []
-        self._undecayed: tuple[set[int], list[str]] = (set(), [])
+        self._undecayed: tuple[tuple[int, ...], tuple[str, ...]] = ((), ())
         with init_scope():
             self._iterations = Variable(0, False, name="iteration", dtype=dtypes.int64)
             self._learning_rate = learning_rate
@@ -88,7 +88,10 @@ class Optimizer(Module):
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)  # Copied variables have new uids.
         self._slots = {v.uid: s for v, s in zip(self._built_for, saved["_slots"], strict=True)}
-        self._undecayed = ({v.uid for v in saved["_undecayed"][0]}, saved["_undecayed"][1])
+        self._undecayed = (
+            tuple(v.uid for v in saved["_undecayed"][0]),
+            tuple(saved["_undecayed"][1]),
+        )
 
     def slot_names(self) -> list[str]:
         """The state that the rule keeps for each variable."""
@@ -147,7 +150,7 @@ class Optimizer(Module):
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
     ) -> None:
         """Leave these variables, and those whose names match these patterns, undecayed."""
-        self._undecayed = ({variable.uid for variable in var_list or ()}, list(var_names or ()))
+        self._undecayed = (tuple(v.uid for v in var_list or ()), tuple(var_names or ()))
 
     def scale_loss(self, loss: Any) -> Any:
         return loss if self.loss_scale_factor is None else loss * self.loss_scale_factor
@@ -189,7 +192,8 @@ class Optimizer(Module):
             g if g is None or isinstance(g, IndexedSlices) else convert(g, None, v.dtype)
             for g, v in zip(grads, variables, strict=True)
         ]
-        call = describe_call(arguments := ((grads,), {}))
+        arguments: Any = (grads,), {}
+        call = describe_call(arguments)
         key = (uids, call.key, tuple(dims and (None, *dims[1:]) for dims in call.dims))
         trace = self._updates.pop(key, None)
         self._updates.pop(uids, None)

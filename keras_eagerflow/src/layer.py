@@ -41,7 +41,7 @@ class BackendLayer:
     _module_members = module_members
 
     def _dispatch_call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        """In a trace, the user's `call` is converted and guarded like the function that calls it."""
+        """In a trace, the user's `call` is converted and guarded like its caller."""
         if active.recording and is_users_function(getattr(self.call, "__func__", None)):
             mode = getattr(self, "quantization_mode", None)
             if not (mode or self._remat_mode or self._calibration_capture):

@@ -51,5 +51,5 @@ def as_keras_optimizer(optimizer: Any) -> Any:
     if uids:
         raise ValueError("`compile` converts exclusions from weight decay by `var_names` only.")
     if patterns:
-        converted.exclude_from_weight_decay(var_names=patterns)
+        converted.exclude_from_weight_decay(var_names=list(patterns))
     return converted

@@ -102,13 +102,20 @@ HOLDERS = [
     ("[Slotted($) for _ in range(40)]", "box[7].rate", ["[x.rate for x in box][7]"]),
     ("$", "box", ["box"]),
 ]
+_MAKER = """def make():
+    box = BOX
+>STEP
+>CHANGES
+    return step, changes
+step, changes = make()"""
 # Where the box is: the module's text around `step`, and how the box is reached.
 HOMES = {
     "global": ("box = BOX\nSTEP\nCHANGES", "box", "global box"),
-    "closure": ("def make():\n    box = BOX\n>STEP\n>CHANGES\n    return step, changes\nstep, changes = make()", "box", "nonlocal box"),
+    "closure": (_MAKER, "box", "nonlocal box"),
     "attribute": ("home = Plain(BOX)\nSTEP\nCHANGES", "home.rate", ""),
     "cached": ("home = functools.cache(lambda: [BOX])\nhome()\nSTEP\nCHANGES", "home()[0]", ""),
-    "variable": ("home = contextvars.ContextVar('home', default=[BOX])\nSTEP\nCHANGES", "home.get()[0]", ""),
+    "variable": ("home = contextvars.ContextVar('', default=[BOX])\nSTEP\nCHANGES",
+                 "home.get()[0]", ""),
     "default": ("home = [BOX]\ndef kept(home=home): return home\nSTEP\nCHANGES", "kept()[0]", ""),
     "weak": ("owner = Plain(BOX); home = weakref.ref(owner)\nSTEP\nCHANGES", "home().rate", ""),
     "globals": ("box = BOX\nSTEP\nCHANGES", "globals()['box']", ""),

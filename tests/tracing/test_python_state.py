@@ -68,7 +68,7 @@ def on_a_thread(box):
         lambda box: pickle.loads(pickle.dumps(box)).rate,
         lambda box: copy.deepcopy([box])[0].rate,
         lambda box: json.loads(json.dumps(vars(box)))["rate"],
-        lambda box: float("{0.rate}".format(box)),  # noqa: UP032
+        lambda box: float("{0.rate}".format(box)),  # noqa: UP030, UP032
         lambda box: float(repr(box).partition("=")[2][:3]),
         lambda box: max(map(operator.attrgetter("rate"), [box])),
         lambda box: functools.reduce(getattr, ["rate"], box),
@@ -494,7 +494,7 @@ def test_text_that_was_edited_after_loading_is_not_run(old, new, tmp_path):
 
 def halved(x):
     half = x * RATE / 2
-    return half
+    return half + 0
 
 
 def test_a_debugger_stops_in_traced_code_and_sees_its_variables(monkeypatch):

@@ -20,9 +20,10 @@ from eagerflow.tracing.guards.exposure import Reach, attribute, hand_over, use
 from eagerflow.tracing.guards.recording import Recording, active
 from eagerflow.tracing.guards.roles import Role, derives_from, is_users_function, role_of
 from eagerflow.tracing.guards.steps import CONTENTS, MISSING, PLAIN, WHOLE, Step, in_classes, is_a
-from eagerflow.tracing.guards.watching import is_plain_tensor
+from eagerflow.tracing.guards.watching import is_plain_tensor, unobserved
 
 _LAYOUT = {"shape", "dtype", "ndim", "size"}
+_attribute = unobserved(attribute)
 _SLOT = types.WrapperDescriptorType
 
 
@@ -155,6 +156,8 @@ def load(owner: Any, name: str) -> Any:
         for scope in recording.scopes:
             scope.needs_graph |= name == "name"
         return getattr(owner, name)
+    if kind is types.ModuleType and role_of(owner) is Role.FRAMEWORK:
+        return getattr(owner, name)
     if name == "__dict__" and steps.own_dict(owner) is not None:
         recording.read(owner, steps.VARS)
     if kind is super and owner.__self_class__ is not None:
@@ -163,7 +166,7 @@ def load(owner: Any, name: str) -> Any:
         stored = next((attribute(recording, b, name) for b in later if name in vars(b)), MISSING)
         instance = owner.__self__
     else:
-        stored, instance = attribute(recording, owner, name, tests=True), owner
+        stored, instance = _attribute(recording, owner, name, tests=True), owner
     if type(stored) is property and is_users_function(stored.fget) and not is_a(instance, type):
         with contextlib.suppress(AttributeError if hasattr(kind, "__getattr__") else ()):  # type: ignore[arg-type]
             return _followed(stored.fget)(instance)
@@ -241,7 +244,7 @@ def _is_simple(key: Any) -> bool:
     """Whether it has a hash that runs none of the user's code."""
     if type(key) is tuple:
         return all(map(_is_simple, key))
-    kind = type(key)
+    kind: Any = type(key)
     return kind.__hash__ in (object.__hash__, Reference.__hash__) or steps.is_value(key)
 
 
@@ -322,9 +325,9 @@ def managed(manager: Any) -> Any:
 
 def returned(value: Any) -> Any:
     """A function's result, which may be going to code that is not rewritten."""
-    if (recording := active.recording) and type(value) not in PLAIN:
-        if found := recording.escaped.get(id(sys._getframe(1).f_code)):
-            hand_over(recording, [value], found[1])
+    recording = active.recording
+    if recording and (found := recording.escaped.get(id(sys._getframe(1).f_code))):
+        hand_over(recording, [value], found[1])
     return value
 
 

@@ -109,8 +109,8 @@ def branch(test: Tensor, sides: Sequence[Callable[[], Any]], listed: Sequence[Pl
             raise_unless(is_spared, raised, line)
             return sides[1 - number]()
     for place, _ in block.set_ups.values():  # As by a getter that fills a cache.
-        error = refusal(f"`{place.label}` must also be set before this branch or loop.")
-        refuse_reading(place.owner, error, place.step, block.ran)
+        unset = refusal(f"`{place.label}` must also be set before this branch or loop.")
+        refuse_reading(place.owner, unset, place.step, block.ran)
     returned = [any(p.label == RETURNED and end[p] is True for p in end) for end in ends]
     joined = [_joined(p, [end.get(p, p.before) for end in ends], graphs, returned) for p in places]
     for side_number, graph in enumerate(graphs):

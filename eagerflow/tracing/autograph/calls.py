@@ -21,9 +21,9 @@ from eagerflow.tracing.guards.recording import Recording, Scope, active
 from eagerflow.tracing.guards.roles import Role, derives_from, is_users_function, role_of
 from eagerflow.tracing.guards.scopes import entered
 from eagerflow.tracing.guards.steps import MISSING, WHOLE, Step, in_classes, is_a
+from eagerflow.tracing.guards.watching import unobserved
 from eagerflow.tracing.retracing import warn_of_draw
 
-_Call = Callable[[], Any]
 _NATIVE_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ONLY_WRITES = {"append", "appendleft", "extend", "add", "insert", "update", "discard"}
@@ -38,16 +38,17 @@ _PARTIAL = ("func", "args", "keywords")
 _CACHED = type(functools.cache(len))
 
 
-def call(called: Any, /, *args: Any, **kwargs: Any) -> _Call:
+def call(called: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The call, ready to be made. The user's own frame makes it, as `locals` or a log expects."""
     return _prepared(called, args, kwargs, False)
 
 
-def command(called: Any, /, *args: Any, **kwargs: Any) -> _Call:
+def command(called: Any, /, *args: Any, **kwargs: Any) -> Any:
     """As `call`, where the result is dropped."""
     return _prepared(called, args, kwargs, True)
 
 
+@unobserved
 def _prepared(called: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_dropped: bool) -> Any:
     recording, kind, receiver = active.recording, type(called), MISSING
     if recording is None or not callable(called):
@@ -110,12 +111,12 @@ def _getter(recording: Recording, called: Any, receiver: Any, args: Any, kwargs:
     if type(called) in _NATIVE_METHODS and name == "__getattribute__" and args:
         attribute(recording, receiver, args[0], tests=True)
         return None if args[0] == "__dict__" else partial(called, *args)
-    if type(called) in _NATIVE_METHODS and is_a(receiver, dict) and name in _BY_KEY and args:
-        if (step := keyed(receiver, use(args[0]))) is not None:
-            recording.read(receiver, step, name != "__setitem__")
-            if name in ("pop", "setdefault", "__setitem__"):
-                recording.write(receiver, step, name == "__setitem__")
-            return partial(called, *args, **kwargs)
+    is_keyed = type(called) in _NATIVE_METHODS and is_a(receiver, dict) and name in _BY_KEY
+    if is_keyed and args and (step := keyed(receiver, use(args[0]))) is not None:
+        recording.read(receiver, step, name != "__setitem__")
+        if name in ("pop", "setdefault", "__setitem__"):
+            recording.write(receiver, step, name == "__setitem__")
+        return partial(called, *args, **kwargs)
     if kind in steps.CONTAINERS and name == "clear":
         recording.write(receiver, WHOLE)
         return partial(called, *args, **kwargs)
@@ -179,7 +180,7 @@ def _identity(value: Any) -> int:
     return id(_made(value) if type(value) is SymbolicTensor else accesses.pinned(value))
 
 
-def _ready(function: Callable[..., Any]) -> Callable[..., _Call]:
+def _ready(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: partial(function, *args)
 
 

@@ -132,7 +132,7 @@ def refuse_reading(owner: Any, error: Any, step: Step = WHOLE, readers: Any = No
 
 
 def note_twins(label: str, values: Sequence[Any]) -> None:
-    """A tensor decides which of these is which, so a change to one may be a change to the others."""
+    """A tensor decides which of these is which, so a change to one may be one to the others."""
     kinds, recording = (list, dict), active.recording
     if recording and len({*map(id, values)}) > 1 and all(nest.is_nested(v) for v in values):
         if all(is_a(value, kinds) for value in values):

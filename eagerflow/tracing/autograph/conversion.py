@@ -20,6 +20,7 @@ from eagerflow.tracing.guards.exposure import Reach, note_function
 from eagerflow.tracing.guards.recording import Recording, active
 from eagerflow.tracing.guards.roles import Role, role_in, role_of
 from eagerflow.tracing.guards.scopes import REWRITTEN, is_rewritten
+from eagerflow.tracing.guards.watching import unobserved
 
 # What rewritten code calls. It is a constant there, which `locals()` and debuggers do not show.
 HOOKS = types.ModuleType("eagerflow.autograph")
@@ -84,6 +85,7 @@ def _copy(function: FunctionType, code: CodeType, cells: Any) -> FunctionType:
     return new
 
 
+@unobserved
 def followed(recording: Recording, function: FunctionType) -> FunctionType | None:
     """What to call in its place, if it is the user's function or a library's wrapper of one."""
     code, cells = function.__code__, function.__closure__ or ()

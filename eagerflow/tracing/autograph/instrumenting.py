@@ -1,4 +1,4 @@
-"""Rewrites a function's tree, so that each use of Python state goes through `accesses` or `calls`."""
+"""Rewrites a function's tree, so that Python state is reached through `accesses` and `calls`."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Instrumenter(ast.NodeTransformer):
             node.body = self.block(node.body)
 
     def block(self, block: list[Any]) -> list[Any]:
-        return self.generic_visit(ast.Module(block, [])).body  # type: ignore[attr-defined,no-any-return]
+        return self.generic_visit(ast.Module(block, [])).body  # type: ignore[no-any-return]
 
     def reference(self, name: str, at: Any) -> Any:
         """What finds a variable's cell, or names a global."""
@@ -100,8 +100,8 @@ class Instrumenter(ast.NodeTransformer):
         )
         is_aside = is_aside and not (bound and not isinstance(target[0], ast.Name))
         if is_command:
-            node.value.is_command = True
-            is_aside = is_aside and not _is_added(node.value)
+            vars(call := vars(node)["value"]).update(is_command=True)
+            is_aside = is_aside and not _is_added(call)
         made = super().visit(node)
         made = made if isinstance(made, list) else [made]
         references = [self.reference(name, node) for name in bound]
@@ -188,7 +188,7 @@ class Instrumenter(ast.NodeTransformer):
         unpacked = [
             n for t in node.targets for n in ast.walk(t) if type(n) in (ast.Tuple, ast.List)
         ]
-        unpacked = [n for n in unpacked if isinstance(n.ctx, ast.Store)]
+        unpacked = [n for n in unpacked if isinstance(vars(n)["ctx"], ast.Store)]
         if len(unpacked) > isinstance(node.value, ast.Tuple):  # `a, b = b, a` looks into nothing.
             node.value = _told("use", node.value)
         return node

@@ -46,7 +46,7 @@ def _same(fresh: CodeType, running: CodeType) -> bool:
 
 @functools.lru_cache(maxsize=16)
 def _compiled(text: str, flags: int, part: int | None = None, level: int = -1) -> tuple[Any, Any]:
-    """The tree and the code of a text, or of the one statement in it that holds the line `part`."""
+    """The statements and code of a text, or of the one statement that holds the line `part`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
@@ -56,8 +56,7 @@ def _compiled(text: str, flags: int, part: int | None = None, level: int = -1) -
             module = compile(tree, "<source>", "exec", flags, True, level)
     except (SyntaxError, ValueError):
         return [], []
-    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
-    return nodes, list(nested_code(module))
+    return tree.body, list(nested_code(module))
 
 
 def _is_at(node: Any, code: CodeType) -> bool:
@@ -93,11 +92,12 @@ def definition_of(code: CodeType, names: dict[str, Any]) -> ast.FunctionDef | as
     for text in _texts(code, names):
         # A module is compiled whole, and a notebook's cell by statement. Last, without assertions.
         for how in (), (code.co_firstlineno,), (None, 1):
-            nodes, compiled = _compiled(text, flags, *how)
+            statements, compiled = _compiled(text, flags, *how)
             if any(_place(fresh) == place and _same(fresh, code) for fresh in compiled):
-                found = (
-                    node for node in reversed(nodes) if _is_at(node, code)
-                )  # Inner ones first.
+                near = [n for n in statements if code.co_firstlineno <= n.end_lineno]
+                inner = [n for s in near if s.lineno <= near[0].end_lineno for n in ast.walk(s)]
+                nodes = [node for node in inner if isinstance(node, ast.FunctionDef | ast.Lambda)]
+                found = (node for node in reversed(nodes) if _is_at(node, code))  # Inner first.
                 # A deep copy, several times quicker than `copy.deepcopy`.
                 return pickle.loads(pickle.dumps(next(found, None)))  # type: ignore[no-any-return]
     return None

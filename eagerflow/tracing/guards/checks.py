@@ -190,6 +190,7 @@ class _Builder:
             differs = _ARRAY + " or ndarray.tobytes({0}) != {4}"
             return guard.expect(differs, type(value), value.dtype, value.shape, old)
         is_long = type(old) is bytes or (len(old) > _MOST_ITEMS and not record.overwritten)
+        expected: Any
         if is_long and not any(record.changes([WHOLE])) and self.covers_in_bulk(value):
             test, expected = "dumped({0})", _dumped(value)
         elif type(value) is dict and {str}.issuperset(map(type, old)):
@@ -261,28 +262,39 @@ class Guards:
 
     def compile(self, explains: bool = False) -> Callable[[], Any]:
         """It gives the hidden inputs, or None. If it `explains`, it gives the guard that fails."""
-        names, lines, hidden, indent = dict(_NAMES), list[str](), list[str](), "  "
+        names: dict[str, Any] = dict(_NAMES)
+        lines, hidden, indent = list[str](), list[str](), "  "
         variables = {guard: f"v{number}" for number, guard in enumerate(self._guards)}
         useful: set[Any] = {guard for guard in self._guards if guard.differs}
         for guard in reversed(self._guards):
             if guard in useful:
                 useful.update([guard.parent], [x for x in guard.expected if type(x) is Guard])
+        shared = {x for g in useful if g for x in (g.parent, *g.expected) if type(x) is Guard}
 
-        def named(value: Any) -> str:  # Only names made here go into the text.
+        def named(value: Any) -> str:
             if type(value) is Guard:
                 return variables[value]
+            if value is None or type(value) is bool:
+                return str(value)
             names[name := f"c{len(names)}"] = value
             return name
+
+        def literal(value: Any) -> str:  # Quicker than a name, and `repr` keeps text text.
+            return repr(value) if type(value) in (str, int) else named(value)
 
         for guard in filter(useful.__contains__, self._guards):
             value, differs, expected = variables[guard], guard.differs, guard.expected
             if guard.parent is not None:
                 taken = guard.quickly or steps.EXPRESSIONS[guard.step.kind]
-                taken = taken.format(variables[guard.parent], named(guard.step.key))
+                taken = taken.format(variables[guard.parent], literal(guard.step.key))
                 lines += [f"{indent}at = {named([guard])}[0]"] if explains else []
-                lines.append(f"{indent}{value} = {taken}")
+                if guard in shared or guard.is_fed or differs.count("{0}") > 1:
+                    lines.append(f"{indent}{value} = {taken}")
+                else:
+                    value = f"({taken})"
             elif type(guard.step.key) is weakref.ref:  # What has died cannot change.
-                lines += [f"  if ({value} := {named(guard.step.key)}()) is not None:", "   pass"]
+                lines.append(f"  if ({value} := {named(guard.step.key)}()) is not None:")
+                lines.append("   pass")
                 indent = "   "
             else:
                 value = variables[guard] = named(guard.step.key())

@@ -18,23 +18,26 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow.core.dtypes import DType
 from eagerflow.core.module import Module, leaves_of
-from eagerflow.core.tensor import Operand
+from eagerflow.core.tensor import Operand, SymbolicTensor
 from eagerflow.core.variable import Variable
 from eagerflow.tracing.autograph.source import nested_code
 from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.recording import Recording, Scope, active
 from eagerflow.tracing.guards.roles import Role, derives_from, is_users_function, role_in, role_of
 from eagerflow.tracing.guards.steps import CLASS, MISSING, PLAIN, VARS, WHOLE, Step, is_a
+from eagerflow.tracing.guards.watching import unobserved
 
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 _DEFINITIONS = (types.ModuleType, type, types.FunctionType, np.ufunc, type(np.mean))
+_INERT = PLAIN | {SymbolicTensor, Variable, DType}
 _SEEDING = {"seed", "setstate", "set_state"}
 _FIXED_SETTINGS = re.compile(r"(self|options|python_function|name|dtype|shape|.*initializer)$")
 
 
 class Reach(enum.Enum):
-    """How far into the user's objects some code looks. It may also be a set of attributes' names."""
+    """How far into the user's objects some code looks. A set of attributes' names says so too."""
 
     ITEMS = enum.auto()  # Containers only. If it calls an object's methods, that is noticed apart.
     ALL = enum.auto()
@@ -46,20 +49,21 @@ _WHOLE = (Reach.ALL, Reach.CODE)
 
 def use(value: Any) -> Any:
     """`value`, which Python's syntax is about to take apart or combine with another."""
-    if type(value) not in PLAIN and (recording := active.recording):
+    if type(value) not in _INERT and (recording := active.recording):
         hand_over(recording, [value], Reach.ALL if is_a(value, _NAMESPACES) else Reach.ITEMS)
     return value
 
 
+@unobserved
 def hand_over(recording: Recording, values: Iterable[Any], reach: Any) -> None:
     """Read all that is in reach."""
     pending, seen = list(values), {}
     while pending:
         value = pending.pop()
-        if type(value) not in PLAIN and id(value) not in seen:
+        if type(value) not in _INERT and id(value) not in seen:
             seen[id(value)] = value
             inner = _inside(recording, value, reach)
-            pending += () if PLAIN.issuperset(map(type, inner)) else inner
+            pending += () if _INERT.issuperset(map(type, inner)) else inner
 
 
 def is_generator(value: Any) -> bool:
@@ -119,11 +123,15 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
         if reach in _WHOLE or "vars" in names:  # The rest is the framework's business.
             own, is_module = steps.own_dict(value) or (), is_a(value, Module)
             names = [*names, *[n for n in own if n[0] != "_" or (is_module and role is Role.USER)]]
-    elif reach in _WHOLE or "vars" in names or hasattr(kind, "__attrs_attrs__"):
-        inner += _everything(recording, value)
-    elif _is_librarys(value) and not (is_definition or is_a(value, _NAMESPACES)):
+    elif reach in _WHOLE or "vars" in names or (not is_definition and _is_read_whole(value)):
         inner += _everything(recording, value)
     return inner + [attribute(recording, value, name) for name in names if not is_iterator]
+
+
+def _is_read_whole(value: Any) -> bool:
+    """Whether a library's methods, or `nest`, may go through its attributes."""
+    is_record = hasattr(type(value), "__attrs_attrs__")
+    return is_record or (_is_librarys(value) and not is_a(value, _NAMESPACES))
 
 
 def _is_librarys(value: Any) -> bool:
@@ -236,6 +244,7 @@ def _setting_names(kind: type) -> frozenset[str]:
     return frozenset(names)
 
 
+@unobserved
 def read_settings(recording: Recording, scope: Scope) -> None:
     """Read what the framework may have, once it has finished setting its objects up."""
 
@@ -258,7 +267,7 @@ def read_settings(recording: Recording, scope: Scope) -> None:
     while waiting := [value for key, value in scope.handed.items() if key not in done]:
         done.update(map(id, waiting))
         for value in waiting:
-            if names := _setting_names(type(value)) & (steps.own_dict(value) or {}).keys():
+            if names := _setting_names(value.__class__) & (steps.own_dict(value) or {}).keys():
                 own = need(value, VARS)
                 hand_over(
                     recording, [need(own, Step("item", n)) for n in sorted(names)], Reach.ITEMS

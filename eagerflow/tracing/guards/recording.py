@@ -7,7 +7,7 @@ import pickle
 import random
 import threading
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,7 @@ from eagerflow.core.source import SourceLine, user_line
 from eagerflow.core.tensor import Reference, SymbolicTensor
 from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.steps import MISSING, PLAIN, WHOLE, Step, is_a
-from eagerflow.tracing.guards.watching import Watch, is_plain_tensor
+from eagerflow.tracing.guards.watching import Watch, is_plain_tensor, unobserved
 
 _WIDE = {WHOLE, steps.SIZE}
 
@@ -86,6 +86,7 @@ class Scope:
         """Where a random number was drawn outside the graph, if one was."""
         return next((at for g, old, at in self.generators.values() if _state_of(g) != old), None)
 
+    @unobserved
     def lasting(self) -> dict[int, tuple[Any, str]]:
         """The objects that were there before the scope, as its reads led to them; with labels."""
         found, pending = {}, collections.deque(self.roots.values())
@@ -116,7 +117,8 @@ class Recording:
 
     def __init__(self) -> None:
         self.scopes: list[Scope] = []
-        self.graph_size, self.is_complete = 0, lambda: True
+        self.graph_size = 0
+        self.is_complete: Callable[[], bool] = bool  # Whether each call has been noticed.
         # The reads of a statement that has so far only logged or stored, and where they went.
         self.aside: list[Need] | None = None
         self.targets: list[tuple[Record, Step]] = []

@@ -37,9 +37,9 @@ def _role(module: str, path: str) -> Role:
     if package.startswith("namedtuple_"):  # The constructor that Python writes for one.
         return Role.FRAMEWORK
     is_standard = package in sys.stdlib_module_names or package.startswith("_cython")
-    if is_standard and path.endswith(".py"):
-        if not os.path.realpath(path).startswith(_STANDARD_FOLDER):
-            return Role.USER  # Its name only happens to be that of a standard module.
+    is_file = is_standard and path.endswith(".py")
+    if is_file and not os.path.realpath(path).startswith(_STANDARD_FOLDER):
+        return Role.USER  # Its name only happens to be that of a standard module.
     found = _ROLES.get(".".join(module.split(".")[:2])) or _ROLES.get(package)
     return found or (Role.LIBRARY if is_standard else Role.USER)
 

@@ -107,13 +107,16 @@ class _Observer:
                 scope.searched[id(frame.f_locals["self"])] = frame.f_locals["self"]
         elif is_rewritten(code):
             self.note_run(code)
-        elif (role := role_in(frame.f_globals)) is Role.USER:
-            if not recording.is_reporting and not self.is_outside(frame):
-                self.note_run(code)
-                self.expose(frame)
-        elif role is Role.LIBRARY and self.names and caller and not is_rewritten(caller.f_code):
-            if role_in(caller.f_globals) is Role.USER and not self.is_outside(frame):
-                hand_over(recording, frame.f_locals.values(), Reach.ALL)
+        elif self.is_unfollowed(frame):
+            self.note_run(code)
+            self.expose(frame)
+        elif self.names and caller and self.is_unfollowed(caller):
+            is_library = role_in(frame.f_globals) is Role.LIBRARY
+            hand_over(recording, frame.f_locals.values() if is_library else (), Reach.ALL)
+
+    def is_unfollowed(self, frame: types.FrameType) -> bool:
+        is_users = not is_rewritten(frame.f_code) and role_in(frame.f_globals) is Role.USER
+        return is_users and not self.recording.is_reporting and not self.is_outside(frame)
 
     def note_run(self, code: types.CodeType) -> None:
         self.recording.commit()
@@ -136,9 +139,9 @@ class _Observer:
         first = given.get(code.co_varnames[0]) if code.co_argcount else None
         if code.co_name == "__init__" and not steps.own_dict(first):
             recording.made[id(first)] = first
-        elif frame.f_back and role_in(frame.f_back.f_globals) is Role.FRAMEWORK:
-            if id(first) not in recording.made:  # The framework kept it where guards do not look.
-                recording.root(first, "self")
+        caller = role_in(frame.f_back.f_globals) if frame.f_back else None
+        if caller is Role.FRAMEWORK and id(first) not in recording.made:
+            recording.root(first, "self")  # It may have been kept where guards do not look.
         if code.co_name != "<module>" or "__name__" in space:  # Or `eval` was handed them.
             recording.root(space, "")
         values = [recording.read(space, Step("item", name)) for name in names & space.keys()]

@@ -102,6 +102,7 @@ def contents_of(owner: Any) -> Any:
     """A shallow copy: a dictionary, a list or bytes. That of an iterator is like no other."""
     if type(owner) is dict:
         return owner.copy()
+    base: Any
     for base in (collections.OrderedDict, *CONTAINERS):
         if is_a(owner, base):
             return dict(base.items(owner)) if hasattr(base, "items") else [*base.__iter__(owner)]
@@ -162,12 +163,12 @@ def put(owner: Any, step: Step, value: Any) -> None:
     """Make a step lead to a value. The user's own methods have had their say already."""
     kinds = (collections.OrderedDict, *CONTAINERS) * (step.kind in ("item", "whole"))
     base: Any = next(kind for kind in (*kinds, type, object) if is_a(owner, kind))
-    if step == WHOLE:
-        base.clear(owner)
-        return (base.extend if hasattr(base, "extend") else base.update)(owner, value)  # type: ignore[no-any-return]
     base = type(owner) if step.kind == "served" else base
     noun = "item" if step.kind == "item" else "attr"
-    if value is not MISSING:
+    if step == WHOLE:
+        base.clear(owner)
+        (base.extend if hasattr(base, "extend") else base.update)(owner, value)
+    elif value is not MISSING:
         getattr(base, f"__set{noun}__")(owner, step.key, value)
     elif take(owner, step) is not MISSING:
         getattr(base, f"__del{noun}__")(owner, step.key)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 import threading
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar, cast
 
 from eagerflow.core.graph import Graph
 from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.core.tensor import Array, EagerTensor, SymbolicTensor
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _own_array = vars(EagerTensor)["array"].__get__
 _LOCK = threading.Lock()
 _READERS: dict[int, list[set[Any]]] = {}  # By tensor: a set for each watch on it.
@@ -69,3 +71,24 @@ def feedable_constants(graph: FunctionGraph, wanted: Collection[int]) -> dict[in
             sources |= {t: set().union(*keys) for t in node.outputs if t.known is not None}
     fixed = fixed.union(*[keys for tensor, keys in sources.items() if tensor in graph.unfeedable])
     return {key: inner for key, inner in found.items() if key not in fixed}
+
+
+# Unlike `sys.settrace`, these do not make Python instrument running code again.
+_thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
+_pause, _resume = (
+    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)((f"PyThreadState_{verb}Tracing", ctypes.pythonapi))
+    for verb in ("Enter", "Leave")
+)
+
+
+def unobserved(function: _Function) -> _Function:
+    """For a function that runs none of the user's code, so that noticing its calls is a waste."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        _pause(thread := _thread_state())
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _resume(thread)
+
+    return cast(_Function, run)
