@@ -4,13 +4,17 @@ BIN := .venv/bin
 READY := .venv/.installed
 CORPUS := ../shared/conformance/run.py
 
-.PHONY: example test lint conformance benchmark docs
+.PHONY: example test test-3.14 lint conformance benchmark docs
 
 example: $(READY)
 	$(BIN)/python examples/mnist.py $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto $(ARGS)
+
+# The layers that lean most on Python's internals, on the newest Python that is supported.
+test-3.14: .venv-3.14/.installed
+	.venv-3.14/bin/pytest -q -n auto tests/core tests/tracing $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -33,4 +37,11 @@ docs: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+# Without a python3.14 on the path, micromamba takes one from conda-forge.
+.venv-3.14/.installed: pyproject.toml
+	python3.14 -m venv .venv-3.14 2>/dev/null || \
+	  micromamba create -y -q -p "$(CURDIR)/.venv-3.14" -c conda-forge python=3.14 pip
+	.venv-3.14/bin/python -m pip install -q -e ".[testing]" pytest pytest-xdist
 	touch $@

@@ -80,6 +80,7 @@ class ForwardAccumulator(Recorder):
 
     def __init__(self, primals: Any, tangents: Any) -> None:
         self._tangents: dict[int, Any] = {}
+        self._mixed: dict[int, bool] = {}  # Whose tangents came from several inputs.
         self._lifetimes: dict[int, Any] = {}
         nest.assert_same_structure(primals, tangents, check_types=False)
         pairs = zip(operands_in(primals, "ForwardAccumulator"), nest.flatten(tangents), strict=True)
@@ -125,12 +126,15 @@ class ForwardAccumulator(Recorder):
         for output, tangent in zip(outputs, found, strict=True):
             if tangent is not None:
                 self._keep(output, tangent)
+                if op.elementwise and sum(t is not None for t in tangents) > 1:
+                    self._mixed[output.uid] = True
 
     def _stable(self, use: Record, tangents: list[Any]) -> list[Any]:
         """The tangent of the logarithm of a probability: from the logits, if all of it came so."""
         assert use.op.plain is not None
         steps = zip(use.inputs[:-1], tangents, strict=False)
-        if tangents[-1] is None or any(t is None or x.uid in self._primals for x, t in steps):
+        is_apart = (t is None or x.uid in self._primals or x.uid in self._mixed for x, t in steps)
+        if tangents[-1] is None or any(is_apart):
             plain = Record(use.op.plain, use.inputs[:1], use.outputs, {}, False)
             return push_forward(plain, tangents[:1])
         rule = derivative_of(use.op).joint
@@ -138,11 +142,12 @@ class ForwardAccumulator(Recorder):
         return _transposed(lambda seeds: [rule(use, seeds[0], ())], use.outputs, tangents[-1:])
 
     def _keep(self, output: Tensor, tangent: Any) -> None:
-        uid, tangents, lifetimes = output.uid, self._tangents, self._lifetimes
+        uid, tangents, lifetimes, mixed = output.uid, self._tangents, self._lifetimes, self._mixed
         tangents[uid] = tangent
         if isinstance(output, EagerTensor):  # Tensors that share a uid share the array too.
             lifetimes[uid] = weakref.ref(
-                output.array, lambda _: (tangents.pop(uid), lifetimes.pop(uid))
+                output.array,
+                lambda _: (tangents.pop(uid), lifetimes.pop(uid), mixed.pop(uid, None)),
             )
 
     def jvp(

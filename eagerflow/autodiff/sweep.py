@@ -62,7 +62,9 @@ def backpropagate(
     seeds = list(seeds)
     path, reached = _relevant(uses, sources, stops)
     uses.clear()
-    made = {output.uid for use, _ in path for output in use.outputs}.difference(stops)
+    # The way to the logits of `k - sigmoid(z)` would pass by `k`, if that needs a gradient too.
+    chained = [use for use, needed in path if not use.op.elementwise or sum(needed) == 1]
+    made = {output.uid for use in chained for output in use.outputs}.difference(stops)
     # A stable logarithm skips the probabilities, so their own gradients need a sweep that doesn't.
     skipped = {
         tensor.uid

@@ -18,6 +18,7 @@ from eagerflow.core.nest import Ragged
 from eagerflow.core.op import Op, Rule, Spec
 from eagerflow.core.partial_values import static_value
 from eagerflow.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
+from eagerflow.core.variable import Variable, unwrapped
 from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.expressions import Expr
@@ -106,7 +107,7 @@ def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 
 def _is_one(x: TensorLike) -> bool:
-    value = static_value(convert(x))
+    value = None if isinstance(unwrapped(x), Variable) else static_value(convert(x))
     return value is not None and not value.ndim and bool(value == 1)
 
 

@@ -207,6 +207,5 @@ CONVOLUTION_BY_FILTERS: Op = Op(
         lambda g, x, attrs: _convolved(x, g, attrs),
     ),
     lower=window_lowering.convolution_by_filters,
-    shortcut=winograd.convolution_by_filters,
     batch=_batch,
 )

@@ -5,7 +5,8 @@ At each point there remains a convolution over the other axes. Interpolation the
 outputs. Working along one axis keeps both the rounding error and the temporary arrays small.
 
 Each element of a tile adds its rounding error to all of the tile's outputs. So the method is given
-up for data that is not finite, or whose size varies greatly within a tile.
+up for data that is not finite, whose size varies greatly within a tile, or for which an output
+could be exact: a zero, or a count. Nothing cheap rules that out in the gradient of the filters.
 """
 
 from __future__ import annotations
@@ -21,13 +22,13 @@ from eagerflow.loops import expressions as ex
 from eagerflow.loops import fields
 from eagerflow.loops.expressions import FLOAT32, Expr
 from eagerflow.loops.fields import Field, Indices
-from eagerflow.loops.products import long_sum
 from eagerflow.ops.window_geometry import Axis, window_axes
 from eagerflow.ops.window_lowering import padded, under
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # And infinity. More would lose too many digits.
 _LEAST_MULTIPLICATIONS = 1 << 24
 _WIDEST_RANGE = 100  # From the largest input of a window to that of its tile.
+_LAST_BITS = 0xFF  # Of a float32's 24.
 _TRANSFORM_COST = 24  # For each transformed element, in multiplications.
 
 
@@ -107,20 +108,35 @@ def _evaluated(plan: _Plan, matrix: Any, tiled: Field) -> Field:
     return _mixed(matrix, tiled, leading, lambda at, row: (at[0], at[1] * plan.step + row))
 
 
-def _is_even(plan: _Plan, tiled: Field) -> Field:
-    """Whether no window's inputs are dwarfed by others in its tile."""
-    sizes = fields.reduce("max", fields.pointwise(abs, tiled), [tiled.rank - 1])
+def _nonzeros(x: Expr) -> Expr:
+    return x.ne(0).astype(FLOAT32)
 
-    def largest(at: Indices, first: Any, count: int) -> Expr:
-        rows = [sizes[(at[0], first + row, *at[2:])] for row in range(count)]
+
+def _is_sound(plan: _Plan, tiled: Field, filters: Field) -> Field:
+    """Whether no window's inputs are dwarfed by others in its tile, and no output can be exact."""
+    sizes = fields.reduce("max", fields.pointwise(abs, tiled), [tiled.rank - 1])
+    counts = fields.reduce("add", fields.pointwise(_nonzeros, tiled), [tiled.rank - 1])
+
+    def per_output(combine: str, formula: Any, then: str) -> Field:
+        each = fields.reduce(combine, fields.pointwise(formula, filters), range(filters.rank - 1))
+        return fields.reduce(then, each, [0])
+
+    zeros = per_output("add", lambda w: 1 - _nonzeros(w), "max")
+    # Products are exact where filters use few of their bits, as whole numbers do.
+    are_rounded = per_output("max", lambda w: (w.view(np.int32) & _LAST_BITS).ne(0), "min")
+
+    def largest(field: Field, at: Indices, first: Any, count: int) -> Expr:
+        rows = [field[(at[0], first + row, *at[2:])] for row in range(count)]
         return functools.reduce(ex.maximum, rows)
 
-    def is_even(_: Indices, at: Indices) -> Expr:
-        in_tile = largest(at, at[1] // plan.step * plan.step, plan.points)
-        return in_tile <= _WIDEST_RANGE * largest(at, at[1], plan.axes[0].taps)
+    def is_sound(_: Indices, at: Indices) -> Expr:
+        in_tile = largest(sizes, at, at[1] // plan.step * plan.step, plan.points)
+        in_window, count = (largest(x, at, at[1], plan.axes[0].taps) for x in (sizes, counts))
+        meets_a_weight = (count > zeros[()]) | count.eq(0)
+        return (in_tile <= _WIDEST_RANGE * in_window) & meets_a_weight & are_rounded[()]
 
     windows = [tiled.shape[0], plan.axes[0].windows, *sizes.shape[2:]]
-    return fields.fold("min", (), windows, is_even, ex.BOOL)
+    return fields.fold("min", (), windows, is_sound, ex.BOOL)
 
 
 def _at_point(x: Field, at: Indices, point: Any, taps: Indices, channel: Any, plan: _Plan) -> Expr:
@@ -128,16 +144,16 @@ def _at_point(x: Field, at: Indices, point: Any, taps: Indices, channel: Any, pl
     return x[(at[0], at[1], point, *under(at[1:], taps, plan.axes[1:])[1:], channel)]
 
 
-def _checked(result: Field, is_even: Field) -> Field:
-    def if_sound(x: Expr, is_even: Expr) -> Expr:
-        return ex.checked(x, is_even & (abs(x) < math.inf), fields.SHORTCUT_FAILED)
+def _checked(result: Field, is_sound: Field) -> Field:
+    def if_sound(x: Expr, is_sound: Expr) -> Expr:
+        return ex.checked(x, is_sound & (abs(x) < math.inf), fields.SHORTCUT_FAILED)
 
-    return fields.pointwise(if_sound, result, is_even)
+    return fields.pointwise(if_sound, result, is_sound)
 
 
 def _convolved(plan: _Plan, x: Field, filters: Field) -> Field:
     tiled = _tiled(plan, x, plan.axes)
-    is_even, inputs = _is_even(plan, tiled), _evaluated(plan, plan.for_input(), tiled)
+    is_sound, inputs = _is_sound(plan, tiled, filters), _evaluated(plan, plan.for_input(), tiled)
     weights = _mixed(plan.for_taps(), filters, (), lambda at, tap: (tap,))
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
@@ -151,7 +167,7 @@ def _convolved(plan: _Plan, x: Field, filters: Field) -> Field:
     )
     tiles = _mixed(plan.powers(plan.step).T, products, leading, lambda at, point: (*at, point))
     rows = fields.reshape(tiles, [x.shape[0], plan.tiles * plan.step, *rest])
-    return _checked(fields.view(rows, [x.shape[0], height, *rest], lambda at: at), is_even)
+    return _checked(fields.view(rows, [x.shape[0], height, *rest], lambda at: at), is_sound)
 
 
 def convolution(out: Any, x: Field, filters: Field, **attrs: Any) -> Field | None:
@@ -177,24 +193,3 @@ def convolution_by_input(
     )
     plan = _plan(axes, y, turned.shape, y.density)
     return plan and _convolved(plan, y, turned)
-
-
-def convolution_by_filters(
-    out: Any, x: Field, y: Field, *, shape: Any, **attrs: Any
-) -> Field | None:
-    axes = window_axes(x.shape, shape[:-2], **attrs)
-    if (plan := _plan(axes, x, shape, min(x.density, y.density))) is None:
-        return None
-    tiled = _tiled(plan, x, axes)
-    is_even, inputs = _is_even(plan, tiled), _evaluated(plan, plan.for_input(), tiled)
-    unpadded = [axis._replace(size=axis.windows, before=0, after=0) for axis in axes]
-    seeds = _evaluated(plan, plan.powers(plan.step), _tiled(plan, y, unpadded))
-
-    def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
-        return _at_point(inputs, k, at[0], at[1:], at[-2], plan), seeds[
-            (*k[:2], at[0], *k[2:], at[-1])
-        ]
-
-    windows = [x.shape[0], plan.tiles, *y.shape[2:-1]]
-    products = long_sum([plan.points, *shape[1:]], windows, factors, FLOAT32)
-    return _checked(_mixed(plan.for_taps().T, products, (), lambda at, point: (point,)), is_even)

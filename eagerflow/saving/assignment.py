@@ -36,12 +36,18 @@ def check_fits(variable: Variable, dims: Dims, dtype: DType, subject: str) -> No
     )
 
 
-def _narrowed_count(reader: BundleReader, key: str, variable: Variable) -> Array | None:
-    """Keras's counters are int64 on TensorFlow and int32 here."""
-    if vars(variable).get("_is_counter") and (reader.dims(key), reader.dtype(key)) == ((), int64):
-        narrowed = (count := reader.read(key)).astype(variable.dtype.numpy)
-        return narrowed if narrowed == count else None
-    return None
+def in_own_dtype(reader: BundleReader, key: str, variable: Variable) -> Array | None:
+    """The saved value, if it is in another dtype that the variable's kind may be saved in.
+
+    An optimizer's float32 slot may be in its variable's half type. Keras's counters are int64 on
+    TensorFlow and int32 here.
+    """
+    dtype, notes = reader.dtype(key), vars(variable)
+    is_count = notes.get("_is_counter") and (reader.dims(key), dtype) == ((), int64)
+    if dtype is variable.dtype or not (is_count or dtype is notes.get("_saved_dtype")):
+        return None
+    converted = (saved := reader.read(key)).astype(variable.dtype.numpy)
+    return None if is_count and converted != saved else converted
 
 
 def assign_all(reader: BundleReader, targets: Sequence[tuple[Any, Mapping[str, str]]]) -> None:
@@ -56,8 +62,8 @@ def assign_all(reader: BundleReader, targets: Sequence[tuple[Any, Mapping[str, s
         if isinstance(target, Variable):
             key = keys[VARIABLE_VALUE]
             dtype = reader.dtype(key)
-            if (count := _narrowed_count(reader, key, target)) is not None:
-                held[len(variables)], dtype = count, target.dtype
+            if (value := in_own_dtype(reader, key, target)) is not None:
+                held[len(variables)], dtype = value, target.dtype
             check_fits(target, reader.dims(key), dtype, f"{reader.prefix}: {key}")
             variables.append((target.slot.cell, key))
         else:

@@ -104,10 +104,17 @@ def load_safetensors(path: Any, into: Any = None, strict: bool = True) -> dict[s
                 if (dtype := _DTYPES.get(kind)) is None:
                     raise locate(UnimplementedError(f"{path}: {name} is {kind}."))
                 if into is not None:
-                    check_fits(variables[name], tuple(dims), dtype, f"{path}: {name}")
+                    is_slot = dtype is vars(variable := variables[name]).get("_saved_dtype")
+                    check_fits(
+                        variable,
+                        tuple(dims),
+                        variable.dtype if is_slot else dtype,
+                        f"{path}: {name}",
+                    )
             if into is None:
                 return {name: file.get_tensor(name) for name in wanted}
             with uninterrupted():
                 for name in wanted:
-                    variables[name].assign(file.get_tensor(name))
+                    value = file.get_tensor(name).astype(variables[name].dtype.numpy, copy=False)
+                    variables[name].assign(value)
     return None

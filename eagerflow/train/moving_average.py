@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from eagerflow.core.context import state
-from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import add_node
 from eagerflow.core.graph import NO_OP
 from eagerflow.core.scopes import control_dependencies, init_scope, name_scope
@@ -15,6 +14,7 @@ from eagerflow.core.variable import Variable
 from eagerflow.ops.arithmetic import minimum
 from eagerflow.ops.conversion import cast
 from eagerflow.ops.creation import zeros
+from eagerflow.train.update_rules import slot_dtype
 
 _AVERAGED = "moving_average_variables"
 
@@ -48,6 +48,7 @@ class ExponentialMovingAverage:
         self.name = name
         # By uid: the average; then, to debias it, the biased average and the number of steps.
         self._state: dict[int, list[Variable]] = {}
+        self._remainders: dict[int, Variable] = {}  # What rounding to a half type has left out.
 
     def apply(self, var_list: Iterable[Any] | None = None) -> Any:
         """Update the averages, by default of a graph's trainable variables."""
@@ -70,6 +71,8 @@ class ExponentialMovingAverage:
         with init_scope(), name_scope(""):
             if isinstance(value, Variable):
                 _collection(_AVERAGED).append(value)
+                if value.dtype is not slot_dtype(value) and state.graph is None:
+                    self._remainders[value.uid] = Variable(zeros(value.shape), trainable=False)
                 return [Variable(value, trainable=False, name=name)]
             parts = {name: value.shape}
             if self._zero_debias:
@@ -80,15 +83,22 @@ class ExponentialMovingAverage:
             ]
 
     def _update(self, value: Any, average: Variable, *debiasing: Variable) -> Any:
-        decay = cast(self._decay, value.dtype)
+        dtype = slot_dtype(average)
+        decay = cast(self._decay, dtype)
         if self._num_updates is not None:
-            count = cast(self._num_updates, value.dtype)
+            count = cast(self._num_updates, dtype)
             decay = minimum(decay, (1 + count) / (10 + count))
         moving = debiasing[0] if debiasing else average
-        moved = moving.assign_sub((moving - value) * (1 - decay))
+        step = (cast(moving, dtype) - cast(value, dtype)) * (1 - decay)
+        if (remainder := self._remainders.get(value.uid)) is not None:
+            exact = cast(moving, dtype) + remainder - (step + remainder * (1 - decay))
+            remainder.assign(exact - cast(cast(exact, moving.dtype), dtype))
+            return moving.assign(cast(exact, moving.dtype))
+        moved = moving.assign_sub(cast(step, moving.dtype))
         if not debiasing:
             return moved
-        return average.assign(convert(moved) / (1 - decay ** debiasing[1].assign_add(1)))
+        steps = cast(debiasing[1].assign_add(1), dtype)
+        return average.assign(cast(cast(moved, dtype) / (1 - decay**steps), average.dtype))
 
     def average(self, var: Any) -> Variable | None:
         """The variable that holds the average, if `apply` has made one."""

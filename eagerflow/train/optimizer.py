@@ -22,16 +22,17 @@ from eagerflow.core.tensor import Tensor
 from eagerflow.core.variable import Variable, unwrapped
 from eagerflow.ops.arithmetic import add_n, maximum, minimum, sqrt, square
 from eagerflow.ops.broadcasting import broadcast_to
-from eagerflow.ops.conversion import cast
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.creation import zero_of, zeros
 from eagerflow.ops.gathering import IndexedSlices
 from eagerflow.ops.logic import equal, select
+from eagerflow.ops.maths.rounding import is_finite
 from eagerflow.ops.reductions import reduce_sum
 from eagerflow.tracing.autograph.accesses import load
 from eagerflow.tracing.autograph.calls import converted
 from eagerflow.tracing.signature import describe_call
 from eagerflow.tracing.traces import Trace
-from eagerflow.train.update_rules import State
+from eagerflow.train.update_rules import State, as_slot_of, kept, slot_dtype
 
 _MOST_COMPILED_UPDATES = 16
 _OF_GRADIENTS = inspect.signature(lambda grads: None)
@@ -139,11 +140,17 @@ class Optimizer(Module):
                 raise TypeError(f"an optimizer updates variables, got {type(variable).__name__}")
             if variable.uid not in self._slots:
                 stem = variable.name.removesuffix(":0")
+                slots = self._slots[variable.uid] = {}
                 with init_scope():
-                    blank = broadcast_to(zero_of(variable.dtype), variable.shape)  # Takes no room.
-                    self._slots[variable.uid] = {
-                        name: Variable(blank, False, name=f"{stem}/{name}") for name in names
-                    }
+                    for name in names:  # A broadcast zero takes no room.
+                        blank = broadcast_to(zero_of(slot_dtype(variable)), variable.shape)
+                        slots[name] = as_slot_of(
+                            variable, Variable(blank, False, name=f"{stem}/{name}")
+                        )
+                    if names and variable.dtype in dtypes.HALVES:
+                        blank = broadcast_to(zero_of(variable.dtype), variable.shape)
+                        slots["remainder"] = Variable(blank, False, name=f"{stem}/remainder")
+                        vars(slots["remainder"])["_is_optional"] = True  # In a checkpoint.
                 self._built_for.append(variable)
 
     def exclude_from_weight_decay(
@@ -232,7 +239,7 @@ class Optimizer(Module):
             pairs = [(self._accumulated(g, v, is_due) / steps, v) for g, v in pairs]
         rate = self.learning_rate
         for g, (_, variable) in zip(self._clipped([g for g, _ in pairs]), pairs, strict=True):
-            self._update_one(g, variable, cast(rate, variable.dtype), is_due)
+            self._update_one(g, variable, cast(rate, slot_dtype(variable)), is_due)
         self._iterations.assign_add(1)
 
     def _prepared(self, g: Any, variable: Variable) -> Any:
@@ -246,6 +253,7 @@ class Optimizer(Module):
             variable.slot.check_fits(g.dims)
         except ShapeError as error:
             raise locate(error, "apply_gradients") from None
+        g = in_float32_at_least(g)
         return g / self.loss_scale_factor if self.loss_scale_factor else g
 
     def _accumulated(self, g: Tensor, variable: Variable, is_due: Tensor) -> Tensor:
@@ -274,31 +282,43 @@ class Optimizer(Module):
 
         uids, patterns = self._undecayed
         is_spared = variable.uid in uids or any(re.search(p, variable.name) for p in patterns)
-        if self.weight_decay and not is_spared:
-            assign(variable, variable - variable * self.weight_decay * rate)
+        decay = 0 if is_spared else self.weight_decay
         slots, step = self._slots[variable.uid], converted(self.step)
         values: State = {name: slots[name].read() for name in self.slot_names()}
+
+        def weight() -> Tensor:
+            """With what earlier steps lost when it was rounded to a half type."""
+            wide = in_float32_at_least(variable.read())
+            return wide + cast(slots["remainder"], wide.dtype) if "remainder" in slots else wide
+
+        def set_weight(value: Tensor) -> None:
+            assign(variable, rounded := cast(value, variable.dtype))
+            if "remainder" in slots:
+                lost = select(is_finite(rounded), value - cast(rounded, value.dtype), 0)
+                assign(slots["remainder"], cast(lost, variable.dtype))
+
+        if decay:
+            set_weight(weight() - weight() * decay * rate)
         if isinstance(g, IndexedSlices):  # Only a rule without state, so rows are independent.
-            variable.scatter_sub(g.with_values(step(convert(g.values), values, rate)))
+            rows = step(in_float32_at_least(convert(g.values)), values, rate)
+            variable.scatter_sub(g.with_values(cast(rows, variable.dtype)))
         else:
-            assign(variable, variable - step(g, values, rate))
+            set_weight(weight() - step(g, values, rate))
         for name, value in values.items():
-            assign(slots[name], value)
+            assign(slots[name], kept(value))
         if (constraint := load(variable, "constraint")) is not None:
             variable.assign(converted(constraint)(variable.read()))
         if self.use_ema:
-            decay = cast(self.iterations > 0, variable.dtype) * self.ema_momentum
-            assign(slots["average"], decay * slots["average"] + (1 - decay) * variable)
+            share = cast(self.iterations > 0, rate.dtype) * self.ema_momentum
+            assign(slots["average"], share * slots["average"] + (1 - share) * weight())
             if every := self.ema_overwrite_frequency:
-                assign(
-                    variable,
-                    select(equal((self.iterations + 1) % every, 0), slots["average"], variable),
-                )
+                is_time = equal((self.iterations + 1) % every, 0)
+                set_weight(select(is_time, slots["average"], weight()))
 
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
         """With `use_ema`, replace the variables by their moving averages."""
         for variable in var_list if self.use_ema else ():
-            variable.assign(self._slots[variable.uid]["average"])
+            variable.assign(cast(self._slots[variable.uid]["average"], variable.dtype))
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make a new optimizer like this one."""

@@ -8,10 +8,38 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from eagerflow.core import context, dtypes
+from eagerflow.core.dtypes import DType
 from eagerflow.core.tensor import Tensor
+from eagerflow.core.variable import Variable
 from eagerflow.ops.arithmetic import divide, maximum, multiply, sign, sqrt, square
+from eagerflow.ops.logic import select
 
 State = dict[str, Tensor]
+_HEADROOM = 2**20  # So that a slot times a rate is not subnormal either.
+
+
+def slot_dtype(variable: Variable) -> DType:
+    """Half types would lose an average's small changes, and float16 a small gradient's square."""
+    return dtypes.float32 if variable.dtype in dtypes.HALVES else variable.dtype
+
+
+def as_slot_of(variable: Variable, slot: Variable) -> Variable:
+    """`slot`, which checkpoints may hold in the variable's own dtype."""
+    vars(slot)["_saved_dtype"] = variable.dtype
+    return slot
+
+
+def kept(value: Tensor) -> Tensor:
+    """A slot's value to store. In a compiled step one that has died away is 0, and never subnormal.
+
+    Some CPUs are very slow on those, and an average would stay among them for good.
+    """
+    if context.state.graph is None or not value.dtype.is_floating:
+        return value
+    return select(abs(value) < np.finfo(value.dtype.numpy).tiny.item() * _HEADROOM, 0, value)
 
 
 def is_zero(hyperparameter: Any) -> bool:

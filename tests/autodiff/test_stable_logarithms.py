@@ -74,3 +74,20 @@ def test_a_fed_probability_is_used_as_it_is(tier):
         np.testing.assert_allclose(sess.run(log, {p: [0.5, 2]}), np.log([0.5, 2]), rtol=1e-6)
         assert sess.run(log, {z: [0, 500]}).tolist() == [-500, 0]
     assert v1.gradients(log, z, stop_gradients=[p]) == [None]
+
+
+@pytest.mark.parametrize("decorate", [lambda f: f, tf.function])
+@pytest.mark.parametrize("make", [tf.Variable, tf.constant])
+def test_a_one_that_is_a_source_gets_its_gradient(decorate, make):
+    z, k = tf.constant([0.1, 0.2]), make(1.0)
+    loss = decorate(lambda z: tf.reduce_sum(tf.math.log(k - tf.sigmoid(z))))
+    with (
+        tf.GradientTape() as tape,
+        tf.autodiff.ForwardAccumulator([k, z], [1.0, tf.ones([2])]) as acc,
+    ):
+        tape.watch([k, z])
+        value = loss(z)
+    by_k, by_z = np.sum(1 + np.exp(z.numpy())), -1 / (1 + np.exp(-z.numpy()))
+    for got, wanted in zip(tape.gradient(value, [k, z]), [by_k, by_z], strict=True):
+        np.testing.assert_allclose(got, wanted, 1e-5)
+    np.testing.assert_allclose(acc.jvp(value), by_k + by_z.sum(), 1e-5)

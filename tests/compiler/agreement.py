@@ -10,6 +10,8 @@ import traceback
 from contextlib import ExitStack, contextmanager, nullcontext
 from unittest import mock
 
+import numpy as np
+
 from eagerflow.compiler import fusion, kernels
 from eagerflow.compiler.cpu import codegen, contraction, cost_model, nests
 from eagerflow.compiler.cpu.jit import Target
@@ -20,7 +22,7 @@ from eagerflow.core.subgraph import FunctionGraph
 from eagerflow.loops import fields, products
 from eagerflow.ops import winograd
 from tests.compiler.fenced import run_fenced
-from tests.compiler.random_graphs import Products, Program
+from tests.compiler.random_graphs import Edges, Products, Program
 from tests.modes import assert_agree, in_tier
 
 # LLVM splits or joins vectors to suit the host, so any CPU can run each of these.
@@ -64,7 +66,7 @@ def small_limits(seed):
 def check(seed):
     graph = FunctionGraph()
     with graph.tracing():
-        program = (Products if seed % 4 == 1 else Program)(seed, graph)
+        program = (Products if seed % 4 == 1 else Edges if seed % 8 == 2 else Program)(seed, graph)
         graph.outputs = program.outputs
     body, arguments = graph.body(), program.arguments
     slots = slots_of(body)
@@ -82,6 +84,8 @@ def check(seed):
                 results = [*executable.run(arguments), *[slot.cell.array for slot in slots]]
             assert not body.nodes or all(v.program for v in executable.whole.variants.values())
     assert_agree(results, expected)
+    for got, wanted in zip(results, expected, strict=True) if type(program) is Edges else ():
+        np.testing.assert_array_equal(got.astype(np.float64), wanted.astype(np.float64))
 
 
 def main():

@@ -1,11 +1,14 @@
 """Draws programs of views, broadcasts, reductions, contractions and state."""
 
 import math
+import warnings
 
+import ml_dtypes
 import numpy as np
 
 import eagerflow as tf
 from eagerflow.ops import gathering
+from eagerflow.tracing.retracing import TracingWarning
 
 SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16, 17, 24, 33, 70, 131]
 MOST_ELEMENTS = 40_000
@@ -24,7 +27,8 @@ class Program:
         self.random, self.graph = np.random.default_rng(seed), graph
         self.dtype = self.choose([tf.float32, tf.float32, tf.float64])
         self.arguments, self.variables, self.values = [], [], []
-        self.draw()
+        with warnings.catch_warnings(action="ignore", category=TracingWarning):  # Draws are meant.
+            self.draw()
         self.outputs = [self.values[-1], *[self.choose(self.values) for _ in range(self.count(2))]]
 
     def draw(self):
@@ -58,13 +62,16 @@ class Program:
         earlier = [value for value in self.values if value.shape == shape]
         if earlier and self.count(1):
             return self.choose(earlier)
-        array = np.asarray(self.random.uniform(-1, 1, tuple(shape)), self.dtype.numpy)
+        array = np.asarray(self.numbers(tuple(shape)), self.dtype.numpy)
         kind = self.count(3)
         if kind == 0:
             with tf.init_scope():
                 self.variables.append(tf.Variable(array))
             return self.variables[-1].read_value()
         return tf.constant(array) if kind == 1 else self.argument(array)
+
+    def numbers(self, shape):
+        return self.random.uniform(-1, 1, shape)
 
     def axis(self, x):
         return self.count(x.ndim - 1)
@@ -299,3 +306,30 @@ class Products(Program):
         for _ in range(1 + (self.count(3) == 0)):
             if (result := self.choose(steps)(self.values[-1])) is not None:
                 self.values.append(result)
+
+
+class Edges(Program):
+    """Ops that round correctly, on awkward values, so that every element must be the same."""
+
+    def draw(self):
+        self.dtype = self.choose([tf.float16, tf.bfloat16, tf.float32, tf.float32, tf.float64])
+        self.values.append(self.fresh(self.shape()))
+        binary = [tf.add, tf.subtract, tf.multiply, tf.divide, tf.maximum, tf.minimum]
+        binary += [lambda x, y: tf.where(x < y, x, -y), lambda x, y: tf.cast(x == y, x.dtype)]
+        unary = [tf.negative, tf.abs, tf.sqrt, tf.square, tf.floor, tf.sign, tf.transpose]
+        unary += [lambda x: tf.cast(tf.cast(x, tf.float32), x.dtype)]
+        unary += [lambda x: tf.reduce_max(x, -1) if x.ndim else x]
+        for _ in range(self.random.integers(1, 7)):
+            x = self.values[-1]
+            is_unary = self.count(2) == 0
+            result = (
+                self.choose(unary)(x) if is_unary else self.choose(binary)(x, self.fresh(x.shape))
+            )
+            # Which zero a maximum gives is not specified, and a division would show it.
+            self.values.append(tf.where(result == 0, tf.zeros_like(result), result))
+
+    def numbers(self, shape):
+        info = ml_dtypes.finfo(self.dtype.numpy)
+        sizes = [0, 1, 2, 3, 0.1, math.inf, math.nan, info.max, info.tiny, info.smallest_subnormal]
+        sizes = np.array([*sizes, info.tiny / 2, math.sqrt(info.tiny) / 8], np.float64)
+        return self.random.choice(sizes, shape) * self.random.choice([-1, 1], shape)

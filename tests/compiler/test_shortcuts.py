@@ -1,13 +1,16 @@
 """Products and convolutions that are rearranged for speed still give the right values."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import signal
 
 import eagerflow as tf
+from eagerflow.compiler.cpu import jit, program
 from eagerflow.core.settings import settings
 from eagerflow.ops import winograd
-from tests.modes import assert_agree, compiled, eager, gradient_of
+from tests.modes import assert_agree, compiled, eager, gradient_of, in_tier
 
 
 @pytest.fixture
@@ -29,7 +32,7 @@ def convolution_and_gradients(x, w, seeds, padding="SAME"):
     ("image", "window", "padding"),
     [((14, 9), (5, 5), "SAME"), ((18, 13), (3, 2), "VALID"), ((150,), (4,), "SAME")],
 )
-def test_winograd_is_accurate_with_both_gradients(transformed, image, window, padding):
+def test_winograd_is_accurate_with_the_gradient_of_its_input(transformed, image, window, padding):
     random = np.random.default_rng(0)
     x, w = random.normal(size=(12, *image, 72)), random.normal(size=(*window, 72, 88))
     arrays = [x, w, random.normal(size=tf.nn.convolution(x, w, 1, padding).shape)]
@@ -38,7 +41,7 @@ def test_winograd_is_accurate_with_both_gradients(transformed, image, window, pa
         return convolution_and_gradients(*inputs, padding)
 
     results = compiled(step, *[array.astype(np.float32) for array in arrays])
-    assert len(transformed) == 3
+    assert len(transformed) == 2
     for got, exact in zip(results, eager(step, *arrays), strict=True):
         assert abs(got - exact).max() < 4e-5 * exact.std()
 
@@ -60,6 +63,50 @@ def test_a_blank_part_of_an_image_convolves_to_exact_zeros(transformed):
     y = compiled(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, w)
     assert transformed
     assert not y[3, :6].any()
+
+
+@pytest.mark.parametrize("weights", ["whole", "halves", "pruned", "random"])
+def test_exact_zeros_and_counts_stay_exact(transformed, weights):
+    random = np.random.default_rng(0)
+    x = np.eye(64, dtype=np.float32)[random.integers(64, size=(8, 16, 16))]
+    w = random.normal(size=(3, 3, 64, 64)).astype(np.float32)
+    w = {"whole": w.round() + 9, "halves": (w > 0) + 0.5, "pruned": w * (w > 1), "random": w}[
+        weights
+    ]
+    seeds = (random.random(x.shape) < 0.01).astype(np.float32)
+    arrays = x, w.astype(np.float32), seeds
+    pairs = zip(
+        *[run(convolution_and_gradients, *arrays) for run in (compiled, eager)], strict=True
+    )
+    for number, (got, exact) in enumerate(pairs):
+        np.testing.assert_array_equal(got == 0, exact == 0)
+        if weights in ("whole", "halves") or number == 2:
+            np.testing.assert_array_equal(got, exact)
+    assert transformed
+
+
+def test_one_zero_among_the_weights_keeps_the_shortcut():
+    x, w = (np.random.default_rng(0).normal(size=s) for s in [(8, 16, 16, 64), (3, 3, 64, 64)])
+    w[1, 1, 5, 7] = 0
+    traced = tf.function(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"))
+    with in_tier(compiled=True):
+        traced(np.float32(x), np.float32(w))
+    (variant,) = traced.concrete_functions()[0].executable.whole.variants.values()
+    assert variant.takes_shortcuts
+
+
+@pytest.mark.skipif(not jit.is_x86(), reason="only x86 cores flush")
+def test_a_product_that_flushes_subnormals_leaves_fused_ops_alone(monkeypatch):
+    target = dataclasses.replace(jit.host_target(), has_slow_subnormals=True)
+    monkeypatch.setattr(program, "host_target", lambda: target)
+    x, w = np.full((256, 256), -88, np.float32), np.eye(256, dtype=np.float32)
+
+    def step(x, w):
+        return tf.exp(((tf.exp(x) / tf.exp(x)) * x) @ w), tf.exp(x) @ (w * 2)
+
+    kept, flushed = compiled(step, x, w)
+    np.testing.assert_allclose(kept, np.exp(x), 1e-4)
+    assert not flushed.any()
 
 
 def test_convolutions_have_the_same_bits_on_any_number_of_threads():

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 import eagerflow as tf
@@ -68,6 +69,13 @@ class Draw:
         return pair if self.random.random() < 0.5 else pair[::-1]
 
 
+def subnormals(dtype):
+    if not dtype.is_floating:
+        return []
+    tiny = float(ml_dtypes.finfo(dtype.numpy).tiny)
+    return [tiny / 2, -tiny / 4, tiny * 0.75]
+
+
 def extremes(dtype):
     if dtype.is_integer:
         return [dtype.min, dtype.min + 1, dtype.max - 1, dtype.max]
@@ -89,6 +97,7 @@ EDGES = {
     "infinities": Edge(lambda dtype: [np.inf, -np.inf] * dtype.is_inexact),
     "nan": Edge(lambda dtype: [np.nan] * dtype.is_inexact),
     "extremes": Edge(extremes),
+    "subnormals": Edge(subnormals),
 }
 
 

@@ -14,9 +14,9 @@ from tests.ops.test_table import weighted_gradient, widened
 ROWS = all_rows()
 # For each kind of value, the rows whose result is not specified.
 UNSPECIFIED = {
-    # What overflows or cancels depends on the order of the terms. A quotient may be subnormal.
-    "extremes": "reduce_(sum|prod)|cumprod|matmul|einsum|convolution|qr|pinv|softmax cross"
-    "|floordiv",
+    # What overflows or cancels depends on the order of the terms.
+    "extremes": "reduce_(sum|prod)|cumprod|matmul|einsum|convolution|qr|pinv|softmax cross",
+    "subnormals": "qr",  # Its gradient divides by them.
     # Padding may be left out, or multiplied by the filter.
     "infinities": "convolution",
     "nan": "convolution",
@@ -69,3 +69,21 @@ def test_values_and_gradients_agree_in_all_tiers(row):
         assert_tiers_agree(row, row.function, dtype)
         if row.differentiable and dtype in ("float32", "float16"):
             assert_tiers_agree(row, weighted_gradient(row.function), dtype)
+
+
+@pytest.mark.parametrize("row", ROWS, ids=[row.name for row in ROWS])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_compiled_code_keeps_subnormal_results(row):
+    """The tolerance above would pass 0 for any of them."""
+    for dtype in {"float32", "float64"}.intersection(row.dtypes):
+        inputs = row.inputs(EdgeDraw(zlib.crc32(row.name.encode()), dtype, EDGES["subnormals"]))
+        wanted = outcome(eager, row.function, *inputs)
+        with in_tier(compiled=True):
+            got = outcome(
+                lambda *xs: to_numpy(tf.function(row.function)(*map(np.asarray, xs))), *inputs
+            )
+        for x, y in zip(got, wanted, strict=True) if isinstance(wanted, list) else ():
+            if y.dtype.kind == "f":
+                tiny = np.finfo(y.dtype).tiny
+                is_subnormal = (abs(y) < tiny) & (abs(y) > tiny / 1000)
+                np.testing.assert_allclose(x[is_subnormal], y[is_subnormal], 1e-2)

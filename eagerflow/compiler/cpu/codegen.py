@@ -55,7 +55,7 @@ def emit_kernel(
     if anchor is not None and anchor.kind == "contract" and is_free_to_reorder:
         t = choose_tiling(emitter, target, steady, nest.cycles)
         if t is not None:
-            work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t).emit()
+            work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t, target).emit()
             return Emitted(name, work, emit_packers(module, name, emitter.kernel, t))
     return Emitted(name, nest.emit())
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from eagerflow.compiler.cpu import tiles
 from eagerflow.compiler.cpu.blocks import Block, Operand
 from eagerflow.compiler.cpu.builder import Number, Value, vector_of
 from eagerflow.compiler.cpu.emitter import Emitter, needed_for, register_type
+from eagerflow.compiler.cpu.jit import Target
 from eagerflow.compiler.cpu.nests import LONG_FORMULA, Work, unflatten
 from eagerflow.compiler.cpu.prefetching import Region, region_of
 from eagerflow.compiler.cpu.tiling import (
@@ -25,12 +27,15 @@ from eagerflow.loops.indices import Axis
 
 _CACHED_BYTES = 400 << 10  # A smaller operand is likely to be in the second-level cache already.
 _MOST_FETCHED_BYTES = 40 << 10
+_LEAST_FLUSHED_CYCLES = 20_000
+_NO_SUBNORMALS = 0x8040  # In x86's MXCSR: flush results to zero, and take operands as zero.
 
 
 class Contraction:
     """A unit of work is a block of columns times a run of row tiles."""
 
-    def __init__(self, emitter: Emitter, tiling: Tiling) -> None:
+    def __init__(self, emitter: Emitter, tiling: Tiling, target: Target) -> None:
+        self._flushes = target.has_slow_subnormals and tiling.cycles > _LEAST_FLUSHED_CYCLES
         self.emitter, self.code, self.tiling = emitter, emitter.code, tiling
         kernel, t = emitter.kernel, tiling
         assert kernel.anchor is not None
@@ -179,7 +184,19 @@ class Contraction:
             operands = a.start, a.across, self.at(b.start, panel * b.across)
             self.code.call(routine, "void", *operands, *self.destination(first_row, sums), *loops)
 
-        emitter.sweep(t.column_axis, t.tile_columns, multiply, span=block.columns)
+        self.each_panel(multiply)
+
+    def each_panel(self, multiply: Callable[[], None]) -> None:
+        """Where subnormals are slow, a large product takes them as 0. Fused ops never do."""
+        code, t = self.code, self.tiling
+        if self._flushes:
+            before, during = (code.local(code.constant("i32", 0)) for _ in range(2))
+            code.call("llvm.x86.sse.stmxcsr", "void", before)
+            code.store(code.load(before, "i32") | _NO_SUBNORMALS, during)
+            code.call("llvm.x86.sse.ldmxcsr", "void", during)
+        self.emitter.sweep(t.column_axis, t.tile_columns, multiply, span=self.block.columns)
+        if self._flushes:
+            code.call("llvm.x86.sse.ldmxcsr", "void", before)
 
     def _is_cold(self, operand: Expr) -> bool:
         extents = [axis.extent for axis in self.emitter.axes_of[operand]]

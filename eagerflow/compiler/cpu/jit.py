@@ -24,6 +24,7 @@ class Target:
     vector_bytes: int
     registers: int
     threads: int
+    has_slow_subnormals: bool = False
 
     def lanes(self, itemsize: int = 4) -> int:
         return self.vector_bytes // itemsize
@@ -45,6 +46,11 @@ def _features() -> Any:
     return _llvm().get_host_cpu_features()
 
 
+@functools.cache
+def _cpu_name() -> str:
+    return str(_llvm().get_host_cpu_name())
+
+
 def is_x86() -> bool:
     return "sse2" in _features()
 
@@ -54,12 +60,13 @@ def has_feature(name: str) -> bool:
 
 
 def host_target() -> Target:
-    threads = intra_op_threads()
+    # Intel's cores multiply a subnormal number by microcode, some hundred times more slowly.
+    others = intra_op_threads(), is_x86() and not _cpu_name().startswith("znver")
     if has_feature("avx512f"):
-        return Target(64, 32, threads)
+        return Target(64, 32, *others)
     if has_feature("avx"):
-        return Target(32, 16, threads)
-    return Target(16, 16 if is_x86() else 32, threads)
+        return Target(32, 16, *others)
+    return Target(16, 16 if is_x86() else 32, *others)
 
 
 def c_address(name: str) -> int:

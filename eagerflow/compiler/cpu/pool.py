@@ -26,19 +26,6 @@ _FIRST_THREAD = 2 * _LINE
 _SHARE, _ASLEEP, _UNFINISHED, _KERNEL, _BUFFERS, _UNITS, _CHUNKS, _SHARERS = range(8)
 _LOCK, _SCRATCH = 8, 9  # It sleeps on the lock.
 _SPINS_BEFORE_SLEEP = 8000
-_FLUSH_TO_ZERO = 0x8000
-
-
-def set_float_mode(code: Function, mode: Value | None = None) -> Value:
-    """Flush denormal results to zero, or go back to `mode`. Gives the mode from before."""
-    if not jit.is_x86():  # Other CPUs handle denormals at full speed.
-        return code.constant("i32", 0)
-    slot = code.local(code.constant("i32", 0))
-    code.call("llvm.x86.sse.stmxcsr", "void", slot)
-    before = code.load(slot, "i32")
-    code.store(before | _FLUSH_TO_ZERO if mode is None else mode, slot)
-    code.call("llvm.x86.sse.ldmxcsr", "void", slot)
-    return before
 
 
 def _relax(code: Function) -> None:
@@ -124,7 +111,6 @@ class Pool:
     def _emit_worker(self, module: Module, help_out: Function) -> None:
         code = Function(module, "worker", "void", ["i64"])
         (thread,) = code.parameters
-        set_float_mode(code)
         share, asleep = self._word(code, _SHARE, thread), self._word(code, _ASLEEP, thread)
         lock, scratch = (code.load(self._word(code, w, thread), "ptr") for w in (_LOCK, _SCRATCH))
         idle = code.local(_SPINS_BEFORE_SLEEP)

@@ -18,7 +18,7 @@ import numpy as np
 from eagerflow.compiler.cpu import jit, objects
 from eagerflow.compiler.cpu.builder import Function, Module, Value
 from eagerflow.compiler.cpu.jit import c_address
-from eagerflow.compiler.cpu.pool import Pool, set_float_mode
+from eagerflow.compiler.cpu.pool import Pool
 from eagerflow.core.storage import Block
 from eagerflow.core.tensor import EagerTensor
 
@@ -282,10 +282,8 @@ class _Entry:
         with code.when(releases):
             code.store(_python(code, "PyThread_get_thread_ident"), code.at(self.table, Header.BUSY))
             code.store(_python(code, "PyEval_SaveThread"), thread_state)
-        mode = set_float_mode(code)
         scratch = code.pointer(header[Header.SCRATCH])
         status = code.call(self.run, "i64", header[Header.CODE], scratch, thread_state)
-        set_float_mode(code, mode)
         with code.when(releases):
             _python(code, "PyEval_RestoreThread", code.load(thread_state), result="void")
         return status

@@ -10,6 +10,7 @@ from eagerflow.compiler.cpu.blocks import Block, Operand
 from eagerflow.compiler.cpu.builder import Number, Value
 from eagerflow.compiler.cpu.contraction import Contraction
 from eagerflow.compiler.cpu.emitter import Emitter
+from eagerflow.compiler.cpu.jit import Target
 from eagerflow.compiler.cpu.nests import unflatten
 from eagerflow.compiler.cpu.tiling import MASK_BITS, NO_AXIS, Tiling, is_contiguous, stride
 
@@ -20,8 +21,8 @@ class SparseContraction(Contraction):
     Zero times infinity is NaN, so nothing is skipped in a step in which B is not all finite.
     """
 
-    def __init__(self, emitter: Emitter, tiling: Tiling) -> None:
-        super().__init__(emitter, tiling)
+    def __init__(self, emitter: Emitter, tiling: Tiling, target: Target) -> None:
+        super().__init__(emitter, tiling, target)
         self.masks = self.reserve(tiling.row_block * 2)
 
     def multiply(self, b: Operand) -> None:
@@ -42,7 +43,7 @@ class SparseContraction(Contraction):
                 sums = self.at(self.sums, number * t.column_block)
                 code.call(routine, "void", *a, *panel, *self.destination(first_row, sums))
 
-        emitter.sweep(t.column_axis, t.tile_columns, multiply, span=block.columns)
+        self.each_panel(multiply)
         with code.when(self.is_last_step), block.each_tile() as (number, row):
             self.finish_rows(row, 1, self.at(self.sums, number * t.column_block))
 

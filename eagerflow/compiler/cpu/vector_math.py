@@ -74,7 +74,9 @@ def _exp(x: Expr) -> Expr:
     n, p = _reduce_exponential(_clamp(x, -limit, limit))
     half = n >> 1  # Two factors, since 2**n itself can be out of range.
     first = _power_of_two(half, x.dtype)
-    return fma(p, first, first) * _power_of_two(n - half, x.dtype)
+    # A product that underflows is slow on some CPUs, and masked logits would all make one.
+    second = select(x < -limit, 0, _power_of_two(n - half, x.dtype))
+    return fma(p, first, first) * second
 
 
 def _expm1(x: Expr) -> Expr:

@@ -52,10 +52,20 @@ def _fresnel(name: str, part: int, wave: Rule) -> Op:
 ERFC = _function("Erfc", "erfc", lambda x: exp(-square(x)) / -_HALF_ROOT_PI, ex.c_function("erfc"))
 ERFINV = _function("Erfinv", "erfinv", lambda out: _HALF_ROOT_PI * exp(square(out)))
 NDTRI = _function("Ndtri", "ndtri", lambda out: math.sqrt(2 * math.pi) * exp(square(out) / 2))
+
+
+def _lgamma(xp: Any, x: Array) -> Array:
+    """SciPy gives -inf at -inf, and overflows at a subnormal number."""
+    is_tiny = abs(x).astype(xp.float64) < 1e-300
+    return xp.where(
+        x == -math.inf, -x, xp.where(is_tiny, -xp.log(abs(x)), from_scipy("gammaln", x))
+    )
+
+
 LGAMMA = elementwise(
     "Lgamma",
     dtypes=FLOATS,
-    impl=lambda xp, x: xp.where(x == -math.inf, -x, from_scipy("gammaln", x)),  # SciPy gives -inf.
+    impl=_lgamma,
     lower=ex.c_function("lgamma"),
     derivative=lambda x: digamma(x),
 )

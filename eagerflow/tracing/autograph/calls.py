@@ -184,7 +184,7 @@ def _ready(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: partial(function, *args)
 
 
-_SPECIAL: dict[int, Callable[..., Any]] = {
+_SPECIAL: dict[int, Any] = {
     id(getattr): _ready(_getattr),
     id(hasattr): _ready(lambda owner, name: _getattr(owner, name, MISSING) is not MISSING),
     id(setattr): _ready(store),

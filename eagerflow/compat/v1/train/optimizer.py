@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 from eagerflow.autodiff.graph_gradients import gradients
@@ -16,12 +17,12 @@ from eagerflow.core.replicas import Workers
 from eagerflow.core.scopes import control_dependencies, init_scope, name_scope
 from eagerflow.core.tensor import Tensor
 from eagerflow.core.variable import Variable
-from eagerflow.ops.conversion import cast
+from eagerflow.ops.conversion import cast, in_float32_at_least
 from eagerflow.ops.creation import fill, zeros, zeros_like
 from eagerflow.ops.creation import range as arange
 from eagerflow.ops.gathering import IndexedSlices, gather, scatter
 from eagerflow.ops.shaping import shape_of, size
-from eagerflow.train.update_rules import State
+from eagerflow.train.update_rules import State, as_slot_of, kept, slot_dtype
 
 
 class Optimizer:
@@ -137,22 +138,29 @@ class Optimizer:
         return self.apply_gradients(pairs, global_step, name)
 
     def _make_slots(self, variable: Variable) -> None:
+        def first(name: str) -> Tensor:
+            return fill(
+                variable.shape, cast(self._initial_values.get(name, 0), slot_dtype(variable))
+            )
+
         if variable.uid not in self._slots:
             with name_scope(get_variable_scope().path_of(variable.name.removesuffix(":0") + "/")):
                 self._slots[variable.uid] = {
-                    name: Variable(
-                        lambda n=name: fill(
-                            variable.shape, cast(self._initial_values.get(n, 0), variable.dtype)
-                        ),
-                        trainable=False,
-                        name=self._name,
+                    name: as_slot_of(
+                        variable, Variable(partial(first, name), False, name=self._name)
                     )
                     for name in self._slot_names
                 }
 
     def _step(self, gradient: Tensor, state: State) -> Tensor:
-        values = [hyperparameter(value, gradient) for value in self._hyperparameters]
-        return self.step(gradient, state, *values)
+        """Half types are worked on in float32."""
+        wide = in_float32_at_least(gradient)
+        if "weight" in state:
+            state["weight"] = in_float32_at_least(state["weight"])
+        values = [hyperparameter(value, wide) for value in self._hyperparameters]
+        step = self.step(wide, state, *values)
+        state |= {name: kept(value) for name, value in state.items() if name != "weight"}
+        return cast(step, gradient.dtype)
 
     def _update(self, g: Any, variable: Variable) -> list[Any]:
         slots = {self._slot_names[name]: slot for name, slot in self._slots[variable.uid].items()}

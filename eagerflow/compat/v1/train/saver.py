@@ -28,6 +28,7 @@ from eagerflow.formats.bundle import (
     sync_bundle,
     write_bundle,
 )
+from eagerflow.saving.assignment import in_own_dtype
 from eagerflow.saving.inspection import CheckpointReader
 from eagerflow.saving.state_file import (
     latest_checkpoint,
@@ -55,18 +56,23 @@ def _cell(sess: Session | None, variable: Variable) -> Cell:
 def _read_all(prefix: str, named: Sequence[tuple[str, Variable]]) -> list[Array]:
     """The values for these variables, each checked against its variable."""
     with naming_a_good_checkpoint(prefix), BundleReader(prefix) as bundle:
-        for key, variable in named:
+        converted = {}
+        for number, (key, variable) in enumerate(named):
             if key not in bundle:
                 near = difflib.get_close_matches(key, bundle.keys(), 3, 0.3)
                 raise locate(NotFoundError(f"{prefix} has no key {key!r}. The nearest: {near}."))
             dims, dtype = bundle.dims(key), bundle.dtype(key)
+            if (value := in_own_dtype(bundle, key, variable)) is not None:
+                converted[number], dtype = value, variable.dtype
             if dtype is not variable.dtype or not shapes.compatible(dims, variable.dims):
                 message = (
                     f"{prefix} holds {key!r} as {dtype.name} {shapes.show(dims)}, but variable "
                     f"{variable.name} is {variable.dtype.name} {shapes.show(variable.dims)}."
                 )
                 raise locate(InvalidArgumentError(message))
-        return [bundle.read(key) for key, _ in named]
+        return [
+            converted[n] if n in converted else bundle.read(k) for n, (k, _) in enumerate(named)
+        ]
 
 
 @on_first_worker
