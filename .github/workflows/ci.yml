@@ -19,5 +19,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          # The last is the default. `.ci/run` needs 3.14 beside it.
+          python-version: |
+            3.14
+            ${{ matrix.python }}
       - run: .ci/run

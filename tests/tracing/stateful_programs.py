@@ -174,13 +174,14 @@ CONTROLS = [
 ]
 STEP = """
 def fetch():
+    LOG.append(0)
     return READ
 def unfollowed(_):
     return READ
 traced_fetch = DECORATE(lambda: READ)
 def advance(*_):
     DECLARE
-    @ = READ + 1.0
+    ADVANCE
 def step(x):
     global CALLS
     DECLARE
@@ -240,6 +241,7 @@ def programs(draw):
         CONTROL=control if is_inside else "\n".join([control, moved][:: pick([1, -1])]),
         AFTER=pick(["0.0", number.replace("@", f"({read})")]),
         NOISE=pick(NOISES),
+        ADVANCE=pick([f"{target} = READ + 1.0", f"{target} += 1.0"]),
         READ=read,
     )
     fresh = value.replace("$", "number")
@@ -248,7 +250,9 @@ def programs(draw):
     )
     text = _filled(module, STEP=step, CHANGES=changes, DECLARE=declare)
     text = PRELUDE + _filled(text, BOX=make.replace("$", value.replace("$", "1")))
-    is_under_tensor = control != body and bool(move) and (is_inside or "+ x" in move)
+    # Code that is not rewritten and mentions `globals` is taken to read the log too.
+    is_written = (move and (is_inside or "+ x" in move)) or "globals" in home
+    is_under_tensor = control != body and bool(is_written)
     calls = [
         (pick(["", "", "set", "replace"]), pick([1, 2, 3]), pick([-1.0, 0.5, 2.0]))
         for _ in range(6)

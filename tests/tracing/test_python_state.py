@@ -202,6 +202,24 @@ def test_logs_cause_no_trace(capsys):
     assert count_traces(step, between) == counts["traces"] == 1
 
 
+def test_logs_in_code_that_a_library_calls(capsys):
+    config, log, calls = Config(), [], 0
+
+    def double(x):
+        nonlocal calls
+        calls += 1
+        print(config.epoch)
+        log.append(x)
+        return x * 2 * config.rate
+
+    def between():
+        config.epoch += 1
+
+    assert count_traces(lambda x: tf.nest.map_structure(double, x), between) == calls == 1
+    counted = tf.function(lambda x: tf.nest.map_structure(double, x) * calls * len(log))
+    assert [counted(ONE), counted(ONE)] == [8, 18]
+
+
 @pytest.mark.parametrize("key", [lambda x: x.ref(), id, lambda x: (x.ref(), 1)])
 def test_a_cache_keyed_by_a_traced_tensor_causes_no_trace(key):
     cache = {}

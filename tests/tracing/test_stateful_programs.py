@@ -44,7 +44,7 @@ def check(program):
         try:
             with in_tier(compiled=False):
                 result = traced[0](tf.constant(x))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
             if not program.may_be_refused:
                 raise
             assert "<program>" in str(error), "a refusal names the user's line"

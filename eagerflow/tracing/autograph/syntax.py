@@ -91,3 +91,18 @@ def read_in_round(loop: Any) -> set[str]:
     if isinstance(loop, ast.While):
         return live | read_names([loop.test])
     return live - bound_names([loop.target]) | read_names([loop.target])
+
+
+def only_logged(definition: Any) -> set[str]:
+    """The names and attributes that a function mentions only to count, append to or print them."""
+    nodes, quiet = list[Any](ast.walk(definition) if definition else ()), set()
+    for node in nodes:
+        call = node.value if isinstance(node, ast.Expr) else None
+        if isinstance(node, ast.AugAssign) and isinstance(node.value, ast.Constant):
+            quiet.add(node.target)
+        elif isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "append":
+            quiet.add(call.func.value)  # type: ignore[attr-defined]
+        elif isinstance(call, ast.Call) and getattr(call.func, "id", "") == "print":
+            quiet.update(() if contains(call.args, ast.Call) else in_scope(call.args))
+    names = {n: str(getattr(n, "id", None) or getattr(n, "attr", None)) for n in nodes}
+    return {names[n] for n in quiet} - {name for n, name in names.items() if n not in quiet}

@@ -34,8 +34,9 @@ _WEAK = "{0} is not {1}() or {0} is None"
 
 def _dumped(container: Any) -> bytes | None:
     """Equal only for plain values of the same types and bits, nested in the same way."""
+    is_exact = type(container) in (list, tuple, dict)
     try:
-        return marshal.dumps(steps.contents_of(container), 2)
+        return marshal.dumps(container if is_exact else steps.contents_of(container), 2)
     except ValueError:
         return None
 

@@ -27,7 +27,8 @@ class Record:
 
     value: Any
     first: dict[Step, Any] = field(default_factory=dict)  # What was there when the scope began.
-    written: set[Step] = field(default_factory=set)
+    written: set[Step] = field(default_factory=set)  # For good, whatever a tensor decides.
+    is_changed: bool = False
     used: set[Step] = field(default_factory=set)
     needed: set[Step] = field(default_factory=set)  # Used before it was written.
     overwritten: frozenset[Step] = frozenset()  # Written before it was first taken whole.
@@ -167,7 +168,7 @@ class Recording:
     def _note(self, record: Record, step: Step, value: Any) -> Step:
         """Keep what was there at first. Gives the step that says so, which may be a wider one."""
         whole = record.first.get(WHOLE)
-        if step == WHOLE or (step == steps.SIZE and record.first):
+        if step == WHOLE or (step == steps.SIZE and (record.is_changed or whole is not None)):
             if whole is None:
                 record.overwritten, record.first[WHOLE] = (
                     frozenset(record.written),
@@ -205,6 +206,7 @@ class Recording:
                 record.needed.update([WHOLE] if steps.SIZE in record.needed else [])
             if noted not in record.first:
                 self._note(record, noted, steps.take(owner, step))
+            record.is_changed = True
             if is_sure:
                 record.written.add(step)
             record.line = user_line() if scope.is_block else None

@@ -18,6 +18,8 @@ from typing import Any
 from eagerflow.core.convert import convert
 from eagerflow.core.module import Module
 from eagerflow.core.source import OWN_FOLDERS
+from eagerflow.tracing.autograph.source import definition_of
+from eagerflow.tracing.autograph.syntax import only_logged
 from eagerflow.tracing.guards import steps
 from eagerflow.tracing.guards.exposure import Reach, hand_over, note_function
 from eagerflow.tracing.guards.recording import Recording, Scope, active
@@ -54,8 +56,10 @@ class _Observer:
     def __init__(self, recording: Recording, base: types.FrameType) -> None:
         self.recording, self.base = recording, base
         self.names: set[str] = set()  # One function may read what another fetched.
+        self.noted: set[str] = set()  # Those that such code only logs.
         self.exposed: dict[int, Any] = {}
         self.nested: set[int] = set()  # Code whose functions the trace itself makes.
+        self.logged: dict[types.CodeType, set[str]] = {}
         self.debugger: Any = None
 
     @contextmanager
@@ -144,17 +148,32 @@ class _Observer:
             recording.root(first, "self")  # It may have been kept where guards do not look.
         if code.co_name != "<module>" or "__name__" in space:  # Or `eval` was handed them.
             recording.root(space, "")
-        values = [recording.read(space, Step("item", name)) for name in names & space.keys()]
-        values += [space] if "globals" in names else []
-        package = getattr(space.get("__spec__"), "parent", "")
-        for name in code.co_names:  # It may import them.
-            values += map(sys.modules.get, (name, f"{package}.{name}"))
-            recording.read(space, Step("item", name), is_needed=False)
+        cells: list[tuple[str, Any]] = []
         for function in self.functions_of(code, given):
             note_function(recording, function)
-            values += [recording.read(cell, CONTENTS) for cell in function.__closure__ or ()]
+            cells += zip(code.co_freevars, function.__closure__ or (), strict=True)
         self.nested.update(map(id, code.co_consts))
-        values = [value for value in (*values, *given.values()) if not steps.is_value(value)]
+        package = getattr(space.get("__spec__"), "parent", "")
+
+        def reached(names: set[str], skipped: set[str]) -> list[Any]:
+            values = [recording.read(space, Step("item", n), n in space) for n in names]
+            values += [recording.read(cell, CONTENTS) for n, cell in cells if n not in skipped]
+            values += [value for n, value in given.items() if n not in skipped]
+            values += [space] if "globals" in names else []
+            modules = [
+                m for n in code.co_names for m in (n, f"{package}.{n}")
+            ]  # It may import them.
+            return [x for x in (*values, *map(sys.modules.get, modules)) if not steps.is_value(x)]
+
+        if code not in self.logged:
+            self.logged[code] = only_logged(definition_of(code, space))
+        self.noted |= (logged := self.logged[code])
+        if self.noted:  # Note how they are now, in case other code reads them.
+            recording.begin_aside()
+            values = [*reached(names, set()), *self.exposed.values()]
+            hand_over(recording, values, frozenset(self.names | self.noted | names))
+            recording.aside = None
+        values = reached(names := names - logged, logged)
         older = [] if names <= self.names else list(self.exposed.values())
         self.names |= names
         self.exposed.update({id(value): value for value in values})

@@ -60,9 +60,11 @@ def is_a(value: Any, kinds: Any) -> bool:
     return issubclass(type(value), kinds)
 
 
-def is_value(value: Any) -> bool:
+def is_value(value: Any, depth: int = 8) -> bool:
     """Whether it cannot change, so that an equal one will do."""
-    return all(map(is_value, value)) if type(value) is tuple else is_a(value, _VALUES)
+    if type(value) is tuple:
+        return depth > 0 and all(type(x) in PLAIN or is_value(x, depth - 1) for x in value)
+    return is_a(value, _VALUES)
 
 
 def is_root(value: Any) -> bool:
