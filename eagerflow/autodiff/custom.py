@@ -28,6 +28,7 @@ Backward = Callable[..., Sequence[Any]]
 
 # A rule may call the function that it belongs to, so tracing rules has to stop somewhere.
 _MOST_NESTED_RULES = 4
+_UNNAMED = "custom_gradient"
 
 
 def _gradient(
@@ -109,6 +110,14 @@ def with_gradient(
     return apply_multiple(CUSTOM_GRADIENT, *inputs, count=count, targets=targets, backward=rule)
 
 
+def owner_of(backward: Backward | Body | None) -> str:
+    """The name of the function that a rule is the custom gradient of, or "" if that is unknown."""
+    if not isinstance(backward, Body):
+        return getattr(backward, "owner", "")
+    name = backward.inputs[0].graph.name
+    return "" if name == _UNNAMED else name
+
+
 def _raise(error: Exception, *seeds: Tensor) -> Any:
     raise error
 
@@ -119,7 +128,7 @@ def _traced(
     """The rule's graph, which of the sources it gives a gradient for, and what it captures."""
     if _nesting.depth >= _MOST_NESTED_RULES:
         raise LookupError(f"in a traced function, custom gradients nest {_MOST_NESTED_RULES} deep")
-    graph = FunctionGraph("custom_gradient")
+    graph = FunctionGraph(owner_of(backward) or _UNNAMED)
     _nesting.depth += 1
     try:
         with graph.tracing():
@@ -177,7 +186,13 @@ def _backward(
     return backward
 
 
-def _call(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _name_of(f: Any) -> str:
+    f = inspect.unwrap(f.func if isinstance(f, functools.partial) else f)
+    name: str = getattr(f, "__qualname__", type(f).__name__).rpartition("<locals>.")[2]
+    return f"the lambda of line {f.__code__.co_firstlineno}" if name == "<lambda>" else name
+
+
+def _call(f: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     watcher = VariableWatcher()
     is_followed = state.graph is not None or state.recorders
     with overridden(recorders=(watcher, *state.recorders) if is_followed else ()):
@@ -193,6 +208,7 @@ def _call(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) 
             if variable.trainable and uid not in passed
         ]
         backward = _backward(grad_fn, leaves, variables)
+        vars(backward)["owner"] = name
         outputs = with_gradient(outputs, list(map(convert, sources + variables)), backward)
     remaining = iter(outputs)
     return nest.map_structure(
@@ -209,10 +225,11 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     """
     if f is None:
         return custom_gradient
+    name = _name_of(f)
 
     @functools.wraps(f)
     def decorated(*args: Any, **kwargs: Any) -> Any:
-        return _call(f, args, kwargs)
+        return _call(f, name, args, kwargs)
 
     return decorated
 
@@ -226,4 +243,4 @@ def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
 
         return f(*args, **kwargs), grad_fn
 
-    return functools.wraps(f)(custom_gradient(passing))
+    return custom_gradient(functools.wraps(f)(passing))

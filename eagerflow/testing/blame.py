@@ -1,62 +1,193 @@
-"""Follows a wrong derivative back through a function's ops, to the one where it begins."""
+"""Finds the rule at fault, by checking each op of a function alone at the inputs that it had."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from eagerflow.autodiff.custom import CUSTOM_GRADIENT
+from eagerflow.autodiff.recomputing import Footprint
+from eagerflow.core.context import overridden
+from eagerflow.core.dispatch import wrap
 from eagerflow.core.tensor import Tensor
-from eagerflow.testing.differences import Comparison
+from eagerflow.testing.comparisons import Comparison, comparisons_of
+from eagerflow.testing.differences import kinked_outputs
+from eagerflow.testing.findings import Finding, is_at_tie
+from eagerflow.testing.kinks import kink_findings
+from eagerflow.testing.modes import against_forward_mode
 from eagerflow.testing.probes import Probe
-from eagerflow.testing.programs import Program, Step
+from eagerflow.testing.programs import Program, Step, replay
 
-_MOST_TENSORS_TRIED = 200
-
-
-class Blame(NamedTuple):
-    # The op whose inputs have right derivatives and whose output has not. None if it wasn't found.
-    step: Step | None
-    # Whether one of those inputs is at a kink, so that no derivative can be expected.
-    is_at_kink: bool = False
+_MOST_CULPRITS = 3
 
 
-def _differentiated_inputs(step: Step) -> Sequence[Tensor]:
-    if step.op is CUSTOM_GRADIENT:
-        return [step.inputs[position] for position in step.attrs["targets"]]
-    return step.inputs
+class Culprit(NamedTuple):
+    """A step that is wrong on its own."""
+
+    step: Step
+    alone: Probe
+    finding: Finding
 
 
-def blame(probe: Probe, place: int) -> Blame:
-    """What makes the derivative for this element of the inputs wrong."""
+def _behind(
+    steps: Sequence[Step], tensors: Iterable[Tensor], inputs_of: Callable[[Step], Iterable[Tensor]]
+) -> list[Step]:
+    """The steps that lead to these tensors, in order."""
+    wanted, found = {x.uid for x in tensors}, []
+    for step in reversed(steps):
+        if any(y.uid in wanted for y in step.outputs):
+            wanted.update(x.uid for x in inputs_of(step))
+            found.append(step)
+    return found[::-1]
+
+
+def _differentiated_steps(probe: Probe, finding: Finding | None = None) -> list[Step]:
+    """The steps that a gradient passes: any, or that of the finding."""
+    program = probe.program
+    outputs, reached = program.outputs, set(program.sources)
+    if finding is not None:
+        pairs = zip(outputs, probe.outputs.arrays(finding.weights), strict=True)
+        outputs = [y for y, weights in pairs if weights.any()]
+        reached = {program.sources[probe.inputs.find(finding.places[0])[0]]}
+    steps = []
+    for step in program.steps:
+        if any(x.uid in reached and x.dtype.is_inexact for x in step.inputs):
+            reached.update(y.uid for y in step.outputs)
+            steps.append(step)
+    return _behind(steps, outputs, lambda step: filter(program.varies, step.differentiated))
+
+
+def _block(program: Program, step: Step) -> list[Step]:
+    """The steps that compute what one rule is the derivative of."""
+    if step.op is not CUSTOM_GRADIENT:
+        return [step]
+    given = {x.uid for x in step.differentiated}
+    return _behind(
+        program.steps, step.outputs, lambda s: [x for x in s.inputs if x.uid not in given]
+    )
+
+
+def _rerun(probe: Probe, step: Step, values: dict[int, Tensor]) -> Sequence[Tensor]:
+    """The step's inputs when the whole function runs with some tensors replaced, by uid."""
     steps = probe.program.steps
-    makers = {y.uid: (n, k) for n, step in enumerate(steps) for k, y in enumerate(step.outputs)}
-
-    def comparisons(tensors: Sequence[Tensor]) -> Iterator[tuple[Step, Comparison]]:
-        for number, output in [makers[x.uid] for x in tensors if x.uid in makers]:
-
-            def inner(sources: Sequence[Any], n: int = number, k: int = output) -> list[Tensor]:
-                taken = Program(probe.call, sources).steps  # Python code may take another path.
-                return [taken[n].outputs[k]] if n < len(taken) else []
-
-            if steps[number].outputs[output].dtype.is_inexact:
-                yield steps[number], Comparison(probe.of(inner))
-
-    suspect: Step | None = None
-    tensors: Sequence[Tensor] = probe.program.outputs
-    for _ in range(_MOST_TENSORS_TRIED):
-        tried = list(comparisons(tensors))
-        wrong = next((step for step, each in tried if each.contradiction(place)), None)
-        if wrong is None:
-            return Blame(suspect, any(each.is_kink(place) for _, each in tried))
-        suspect, tensors = wrong, _differentiated_inputs(wrong)
-    return Blame(None)
+    forced = {
+        (n, k): values[y.uid].array
+        for n, each in enumerate(steps)
+        for k, y in enumerate(each.outputs)
+        if y.uid in values
+    }
+    number = next(n for n, each in enumerate(steps) if each is step)
+    arrays = [values.get(x.uid, x).array for x in probe.sources]
+    with overridden(recorders=()), probe.at(arrays) as sources:
+        taken = Program(probe.call, sources, forced).steps
+    if [each.op for each in taken[: number + 1]] != [each.op for each in steps[: number + 1]]:
+        raise ValueError("the function took another path")
+    return taken[number].inputs
 
 
-def described(step: Step | None, probe: Probe) -> str:
-    """A sentence on the op at fault, or nothing."""
-    if step is not None and step.op is CUSTOM_GRADIENT:
-        return f"\n  At fault: the custom gradient used {step.line}"
-    if not probe.is_replayable:
-        return "\n  The function depends on its inputs outside eagerflow's ops, as through NumPy."
-    return "" if step is None else f"\n  At fault: the gradient of {step.op.label} {step.line}"
+def _alone(probe: Probe, step: Step) -> Probe:
+    """One rule's function, of all that varies and that it reads."""
+    block = _block(probe.program, step)
+    made = {y.uid for each in block for y in each.outputs}
+    read = [*step.differentiated, *[x for each in block for x in each.inputs]]
+    inputs = {x.uid: x for x in read if probe.program.varies(x) and x.uid not in made}
+
+    def call(sources: Sequence[Any]) -> list[Tensor]:
+        values = dict(zip(inputs, sources, strict=True))
+        if step.op is CUSTOM_GRADIENT and not probe.is_replayable:
+            pairs = zip(step.inputs, _rerun(probe, step, values), strict=True)
+            outputs = step.applied([values.get(x.uid, new) for x, new in pairs])
+        else:
+            replay(block, values)
+            outputs = [values[y.uid] for y in step.outputs]
+        return [y for y in outputs if y.dtype.is_inexact]
+
+    return Probe(call, [wrap(x.array) for x in inputs.values()], Footprint())
+
+
+def _fits(alone: Probe) -> bool:
+    return alone.gradient(alone.weights).outputs.shapes == alone.inputs.shapes
+
+
+def _rules(probe: Probe, finding: Finding | None = None) -> list[Step]:
+    return [step for step in _differentiated_steps(probe, finding) if step.op.gradient is not None]
+
+
+def _isolated(probe: Probe, steps: Iterable[Step]) -> Iterator[tuple[Step, Probe]]:
+    """Leaves out the ops of lists, whose cotangents may be longer than they are."""
+    return ((step, alone) for step in steps if _fits(alone := _alone(probe, step)))
+
+
+def _culprit(step: Step, alone: Probe, findings: Iterable[Finding]) -> Culprit | None:
+    wrong = (each for each in findings if not each.is_slight and not is_at_tie(alone, each))
+    return next((Culprit(step, alone, finding) for finding in wrong), None)
+
+
+def _wrong_among(probe: Probe, steps: Iterable[Step]) -> list[Culprit]:
+    found = (
+        _culprit(
+            step, alone, (found for each in comparisons_of(alone) for found in each.findings())
+        )
+        for step, alone in _isolated(probe, steps)
+    )
+    return list(itertools.islice(filter(None, found), _MOST_CULPRITS))
+
+
+def wrong_rules(probe: Probe, finding: Finding) -> list[Culprit]:
+    """The rules on the finding's path that are wrong: users' own, or else those built in."""
+    steps = sorted(_rules(probe, finding), key=lambda step: step.is_built_in)
+    for step, alone in _isolated(probe, () if np.isfinite(finding.given) else steps):
+        if not np.isfinite(alone.gradient_value(alone.weights)).all():
+            return [Culprit(step, alone, finding)]
+    for _, group in itertools.groupby(steps, lambda step: step.is_built_in):
+        if found := _wrong_among(probe, group):
+            return found
+    return []
+
+
+def cuts(probe: Probe, finding: Finding) -> list[Culprit]:
+    """The steps on the finding's path that pass on a change but no gradient."""
+    steps = _differentiated_steps(probe, finding)
+    return _wrong_among(probe, [step for step in steps if step.op.gradient is None])
+
+
+def wrong_at_kinks(probe: Probe) -> Culprit | None:
+    """The first rule that gives, at a kink or a tie, what no convention would."""
+    for step in _rules(probe):
+        alone = _alone(probe, step)
+        if not kinked_outputs(alone, alone.direction).any() or not _fits(alone):
+            continue
+        # A block of several kinks has a convention for each, and their sum may be almost anything.
+        inner = [each for each in _block(probe.program, step) if each.op is not CUSTOM_GRADIENT]
+        is_simple = step.is_built_in or (bool(inner) and all(s.op.elementwise for s in inner))
+        if culprit := _culprit(step, alone, kink_findings(alone, is_simple)):
+            return culprit
+    return None
+
+
+def wrong_forwards(probe: Probe) -> list[Step]:
+    """The rules that forward mode and reverse mode disagree on."""
+    pairs = _isolated(probe, _rules(probe))
+    return [step for step, alone in pairs if against_forward_mode(Comparison(alone))][
+        :_MOST_CULPRITS
+    ]
+
+
+def wrong_shapes(probe: Probe) -> list[Step]:
+    """The rules that give a gradient another shape than its input's."""
+    return [step for step in _rules(probe) if not _fits(_alone(probe, step))][:_MOST_CULPRITS]
+
+
+def passes_a_kink(probe: Probe, finding: Finding) -> bool:
+    """Whether a tensor on the way has a kink, as in `relu(x) - relu(-x)`, which itself has none."""
+
+    def inner(sources: Sequence[Any]) -> list[Tensor]:
+        program = Program(probe.call, sources)
+        steps = _behind(program.steps, program.outputs, lambda step: step.differentiated)
+        return [y for step in steps for y in step.outputs if program.varies(y)]
+
+    unit = np.isin(np.arange(probe.point.size), finding.places)
+    return bool(kinked_outputs(probe.of(inner), unit).any()) or is_at_tie(probe, finding)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from eagerflow.autodiff.forward import ForwardAccumulator
@@ -20,8 +19,12 @@ from eagerflow.core.tensor import Array, Tensor
 from eagerflow.core.variable import Variable
 from eagerflow.ops.creation import zeros_like
 from eagerflow.testing.programs import Call, Program, widest
+from eagerflow.testing.rounding import Rounding, disturbed, limits_of
 
 DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
+_DOUBLE_TINY = float(np.finfo(np.float64).tiny)
+_NOISE_SAMPLES = 8
+_HIDDEN_ROUNDINGS = 8
 
 
 class Layout:
@@ -80,6 +83,17 @@ def gradient_call(call: Call, seeds: Sequence[Array]) -> Call:
     return gradient
 
 
+def tangent_call(call: Call, tangents: Sequence[Array]) -> Call:
+    """The function that gives the tangents of `call`'s outputs, from those of its sources."""
+
+    def tangent(sources: Sequence[Any]) -> list[Tensor]:
+        with ForwardAccumulator(list(sources), list(map(wrap, tangents))) as accumulator:
+            outputs = call(sources)
+        return list(accumulator.jvp(outputs, "zero"))
+
+    return tangent
+
+
 class Probe:
     """Evaluates a function and its derivatives near one point, always from the same state."""
 
@@ -90,88 +104,134 @@ class Probe:
         self.inputs, self.outputs = Layout(sources), Layout(self.program.outputs)
         self.point = self.inputs.vector([x.array for x in sources])
         self.value = self.outputs.vector([y.array for y in self.program.outputs])
-        # The rounding of the coarsest dtype that the function computes in.
         used = self.program.dtypes().union(self.inputs.dtypes, self.outputs.dtypes)
-        self.epsilon = max(map(_epsilon, used))
-        random = np.random.default_rng(0)
-        self.direction = self.inputs.rounded(_uneven(random, self.inputs.size))
-        # Uneven weights keep errors in different outputs from cancelling.
-        weights = (
-            _uneven(random, self.outputs.size) if self.outputs.size > 1 else self.value * 0 + 1
-        )
-        self.weights = self.outputs.rounded(np.where(np.isfinite(self.value), weights, 0))
+        # Those of the coarsest dtypes that the function computes in.
+        self.epsilon = max(float(limits_of(dtype).eps) for dtype in used)
+        self.tiny = max(float(limits_of(dtype).tiny) for dtype in used)
+        self._noises: dict[Rounding, Array] = {}
+
+    @cached_property
+    def direction(self) -> Array:
+        return self.inputs.rounded(uneven(self.inputs.size, seed=0))
+
+    @cached_property
+    def weights(self) -> Array:
+        """A cotangent, which is uneven so that errors in different outputs do not cancel."""
+        weights = uneven(self.outputs.size, seed=1) if self.outputs.size > 1 else 1
+        return self.outputs.rounded(np.where(np.isfinite(self.value), weights, 0.0))
 
     def of(self, call: Call) -> Probe:
         """Another function of the same sources."""
         return Probe(call, self.sources, self.footprint)
 
     @contextmanager
-    def _at(self, point: Array) -> Iterator[list[Any]]:
-        pairs = zip(self.sources, self.inputs.arrays(point), strict=True)
+    def at(self, arrays: Sequence[Array]) -> Iterator[list[Any]]:
+        """The sources, with other values."""
+        pairs = zip(self.sources, arrays, strict=True)
         with self.footprint.rewound():
             yield [x.assign(a) if isinstance(x, Variable) else wrap(a) for x, a in pairs]
 
     def called(self, point: Array) -> Array:
-        with self._at(point) as sources:
+        with self.at(self.inputs.arrays(point)) as sources:
             return self.outputs.vector([y.array for y in self.call(sources)])
 
     def replayed(self, point: Array, widen: bool = True) -> Array:
-        return self.outputs.vector(self.program.run(self.inputs.arrays(point, widen), widen))
+        values = self.program.values(self.inputs.arrays(point, widen), widen)
+        return self.outputs.vector(self.program.results(values))
 
     @cached_property
     def is_replayable(self) -> bool:
         """Whether the recorded ops are the whole function, which they aren't if it uses NumPy."""
         step = self.epsilon**0.5 * self.direction * np.maximum(np.abs(self.point), 1e-3)
         nearby = self.inputs.rounded(self.point + step)
-        replayed = _or_nan(lambda point: self.replayed(point, widen=False), nearby)
-        return np.array_equal(_or_nan(self.called, nearby), replayed, equal_nan=True)
+        replayed = self._or_nan(lambda point: self.replayed(point, widen=False), nearby)
+        return np.array_equal(self._or_nan(self.called, nearby), replayed, equal_nan=True)
 
     @cached_property
     def wide_value(self) -> Array | None:
-        """The value in double precision, if the function is coarser and its ops allow it."""
+        """The value in double precision, if the function's ops allow it."""
         if self.epsilon == DOUBLE_EPSILON:
-            return None
+            return self.value
         try:
             return self.replayed(self.point)
         except (TypeError, OpError):
             return None
 
     @cached_property
+    def best_value(self) -> Array:
+        """The value without the rounding of a coarse dtype, but with its NaN and infinities."""
+        wide = self.value if self.wide_value is None else self.wide_value
+        return np.where(np.isfinite(self.value) & np.isfinite(wide), wide, self.value)
+
+    @cached_property
     def is_widened(self) -> bool:
         return self.wide_value is not None and self.is_replayable
 
+    @cached_property
+    def precision(self) -> float:
+        """The rounding of `evaluate`."""
+        return DOUBLE_EPSILON if self.is_widened else self.epsilon
+
     def evaluate(self, point: Array) -> Array:
         """The value, as precisely as it can be had; NaN outside the function's domain."""
-        return _or_nan(self.replayed if self.is_widened else self.called, point)
+        return self._or_nan(self.replayed if self.is_widened else self.called, point)
 
     @cached_property
     def centre(self) -> Array:
         return self.wide_value if self.is_widened else self.value
 
-    def gradient(self, weights: Array | None = None) -> Probe:
+    def _or_nan(self, evaluate: Callable[[Array], Array], point: Array) -> Array:
+        try:
+            return evaluate(point)
+        except (OpError, ArithmeticError, AssertionError, ValueError):
+            return np.full(self.outputs.size, np.nan)
+
+    def noise(self, hidden: bool = False, constants: bool = False, own: bool = False) -> Array:
+        """How far rounding may move each output: that of `evaluate`, or of the `own` dtype.
+
+        `hidden` and `constants` are as in `Rounding`.
+        """
+        rounding = Rounding(self.epsilon if own else self.precision, hidden, constants)
+        if rounding not in self._noises:
+            self._noises[rounding] = self._measured_noise(rounding)
+        return self._noises[rounding]
+
+    def _measured_noise(self, rounding: Rounding) -> Array:
+        epsilon, changes = rounding.epsilon, [np.zeros_like(self.value)]
+        if self.wide_value is not None:
+            exact = self.program.values(self.inputs.arrays(self.point, widen=True), widen=True)
+            for seed in range(_NOISE_SAMPLES):
+                results = self.program.results(disturbed(self.program, exact, rounding, seed))
+                changes.append(self.outputs.vector(results) - self.wide_value)
+        floor = epsilon * np.abs(self.value) + (_DOUBLE_TINY if epsilon < 1e-10 else self.tiny)
+        if not self.is_widened:  # Some of its arithmetic is out of sight.
+            floor += _HIDDEN_ROUNDINGS * epsilon * rounding.hidden
+            for seed in range(_NOISE_SAMPLES):
+                nearby = self.point * (1 + 2 * epsilon * uneven(self.inputs.size, seed))
+                changes.append(self._or_nan(self.called, nearby) - self.value)
+        return finite(np.abs(changes)).max(0) + finite(floor)
+
+    def gradient(self, weights: Array) -> Probe:
         """The reverse-mode gradient of the weighted outputs, as a function to probe in its turn."""
-        seeds = self.outputs.arrays(self.weights if weights is None else weights)
-        return self.of(gradient_call(self.call, seeds))
+        return self.of(gradient_call(self.call, self.outputs.arrays(weights)))
 
-    def tangent(self, direction: Array) -> Array:
-        """The forward-mode derivative in a direction."""
-        tangents = list(map(wrap, self.inputs.arrays(direction)))
+    def gradient_value(self, weights: Array) -> Array:
+        """As `gradient(weights).value`, and quicker."""
         with self.footprint.rewound():
-            with ForwardAccumulator(list(self.sources), tangents) as accumulator:
-                outputs = self.call(self.sources)
-            return self.outputs.vector([t.array for t in accumulator.jvp(outputs, "zero")])
+            found = gradient_call(self.call, self.outputs.arrays(weights))(self.sources)
+        return self.inputs.vector([g.array for g in found])
+
+    def tangent(self, direction: Array) -> Probe:
+        """The forward-mode derivative in a direction."""
+        return self.of(tangent_call(self.call, self.inputs.arrays(direction)))
 
 
-def _epsilon(dtype: Any) -> float:
-    return float(ml_dtypes.finfo(dtype.numpy).eps)  # type: ignore[no-untyped-call]
+def finite(values: Array) -> Array:
+    """With 0 for NaN and infinities."""
+    return np.where(np.isfinite(values), values, 0)
 
 
-def _uneven(random: np.random.Generator, size: int) -> Array:
-    return random.uniform(0.5, 1, size) * random.choice([-1, 1], size)
-
-
-def _or_nan(evaluate: Callable[[Array], Array], point: Array) -> Array:
-    try:
-        return evaluate(point)
-    except OpError:
-        return np.array(np.nan)
+def uneven(size: int, seed: int) -> Array:
+    """Numbers of either sign, from 0.5 to 1 in size."""
+    drawn = np.random.default_rng(seed).uniform(-0.5, 0.5, size)
+    return drawn + np.copysign(0.5, drawn)

@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
+from eagerflow.autodiff.custom import CUSTOM_GRADIENT
+from eagerflow.autodiff.recomputing import Footprint
+from eagerflow.autodiff.rules import Application, BoundRule
 from eagerflow.core import dtypes
-from eagerflow.core.context import Recorder, overridden, state
+from eagerflow.core.context import overridden, state
 from eagerflow.core.dispatch import apply, apply_multiple, wrap
 from eagerflow.core.dtypes import DType
 from eagerflow.core.op import Effect, Op
 from eagerflow.core.source import SourceLine, user_line
-from eagerflow.core.tensor import Array, Tensor
+from eagerflow.core.tensor import Array, Operand, Tensor
 
 # Takes the sources, which are tensors and variables, and gives the inexact results.
 Call = Callable[[Sequence[Any]], list[Tensor]]
+
+
+class Place(NamedTuple):
+    """Where something happened."""
+
+    line: SourceLine | None
+    within: Application | None  # The use of an op whose gradient rule was running.
+
+
+def _here() -> Place:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code is not BoundRule.__call__.__code__:
+        frame = frame.f_back
+    return Place(user_line(), None if frame is None else frame.f_locals["use"])
 
 
 class Step(NamedTuple):
@@ -22,7 +41,30 @@ class Step(NamedTuple):
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     attrs: dict[str, Any]
-    line: SourceLine | None
+    place: Place
+
+    @property
+    def is_built_in(self) -> bool:
+        module = getattr(self.op.impl, "__module__", None) or ""
+        return self.op is not CUSTOM_GRADIENT and module.startswith("eagerflow.")
+
+    @property
+    def differentiated(self) -> Sequence[Tensor]:
+        """The inputs that a cotangent can reach."""
+        if self.op is CUSTOM_GRADIENT:
+            return [self.inputs[position] for position in self.attrs["targets"]]
+        return self.inputs
+
+    def applied(self, inputs: Iterable[Tensor], widen: bool = False) -> list[Tensor]:
+        """The outputs for other inputs."""
+        attrs = {name: widest(value) if widen else value for name, value in self.attrs.items()}
+        if type(self.outputs) is list:
+            results = apply_multiple(self.op, *inputs, **attrs)
+        else:
+            results = [apply(self.op, *inputs, **attrs)]
+        if widen and any(widest(y.dtype) is not y.dtype for y in results):
+            raise TypeError(f"{self.op.label} has no double-precision form")
+        return results
 
 
 def widest(dtype: Any) -> Any:
@@ -32,17 +74,35 @@ def widest(dtype: Any) -> Any:
     return dtypes.complex128 if dtype.is_complex else dtypes.float64
 
 
-def _widened(x: Tensor) -> Tensor:
+def widened(x: Tensor) -> Tensor:
     return x if widest(x.dtype) is x.dtype else wrap(x.array.astype(widest(x.dtype).numpy))
 
 
-class Program(Recorder):
-    """Calls a function, keeping its arithmetic and the steps that depend on its sources."""
+def replay(steps: Iterable[Step], values: dict[int, Tensor], widen: bool = False) -> None:
+    """Apply the steps to the tensors in `values`, by uid, and add their outputs to it."""
+    for step in steps:
+        inputs = [
+            values[x.uid] if x.uid in values else widened(x) if widen else x for x in step.inputs
+        ]
+        values.update(zip([y.uid for y in step.outputs], step.applied(inputs, widen), strict=True))
 
-    def __init__(self, call: Call, sources: Sequence[Any]) -> None:
+
+class Program(Footprint):
+    """Calls a function, keeping its arithmetic and the steps that depend on its sources.
+
+    It is a footprint so that `recompute_grad` shows it the ops of its block. `forced` has arrays
+    to put in place of the outputs of steps, by the number of the step and of its output.
+    """
+
+    def __init__(
+        self, call: Call, sources: Sequence[Any], forced: dict[tuple[int, int], Array] | None = None
+    ) -> None:
+        super().__init__()
         self.sources = [source.uid for source in sources]
         self.varying = set(self.sources)
         self.steps: list[Step] = []
+        self.exits: list[Place] = []  # Where a varying value left for NumPy or Python.
+        self._forced = forced or {}
         with overridden(recorders=(self, *state.recorders)):
             self.outputs = call(sources)
 
@@ -53,27 +113,28 @@ class Program(Recorder):
             self.varying.update(y.uid for y in outputs)
         # Arithmetic on constants, such as cotangents, must not keep its rounding either.
         if varies or (op.effect is Effect.NONE and any(x.dtype.is_inexact for x in inputs)):
-            self.steps.append(Step(op, inputs, outputs, attrs, user_line()))
+            for number, y in enumerate(outputs if self._forced else ()):
+                y.array = self._forced.get((len(self.steps), number), y.array)
+            self.steps.append(Step(op, inputs, outputs, attrs, _here()))
+
+    def exported(self, operand: Operand) -> None:
+        if self.varies(operand):
+            self.exits.append(_here())
+
+    def varies(self, x: Operand) -> bool:
+        """Whether it is inexact and depends on the sources."""
+        return x.dtype.is_inexact and x.uid in self.varying
 
     def dtypes(self) -> set[DType]:
         """The inexact dtypes of what depends on the sources."""
         tensors = [x for step in self.steps for x in (*step.inputs, *step.outputs)]
-        return {x.dtype for x in tensors if x.dtype.is_inexact and x.uid in self.varying}
+        return {x.dtype for x in tensors if self.varies(x)}
 
-    def run(self, arrays: Sequence[Array], widen: bool) -> list[Array]:
-        """The outputs for other values of the sources. Random draws keep their first value."""
+    def values(self, arrays: Sequence[Array], widen: bool) -> dict[int, Tensor]:
+        """Each tensor by uid, for other values of the sources. Random draws stay as they were."""
         values: dict[int, Tensor] = dict(zip(self.sources, map(wrap, arrays), strict=True))
+        replay(self.steps, values, widen)
+        return values
 
-        def value_of(x: Tensor) -> Tensor:
-            return values[x.uid] if x.uid in values else _widened(x) if widen else x
-
-        for op, inputs, outputs, attrs, _ in self.steps:
-            attrs = {name: widest(value) if widen else value for name, value in attrs.items()}
-            if type(outputs) is list:
-                results = apply_multiple(op, *map(value_of, inputs), **attrs)
-            else:
-                results = [apply(op, *map(value_of, inputs), **attrs)]
-            if widen and any(widest(y.dtype) is not y.dtype for y in results):
-                raise TypeError(f"{op.label} has no double-precision form")
-            values.update(zip([y.uid for y in outputs], results, strict=True))
-        return [value_of(y).array for y in self.outputs]
+    def results(self, values: dict[int, Tensor]) -> list[Array]:
+        return [values.get(y.uid, y).array for y in self.outputs]

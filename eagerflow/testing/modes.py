@@ -1,0 +1,98 @@
+"""Holds a reverse-mode gradient against forward mode, and against its own compiled form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from eagerflow.core.errors import OperatorNotAllowedInGraphError
+from eagerflow.core.settings import settings
+from eagerflow.core.tensor import Array
+from eagerflow.testing.comparisons import Comparison, bands
+from eagerflow.testing.differences import MARGIN, Ladder
+from eagerflow.testing.findings import tolerance_of, weighted
+from eagerflow.tracing.function import Function
+
+_ROUNDINGS = 64  # By how many two ways to the same derivative may differ.
+_MOST_SUSPECTS = 16
+
+
+class Disagreement(NamedTuple):
+    """Two values for the derivative of the weighted outputs, for one element of the inputs."""
+
+    place: int
+    reverse: float
+    other: float
+
+
+def _is_near_kink(comparison: Comparison, found: Disagreement) -> bool:
+    """Whether the slope changes by the gap so close by that rounding may choose either side."""
+    probe = comparison.probe
+    ladder = Ladder(probe, np.array([found.place]))
+    is_near = ladder.sizes[:, 0] <= _ROUNDINGS * probe.epsilon * max(
+        abs(probe.point[found.place]), 1
+    )
+    bends = weighted(np.abs(comparison.weights), ladder.bends)[: is_near.sum() + 1]
+    return bool(abs(found.reverse - found.other) <= MARGIN * bends[-1])
+
+
+def against_forward_mode(comparison: Comparison) -> Disagreement | None:
+    probe, weights, reverse = comparison.probe, comparison.weights, comparison.reverse
+    gradient = comparison.gradient
+    if not np.isfinite(reverse.value).all() or not probe.weights.all():
+        return None  # An infinite partial derivative times a tangent of 0 would be NaN.
+
+    def excess(places: Array) -> float:
+        direction = probe.direction * np.isin(np.arange(gradient.size), places)
+        terms = weights * probe.tangent(direction).best_value
+        gap = abs(terms.sum() - (gradient * direction).sum())
+        allowed = _ROUNDINGS * probe.epsilon * np.abs(gradient * direction).sum()
+        return float(np.nan_to_num(gap - allowed, nan=np.inf))
+
+    for places in bands(np.abs(gradient)):
+        if excess(places) <= 0:
+            continue
+        while places.size > 1:
+            places = max(np.array_split(places, 2), key=excess)
+        (place,) = places
+        tangent = probe.tangent((np.arange(gradient.size) == place) * 1.0)
+        found = Disagreement(place, gradient[place], weighted(weights, tangent.best_value))
+        gap = abs(found.other - found.reverse) - tolerance_of(probe) * abs(found.reverse)
+        if not gap <= 0:
+            noise = weighted(np.abs(weights), tangent.noise(hidden=True, constants=True))
+            if not gap <= MARGIN * (noise + reverse.noise(hidden=True, constants=True)[place]):
+                return found
+    return None
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    before = settings.compile_at_once, settings.never_compile
+    settings.compile_at_once, settings.never_compile = True, False
+    try:
+        yield
+    finally:
+        settings.compile_at_once, settings.never_compile = before
+
+
+def against_native_code(comparison: Comparison) -> Disagreement | None:
+    reverse = comparison.reverse
+    try:
+        with reverse.footprint.rewound(), _compiling():
+            results = Function(reverse.call)(list(reverse.sources))
+    except OperatorNotAllowedInGraphError:
+        return None  # It needs its tensors' values, so it only ever runs eagerly.
+    eager, native = reverse.value, reverse.outputs.vector([g.array for g in results])
+    gaps = np.nan_to_num(np.abs(native - eager), nan=np.inf, posinf=np.inf)
+    gaps = np.where(np.isfinite(eager), gaps - tolerance_of(reverse) * np.abs(eager), 0)
+    if (gaps > 0).any():
+        lost = np.abs(eager - reverse.best_value)
+        gaps -= MARGIN * (lost + 2 * reverse.noise(hidden=True, own=True))
+    for place in np.flatnonzero(gaps > 0)[:_MOST_SUSPECTS]:
+        found = Disagreement(place, eager[place], native[place])
+        if not _is_near_kink(comparison, found):
+            return found
+    return None
