@@ -62,7 +62,7 @@ def _differentiated_steps(probe: Probe, finding: Finding | None = None) -> list[
 
 def _block(program: Program, step: Step) -> list[Step]:
     """The steps that compute what one rule is the derivative of."""
-    if step.op is not CUSTOM_GRADIENT:
+    if step.op is not CUSTOM_GRADIENT and step.op.plain is None:
         return [step]
     given = {x.uid for x in step.differentiated}
     return _behind(
@@ -136,15 +136,20 @@ def _wrong_among(probe: Probe, steps: Iterable[Step]) -> list[Culprit]:
     return list(itertools.islice(filter(None, found), _MOST_CULPRITS))
 
 
-def wrong_rules(probe: Probe, finding: Finding) -> list[Culprit]:
-    """The rules on the finding's path that are wrong: users' own, or else those built in."""
-    steps = sorted(_rules(probe, finding), key=lambda step: step.is_built_in)
+def wrong_rules(probe: Probe, finding: Finding, cleared: set[int]) -> list[Culprit]:
+    """The rules on the finding's path that are wrong: users' own, or else those built in.
+
+    `cleared` collects the ids of steps that need no second look.
+    """
+    steps = [step for step in _rules(probe, finding) if id(step) not in cleared]
+    steps.sort(key=lambda step: step.is_built_in)
     for step, alone in _isolated(probe, () if np.isfinite(finding.given) else steps):
         if not np.isfinite(alone.gradient_value(alone.weights)).all():
             return [Culprit(step, alone, finding)]
     for _, group in itertools.groupby(steps, lambda step: step.is_built_in):
         if found := _wrong_among(probe, group):
             return found
+    cleared.update(map(id, steps))
     return []
 
 
@@ -154,7 +159,7 @@ def cuts(probe: Probe, finding: Finding) -> list[Culprit]:
     return _wrong_among(probe, [step for step in steps if step.op.gradient is None])
 
 
-def wrong_at_kinks(probe: Probe) -> Culprit | None:
+def wrong_at_kinks(probe: Probe) -> list[Culprit]:
     """The first rule that gives, at a kink or a tie, what no convention would."""
     for step in _rules(probe):
         alone = _alone(probe, step)
@@ -164,8 +169,8 @@ def wrong_at_kinks(probe: Probe) -> Culprit | None:
         inner = [each for each in _block(probe.program, step) if each.op is not CUSTOM_GRADIENT]
         is_simple = step.is_built_in or (bool(inner) and all(s.op.elementwise for s in inner))
         if culprit := _culprit(step, alone, kink_findings(alone, is_simple)):
-            return culprit
-    return None
+            return [culprit]
+    return []
 
 
 def wrong_forwards(probe: Probe) -> list[Step]:
@@ -189,5 +194,5 @@ def passes_a_kink(probe: Probe, finding: Finding) -> bool:
         steps = _behind(program.steps, program.outputs, lambda step: step.differentiated)
         return [y for step in steps for y in step.outputs if program.varies(y)]
 
-    unit = np.isin(np.arange(probe.point.size), finding.places)
+    unit = probe.inputs.mask(finding.places)
     return bool(kinked_outputs(probe.of(inner), unit).any()) or is_at_tie(probe, finding)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eagerflow.core.tensor import Array
-from eagerflow.testing.differences import MARGIN, Difference, difference, scale_of, steps_for
+from eagerflow.testing.differences import MARGIN, difference, scale_of, steps_for
 from eagerflow.testing.findings import Finding, finding_at, not_finite_at, tolerance_of, weighted
 from eagerflow.testing.probes import Probe, finite
 
@@ -22,7 +22,7 @@ _MOST_SUSPECTS = 16
 _UNBALANCED = 2.0**10  # A ratio between outputs from which the small ones are compared again.
 
 
-def bands(sizes: Array) -> list[Array]:
+def _bands(sizes: Array) -> list[Array]:
     """The places of the sizes, in groups within which none is negligible."""
     levels = np.log2(sizes.max(initial=0) / sizes) // _BAND_BITS
     levels = np.where(sizes > 0, np.minimum(levels, _MOST_BANDS), -1)
@@ -44,6 +44,8 @@ class _Trial(NamedTuple):
     bend: float
     noise: float
     tolerated: float  # What the smallest element may be off by.
+    slopes: Array  # Their size, for each output.
+    is_bent: Array
 
     @property
     def error(self) -> float:
@@ -80,18 +82,10 @@ class Comparison:
         inputs = probe.precision * gradient * finite(probe.point[places])
         return _norm(self.weights * outputs) + _norm(inputs) + _norm(elements * step[places])
 
-    def _note(self, found: Difference, size: float) -> None:
-        slopes = np.abs(found.change) / size
-        floor = 16 * self.probe.precision * np.abs(self.probe.centre)
-        self.is_bent |= found.bend > 1e-3 * np.abs(found.change) + floor
-        self._slopes = np.maximum(self._slopes, slopes)
-
     def _trial(self, places: Array, size: float, scale: Array) -> _Trial:
         step = np.zeros_like(self.gradient)
         step[places] = size * finite(scale * self.probe.direction)[places]
         found, terms = difference(self.probe, step), self.gradient[places] * step[places]
-        if size == steps_for(self.probe).usual:
-            self._note(found, size)
         gap = abs(terms.sum() - weighted(self.weights, found.change))
         bend = weighted(np.abs(self.weights), found.bend)
         noise = self._noise(places, step)
@@ -99,7 +93,10 @@ class Comparison:
             self._is_noise_measured = True
             noise = self._noise(places, step)
         tolerated = tolerance_of(self.probe) * np.abs(terms).min()
-        return _Trial(*[part / size for part in (gap, bend, noise, tolerated)])
+        floor = 16 * self.probe.precision * np.abs(self.probe.centre)
+        is_bent = found.bend > 1e-3 * np.abs(found.change) + floor
+        slopes = np.abs(found.change) / size
+        return _Trial(gap / size, bend / size, noise / size, tolerated / size, slopes, is_bent)
 
     def _best_trial(self, places: Array) -> tuple[_Trial, bool]:
         """The trial at the step that suits these elements, and whether they are free of kinks."""
@@ -128,12 +125,14 @@ class Comparison:
         """The elements that need a closer look, found by halving groups, the worst group first."""
         is_known = np.isfinite(self.reverse.value) & np.isfinite(self.probe.point)
         sizes = finite(np.abs(self.gradient) * scale_of(self.probe.point))
-        groups = [group[is_known[group]] for group in bands(sizes)]
+        groups = [group[is_known[group]] for group in _bands(sizes)]
         pending: list[tuple[float, int, Array]] = []
         trials, slight, rank = 0, 0, math.inf
         while True:
             for group in filter(len, groups):
                 trial, is_smooth = self._best_trial(group)
+                self._slopes = np.maximum(self._slopes, trial.slopes)
+                self.is_bent |= trial.is_bent
                 is_off = trial.gap > trial.error
                 if is_off and trial.gap <= trial.error + trial.tolerated / 8:
                     slight += 1
@@ -161,14 +160,15 @@ class Comparison:
                 if gaps[place] > self.probe.tiny * large:
                     yield int(place), self.weights * factor
 
-    def findings(self) -> Iterator[Finding]:
-        """What differences contradict, even if it is within the tolerance."""
+    def findings(self, scales: bool = True) -> Iterator[Finding]:
+        """What differences contradict, even within the tolerance. `scales` tries other cotangents."""
         probe = self.probe
         if self.is_first:
             places = np.flatnonzero(~np.isfinite(self.reverse.value))[:_MOST_SUSPECTS]
             yield from filter(None, (not_finite_at(probe, self.reverse, n) for n in places))
         suspects = ((n, self.weights) for n in itertools.islice(self._suspects(), _MOST_SUSPECTS))
-        for place, weights in itertools.chain(suspects, self._scalings() if self.is_first else ()):
+        scalings = self._scalings() if scales else ()
+        for place, weights in itertools.chain(suspects, scalings):
             if found := finding_at(probe, np.array([place]), weights):
                 yield found
 

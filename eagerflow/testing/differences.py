@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eagerflow.core.caching import cached_property
 from eagerflow.core.tensor import Array
 from eagerflow.testing.probes import Probe
 
 MARGIN = 4  # On an estimate of an error.
 _LONGEST_STEP = 2.0**-4
+_SINGLE_ROUNDING = 2.0**-21
 
 
 class Steps(NamedTuple):
@@ -88,13 +90,22 @@ class Ladder:
         ratios = _LONGEST_STEP / 2.0 ** np.arange(0, max(bits - 7, 2), max(bits // 12, 1))
         scales = [max(magnitude, 1), *[magnitude] * bool(probe.tiny / ratios[-1] < magnitude < 0.1)]
         sizes = np.unique(np.outer(scales, ratios))
-        unit = np.isin(np.arange(probe.point.size), places)
+        unit = probe.inputs.mask(places)
         found = [difference(probe, size * unit) for size in sizes]
         self.probe, self.sizes = probe, sizes[:, None]
         self.values = np.array([each.change for each in found]) / self.sizes
         self.bends = np.array([each.bend for each in found]) / self.sizes
         self.is_flat = np.array([each.is_flat for each in found])
+        # Flat, and not because code that is out of sight rounds to float32.
+        is_seen = probe.is_widened and not any(step.is_user_op for step in probe.program.steps)
+        self.is_level = self.is_flat & (is_seen | (self.sizes > _SINGLE_ROUNDING * scales[0]))
         self.is_long = np.isin(self.sizes, np.multiply(scales, _LONGEST_STEP))
+
+    @cached_property
+    def _is_gentle(self) -> Array:
+        """For each output, whether scaling the inputs changes it slowly, unlike in a tail."""
+        found = difference(self.probe, _LONGEST_STEP * self.probe.point)
+        return found.bend <= (np.abs(found.change) + np.abs(self.probe.centre)) / 10
 
     def errors(self, hidden: bool) -> Array:
         return self.bends + self.probe.noise(hidden) / self.sizes
@@ -112,7 +123,7 @@ class Ladder:
         high = np.minimum.accumulate(self.values + reach)
         is_usable = (self.values + MARGIN * errors >= low) & (self.values - MARGIN * errors <= high)
         if not hidden:
-            is_usable &= self.is_long & ~self.is_flat
+            is_usable &= self.is_long & ~self.is_flat & self._is_gentle
         errors = np.where(is_usable, errors, np.inf)
         best = errors.argmin(0), np.arange(errors.shape[1])
         return Slopes(self.values[best], errors[best])

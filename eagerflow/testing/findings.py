@@ -46,6 +46,15 @@ def _halvings(weights: Array, badness: Callable[[Array], float]) -> list[Array]:
     return found
 
 
+def _is_vouched_for(ladder: Ladder, weights: Array, given: float, gap: float) -> bool:
+    """Whether some step clearly agrees. A staircase has one slope up close, and another afar."""
+    errors = weighted(np.abs(weights), ladder.errors(hidden=False))
+    is_close = np.abs(weighted(weights, ladder.values) - given) <= 2 * errors
+    is_level = ladder.is_level[:, weights != 0].all(1)
+    is_level &= weighted(np.abs(weights), ladder.errors(hidden=True)) < gap / 4
+    return bool((is_close & (is_level | (errors < min(gap / 4, abs(given) / 16)))).any())
+
+
 def _contradiction(ladder: Ladder, places: Array, weights: Array) -> Finding | None:
     reverse = ladder.probe.gradient(weights)
     given = reverse.best_value[places].sum()
@@ -56,10 +65,7 @@ def _contradiction(ladder: Ladder, places: Array, weights: Array) -> Finding | N
         if not MARGIN * error < gap < math.inf:
             continue
         excess = gap - MARGIN * (error + reverse.noise(hidden, constants=True)[places].sum())
-        # A function that rounds more coarsely than its dtype shows its slope only at longer steps.
-        errors = weighted(np.abs(weights), ladder.errors(hidden))
-        is_close = np.abs(weighted(weights, ladder.values) - given) <= 2 * errors
-        if excess > 0 and not (is_close & (errors < min(gap / 4, abs(given) / 16))).any():
+        if excess > 0 and not _is_vouched_for(ladder, weights, given, gap):
             size = weighted(np.abs(weights), np.abs(slopes.value))
             is_slight = excess <= tolerance_of(ladder.probe) * size
             return Finding(places, weights, given, slope, slope, is_slight)
@@ -70,7 +76,9 @@ def finding_at(probe: Probe, places: Array, weights: Array) -> Finding | None:
     """The simplest cotangent, among parts of `weights`, that shows these inputs to be wrong."""
     ladder = Ladder(probe, places)
     safe, close = ladder.slopes(hidden=True), ladder.slopes(hidden=False)
-    slopes = Slopes(*np.where(close.error < safe.error, close, safe))
+    best = np.where(close.error < safe.error, close, safe)
+    # The many outputs that never move must not drown one that does.
+    slopes = Slopes(*np.where(ladder.is_flat.all(0), 0, best))
     weights = np.where(np.isfinite(slopes.error), weights, 0)
 
     def excess(weights: Array) -> float:
@@ -116,7 +124,7 @@ def is_at_tie(probe: Probe, finding: Finding) -> bool:
     """
     places, weights, given, low, high, *_ = finding
     value = probe.point[places[0]]
-    is_tied, unit = probe.point == value, np.isin(np.arange(probe.point.size), places)
+    is_tied, unit = probe.point == value, probe.inputs.mask(places)
     if is_tied.sum() < 2 or not math.isfinite(given):
         return False
     size, random = steps_for(probe).short * (abs(value) or 1), np.random.default_rng(0)

@@ -102,19 +102,17 @@ def _probe_for(fn: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Probe, li
 
 def _judge(report: Report, findings: Iterable[Finding]) -> bool:
     """Raise for the first finding that nothing excuses. Gives whether a kink excused any."""
-    probe, is_slight_excused, has_kinks = report.probe, False, False
+    probe, has_kinks = report.probe, False
+    cleared: set[int] = set()
     for finding in findings:
-        if finding.is_slight and is_slight_excused:
-            continue
         # A slight error in the whole may be a large one in a rule, beside a much larger term.
-        if culprits := wrong_rules(probe, finding):
+        if culprits := wrong_rules(probe, finding, cleared):
             raise AssertionError(report.of_finding(finding, culprits))
-        if finding.is_slight:
-            is_slight_excused = True
-        elif not math.isnan(finding.given) and passes_a_kink(probe, finding):
+        if not finding.is_slight:
+            if math.isnan(finding.given) or not passes_a_kink(probe, finding):
+                culprits = cuts(probe, finding) or wrong_at_kinks(probe)
+                raise AssertionError(report.of_finding(finding, culprits))
             has_kinks = True
-        else:
-            raise AssertionError(report.of_finding(finding, cuts(probe, finding)))
     return has_kinks
 
 
@@ -122,13 +120,14 @@ def _against_differences(report: Report) -> list[Comparison]:
     probe, comparisons, has_kinks = report.probe, [], False
     try:
         for comparison in comparisons_of(probe):
-            has_kinks |= _judge(report, comparison.findings()) or bool(comparison.is_bent.any())
+            findings = comparison.findings(scales=report.order == 1)
+            has_kinks |= _judge(report, findings) or bool(comparison.is_bent.any())
             comparisons.append(comparison)
     except MisshapenError as error:
         raise AssertionError(report.of_shapes(error.args[0], wrong_shapes(probe))) from None
     # Where the first derivative has no value of its own, higher ones have none to check.
-    if report.order == 1 and has_kinks and (culprit := wrong_at_kinks(probe)):
-        raise AssertionError(report.of_kink(culprit))
+    if report.order == 1 and has_kinks and (culprits := wrong_at_kinks(probe)):
+        raise AssertionError(report.of_kink(culprits[0]))
     return comparisons
 
 

@@ -28,7 +28,7 @@ def _kinked_ties(probe: Probe, values: Array) -> Iterator[Array]:
 
 def _outside_slopes(probe: Probe, places: Array) -> Finding | None:
     """A derivative at a kink that is not between the slopes on its two sides."""
-    unit = np.isin(np.arange(probe.point.size), places)
+    unit = probe.inputs.mask(places)
     usual, short = np.multiply(steps_for(probe)[:2], abs(probe.point[places[0]]) or 1)
     sides, closer = [np.array(difference(probe, n * unit).sides) / n for n in (usual, short)]
     error = MARGIN * (np.abs(sides - closer).max(0) + probe.noise(hidden=True) / usual)

@@ -11,9 +11,11 @@ import numpy as np
 from eagerflow.core.errors import OperatorNotAllowedInGraphError
 from eagerflow.core.settings import settings
 from eagerflow.core.tensor import Array
-from eagerflow.testing.comparisons import Comparison, bands
+from eagerflow.testing.comparisons import Comparison
 from eagerflow.testing.differences import MARGIN, Ladder
 from eagerflow.testing.findings import tolerance_of, weighted
+from eagerflow.testing.probes import tangent_call
+from eagerflow.testing.programs import Call
 from eagerflow.tracing.function import Function
 
 _ROUNDINGS = 64  # By how many two ways to the same derivative may differ.
@@ -41,31 +43,35 @@ def _is_near_kink(comparison: Comparison, found: Disagreement) -> bool:
 
 def against_forward_mode(comparison: Comparison) -> Disagreement | None:
     probe, weights, reverse = comparison.probe, comparison.weights, comparison.reverse
-    gradient = comparison.gradient
+    gradient, places = comparison.gradient, np.arange(comparison.gradient.size)
     if not np.isfinite(reverse.value).all() or not probe.weights.all():
         return None  # An infinite partial derivative times a tangent of 0 would be NaN.
 
-    def excess(places: Array) -> float:
-        direction = probe.direction * np.isin(np.arange(gradient.size), places)
-        terms = weights * probe.tangent(direction).best_value
-        gap = abs(terms.sum() - (gradient * direction).sum())
-        allowed = _ROUNDINGS * probe.epsilon * np.abs(gradient * direction).sum()
-        return float(np.nan_to_num(gap - allowed, nan=np.inf))
+    def along(direction: Array) -> Call:
+        return tangent_call(probe.call, probe.inputs.arrays(direction))
 
-    for places in bands(np.abs(gradient)):
-        if excess(places) <= 0:
-            continue
-        while places.size > 1:
-            places = max(np.array_split(places, 2), key=excess)
-        (place,) = places
-        tangent = probe.tangent((np.arange(gradient.size) == place) * 1.0)
-        found = Disagreement(place, gradient[place], weighted(weights, tangent.best_value))
-        gap = abs(found.other - found.reverse) - tolerance_of(probe) * abs(found.reverse)
-        if not gap <= 0:
-            noise = weighted(np.abs(weights), tangent.noise(hidden=True, constants=True))
-            if not gap <= MARGIN * (noise + reverse.noise(hidden=True, constants=True)[place]):
-                return found
-    return None
+    def excess(tangents: Array, direction: Array) -> float:
+        terms = np.concatenate([weights * tangents, -gradient * direction])
+        allowed = _ROUNDINGS * probe.epsilon * np.hypot.reduce(terms, initial=0)
+        return float(np.nan_to_num(abs(terms.sum()) - allowed, nan=np.inf))
+
+    def wide_excess(places: Array) -> float:
+        direction = probe.direction * probe.inputs.mask(places)
+        return excess(probe.of(along(direction)).best_value, direction)
+
+    if excess(probe.value_of(along(probe.direction)), probe.direction) <= 0:
+        return None
+    if not places.size or wide_excess(places) <= 0:
+        return None
+    while places.size > 1:
+        places = max(np.array_split(places, 2), key=wide_excess)
+    (place,), tangent = places, probe.of(along(probe.inputs.mask(places) * 1.0))
+    found = Disagreement(place, gradient[place], float(weighted(weights, tangent.best_value)))
+    gap = abs(found.other - found.reverse) - tolerance_of(probe) * abs(found.reverse)
+    if gap <= 0 or gap <= (noise := MARGIN * reverse.noise(hidden=True, constants=True)[place]):
+        return None
+    noise += MARGIN * weighted(np.abs(weights), tangent.noise(hidden=True, constants=True))
+    return None if gap <= noise else found
 
 
 @contextmanager

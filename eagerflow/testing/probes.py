@@ -19,7 +19,7 @@ from eagerflow.core.tensor import Array, Tensor
 from eagerflow.core.variable import Variable
 from eagerflow.ops.creation import zeros_like
 from eagerflow.testing.programs import Call, Program, widest
-from eagerflow.testing.rounding import Rounding, disturbed, limits_of
+from eagerflow.testing.rounding import Rounding, disturbed, limits_of, shares_of
 
 DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
 _DOUBLE_TINY = float(np.finfo(np.float64).tiny)
@@ -54,6 +54,11 @@ class Layout:
             .astype((widest(dtype) if widen else dtype).numpy)
             for part, shape, dtype in parts
         ]
+
+    def mask(self, places: Array) -> Array:
+        chosen = np.zeros(self.size, bool)
+        chosen[places] = True
+        return chosen
 
     def rounded(self, vector: Array) -> Array:
         return self.vector(self.arrays(vector))
@@ -142,6 +147,8 @@ class Probe:
     @cached_property
     def is_replayable(self) -> bool:
         """Whether the recorded ops are the whole function, which they aren't if it uses NumPy."""
+        if self.program.has_opaque_block():  # Which a saturated one would not show below.
+            return False
         step = self.epsilon**0.5 * self.direction * np.maximum(np.abs(self.point), 1e-3)
         nearby = self.inputs.rounded(self.point + step)
         replayed = self._or_nan(lambda point: self.replayed(point, widen=False), nearby)
@@ -206,24 +213,26 @@ class Probe:
         floor = epsilon * np.abs(self.value) + (_DOUBLE_TINY if epsilon < 1e-10 else self.tiny)
         if not self.is_widened:  # Some of its arithmetic is out of sight.
             floor += _HIDDEN_ROUNDINGS * epsilon * rounding.hidden
-            for seed in range(_NOISE_SAMPLES):
-                nearby = self.point * (1 + 2 * epsilon * uneven(self.inputs.size, seed))
-                changes.append(self._or_nan(self.called, nearby) - self.value)
+            random = np.random.default_rng(0)
+            shares = np.array([shares_of(self.point, random) for _ in range(_NOISE_SAMPLES)])
+            factors = 1 + 2 * epsilon * (shares + np.sign(shares))
+            nearby = [self._or_nan(self.called, self.point * factor) for factor in factors]
+            # Among themselves: a value that is odd only at the point itself is not noise.
+            changes.append(np.ptp(nearby, axis=0) / 2)
         return finite(np.abs(changes)).max(0) + finite(floor)
 
     def gradient(self, weights: Array) -> Probe:
         """The reverse-mode gradient of the weighted outputs, as a function to probe in its turn."""
         return self.of(gradient_call(self.call, self.outputs.arrays(weights)))
 
-    def gradient_value(self, weights: Array) -> Array:
-        """As `gradient(weights).value`, and quicker."""
+    def value_of(self, call: Call) -> Array:
+        """As `of(call).value`, and quicker."""
         with self.footprint.rewound():
-            found = gradient_call(self.call, self.outputs.arrays(weights))(self.sources)
-        return self.inputs.vector([g.array for g in found])
+            found = call(self.sources)
+        return Layout(found).vector([y.array for y in found])
 
-    def tangent(self, direction: Array) -> Probe:
-        """The forward-mode derivative in a direction."""
-        return self.of(tangent_call(self.call, self.inputs.arrays(direction)))
+    def gradient_value(self, weights: Array) -> Array:
+        return self.value_of(gradient_call(self.call, self.outputs.arrays(weights)))
 
 
 def finite(values: Array) -> Array:

@@ -44,16 +44,19 @@ class Step(NamedTuple):
     place: Place
 
     @property
+    def is_user_op(self) -> bool:
+        return not (getattr(self.op.impl, "__module__", None) or "").startswith("eagerflow.")
+
+    @property
     def is_built_in(self) -> bool:
-        module = getattr(self.op.impl, "__module__", None) or ""
-        return self.op is not CUSTOM_GRADIENT and module.startswith("eagerflow.")
+        return self.op is not CUSTOM_GRADIENT and not self.is_user_op
 
     @property
     def differentiated(self) -> Sequence[Tensor]:
         """The inputs that a cotangent can reach."""
         if self.op is CUSTOM_GRADIENT:
             return [self.inputs[position] for position in self.attrs["targets"]]
-        return self.inputs
+        return self.inputs if self.op.plain is None else self.inputs[-1:]
 
     def applied(self, inputs: Iterable[Tensor], widen: bool = False) -> list[Tensor]:
         """The outputs for other inputs."""
@@ -124,6 +127,11 @@ class Program(Footprint):
     def varies(self, x: Operand) -> bool:
         """Whether it is inexact and depends on the sources."""
         return x.dtype.is_inexact and x.uid in self.varying
+
+    def has_opaque_block(self) -> bool:
+        """Whether the results of a function with a custom gradient come from outside the ops."""
+        blocks = [step for step in self.steps if step.op is CUSTOM_GRADIENT and self.exits]
+        return any(not any(map(self.varies, s.inputs[: len(s.outputs)])) for s in blocks)
 
     def dtypes(self) -> set[DType]:
         """The inexact dtypes of what depends on the sources."""

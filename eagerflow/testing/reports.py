@@ -89,7 +89,7 @@ class Report(NamedTuple):
         for culprit in culprits:
             lines.append(_fault(self.probe, culprit.step))
             if finding.is_slight:
-                lines.append("  Alone, for {} and {}".format(*self._alone(culprit)))
+                lines.append("  Alone, at {}, for {}".format(*self._alone(culprit)))
         if not culprits and not self.probe.is_replayable:
             lines.append("  It depends on its inputs outside eagerflow's ops, as through NumPy.")
             exits = dict.fromkeys(map(_located, self.probe.program.exits))

@@ -20,8 +20,8 @@ class Rounding(NamedTuple):
     """The errors to allow for."""
 
     epsilon: float  # Of each operand, relative to its size.
-    # An op of several steps may also round numbers near 1, as `log(1 + exp(x))` does. In a flat
-    # tail that is far more than its operands or its result show.
+    # Code that is out of sight may round numbers near 1, as `log(1 + exp(x))` does. In a flat tail
+    # that is far more than its operands or its result show.
     hidden: bool
     # Constants keep the rounding of their dtype, so a rule's need not match its function's.
     constants: bool
@@ -31,14 +31,18 @@ def limits_of(dtype: DType) -> Any:
     return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call]
 
 
-def _shaken(x: Tensor, relative: float, absolute: float, random: np.random.Generator) -> Tensor:
-    """Equal elements move alike, so that ties stay."""
+def shares_of(values: Array, random: np.random.Generator) -> Array:
+    """A draw from -1 to 1 for each float64. Equal values get equal draws, so that ties stay."""
+    bits, (offset, factor) = values.view(np.uint64), random.bit_generator.random_raw(2)
+    return ((bits ^ (bits >> 32) ^ offset) * (factor | 1)).view(np.int64) * 2.0**-63
+
+
+def _shaken(
+    x: Tensor, size: float, random: np.random.Generator, is_relative: bool = True
+) -> Tensor:
     parts = x.array.ravel().view(np.float64)
-    bits = parts.view(np.uint64) + random.bit_generator.random_raw()
-    for _ in range(2):
-        bits = (bits ^ (bits >> 32)) * (random.bit_generator.random_raw() | 1)
-    shares = bits.view(np.int64) * 2.0**-63
-    moved = parts + parts * relative * shares + np.copysign(absolute * shares, parts)
+    change = size * shares_of(parts, random)
+    moved = parts + (parts * change if is_relative else np.copysign(change, parts))
     return wrap(moved.view(x.array.dtype).reshape(x.array.shape))
 
 
@@ -54,11 +58,21 @@ def _attempt(step: Step, inputs: Sequence[Tensor], exact: Sequence[Tensor]) -> l
     ]
 
 
+def _inner_size(step: Step, hidden: bool) -> float:
+    """The size of the numbers that an op may round on its way, as `log_softmax` does."""
+    if step.is_user_op:
+        return float(hidden)
+    if step.op.elementwise:
+        return 0
+    sizes = [np.abs(widened(x).array).max(initial=0) for x in step.inputs if x.dtype.is_inexact]
+    return float(min([1, *sizes]))
+
+
 def disturbed(
     program: Program, exact: dict[int, Tensor], rounding: Rounding, seed: int
 ) -> dict[int, Tensor]:
     """The program's tensors with one draw of errors, from their `exact` values in float64."""
-    random, values = np.random.default_rng(seed), dict(exact)
+    random, values, size = np.random.default_rng(seed), dict(exact), 2 * rounding.epsilon
 
     def operand(x: Tensor, rounds: bool) -> Tensor:
         if not x.dtype.is_inexact:
@@ -66,15 +80,15 @@ def disturbed(
         if x.uid not in values:
             limits, values[x.uid] = limits_of(x.dtype), widened(x)
             if rounding.constants:
-                values[x.uid] = _shaken(values[x.uid], float(limits.eps) / 2, 0, random)
-        return _shaken(values[x.uid], 2 * rounding.epsilon, 0, random) if rounds else values[x.uid]
+                values[x.uid] = _shaken(values[x.uid], float(limits.eps) / 2, random)
+        return _shaken(values[x.uid], size, random) if rounds else values[x.uid]
 
     for step in program.steps:
         op, wanted = step.op, [exact[y.uid] for y in step.outputs]
         if not any(y.dtype.is_inexact for y in wanted):
             continue
         rounds = not (op.rearranges or op is CUSTOM_GRADIENT or op.gradient is None)
-        hides = rounding.hidden and rounds and not (op.elementwise and step.is_built_in)
+        inner = _inner_size(step, rounding.hidden) if rounds else 0
         inputs = [operand(x, rounds) for x in step.inputs]
         found = _attempt(step, inputs, wanted)
         if any(y.dtype.kind in "fc" and np.isnan(y).any() for y in found):
@@ -87,5 +101,7 @@ def disturbed(
         for y, new, old in zip(step.outputs, found, wanted, strict=True):
             if y.dtype.is_inexact:
                 kept = wrap(np.where(np.isfinite(new), new, old.array))
-                values[y.uid] = _shaken(kept, 0, 2 * rounding.epsilon, random) if hides else kept
+                values[y.uid] = (
+                    _shaken(kept, size * inner, random, is_relative=False) if inner else kept
+                )
     return values

@@ -132,7 +132,8 @@ class Fault:
 
     def _faulty(self, rule):
         parameters = list(inspect.signature(self.op.impl).parameters.values())[1:]
-        inputs = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
+        positional = [p.name for p in parameters if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
+        inputs = [name for name in positional if name != "shape"]  # That is always an attribute.
         asked = list(inspect.signature(rule).parameters)
         names = list(dict.fromkeys(asked + inputs))
 
