@@ -13,12 +13,13 @@ import numpy as np
 from eagerflow.core.tensor import Array
 from eagerflow.testing.differences import MARGIN, difference, scale_of, steps_for
 from eagerflow.testing.findings import Finding, finding_at, not_finite_at, tolerance_of, weighted
-from eagerflow.testing.probes import Probe, finite
+from eagerflow.testing.probes import Probe, finite, norm
 
 _BAND_BITS, _MOST_BANDS = 8, 16  # Elements are grouped with those of like size.
 _MOST_TRIALS = 1000  # Groups tried for one gradient. Only a great many kinks need more.
 _MOST_SLIGHT_TRIALS = 48  # Of groups that are off by less than the tolerance.
 _MOST_SUSPECTS = 16
+_BEND_OF_NOISE = 8  # A bend is a sum of several values, each with its rounding.
 _UNBALANCED = 2.0**10  # A ratio between outputs from which the small ones are compared again.
 
 
@@ -27,10 +28,6 @@ def _bands(sizes: Array) -> list[Array]:
     levels = np.log2(sizes.max(initial=0) / sizes) // _BAND_BITS
     levels = np.where(sizes > 0, np.minimum(levels, _MOST_BANDS), -1)
     return [np.flatnonzero(levels == level) for level in np.unique(levels)]
-
-
-def _norm(values: Array) -> float:
-    return float(np.hypot.reduce(values, initial=0))
 
 
 class MisshapenError(Exception):
@@ -53,7 +50,8 @@ class _Trial(NamedTuple):
 
     @property
     def is_sharp(self) -> bool:
-        return self.error <= self.tolerated
+        """Whether an error in any one element would show. Close agreement is no accident."""
+        return self.error <= self.tolerated or self.gap < self.tolerated / 8
 
 
 class Comparison:
@@ -80,16 +78,17 @@ class Comparison:
             outputs = probe.precision * finite(np.abs(probe.centre))
             elements = probe.epsilon * gradient
         inputs = probe.precision * gradient * finite(probe.point[places])
-        return _norm(self.weights * outputs) + _norm(inputs) + _norm(elements * step[places])
+        return norm(self.weights * outputs) + norm(inputs) + norm(elements * step[places])
 
     def _trial(self, places: Array, size: float, scale: Array) -> _Trial:
         step = np.zeros_like(self.gradient)
         step[places] = size * finite(scale * self.probe.direction)[places]
         found, terms = difference(self.probe, step), self.gradient[places] * step[places]
         gap = abs(terms.sum() - weighted(self.weights, found.change))
-        bend = weighted(np.abs(self.weights), found.bend)
+        bend = norm(np.where(self.weights != 0, self.weights * found.bend, 0))
         noise = self._noise(places, step)
-        if gap > MARGIN * (bend + noise) and not self._is_noise_measured:
+        may_be_kink = size == steps_for(self.probe).short and bend > _BEND_OF_NOISE * noise
+        if (may_be_kink or gap > MARGIN * (bend + noise)) and not self._is_noise_measured:
             self._is_noise_measured = True
             noise = self._noise(places, step)
         tolerated = tolerance_of(self.probe) * np.abs(terms).min()
@@ -104,15 +103,14 @@ class Comparison:
         first = self._trial(places, usual, scale_of(point))
         if first.is_sharp or first.gap > first.error:
             return first, True
-        is_noisy = first.bend <= MARGIN * first.noise
+        is_noisy = first.bend <= _BEND_OF_NOISE * first.noise
         if is_noisy and not first.noise:
             return first, True
         second = self._trial(places, long if is_noisy else short, scale_of(point))
         best = min(first, second, key=lambda trial: trial.error)
-        if (
-            is_noisy
-            or second.bend <= max(MARGIN * second.noise, first.bend * short / usual / 2) < math.inf
-        ):
+        # Curvature fades with the step, and a kink does not.
+        smooth = max(_BEND_OF_NOISE * second.noise, finite(first.bend) * short / usual / 2)
+        if is_noisy or second.bend <= smooth:
             return best, True
         magnitudes = np.abs(point[places])
         if not best.is_sharp and ((magnitudes > 0) & (magnitudes < 0.1)).any():

@@ -14,7 +14,7 @@ from eagerflow.core.tensor import Array
 from eagerflow.testing.comparisons import Comparison
 from eagerflow.testing.differences import MARGIN, Ladder
 from eagerflow.testing.findings import tolerance_of, weighted
-from eagerflow.testing.probes import tangent_call
+from eagerflow.testing.probes import norm, tangent_call
 from eagerflow.testing.programs import Call
 from eagerflow.tracing.function import Function
 
@@ -52,7 +52,7 @@ def against_forward_mode(comparison: Comparison) -> Disagreement | None:
 
     def excess(tangents: Array, direction: Array) -> float:
         terms = np.concatenate([weights * tangents, -gradient * direction])
-        allowed = _ROUNDINGS * probe.epsilon * np.hypot.reduce(terms, initial=0)
+        allowed = _ROUNDINGS * probe.epsilon * norm(terms)
         return float(np.nan_to_num(abs(terms.sum()) - allowed, nan=np.inf))
 
     def wide_excess(places: Array) -> float:

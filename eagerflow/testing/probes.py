@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -238,6 +239,14 @@ class Probe:
 def finite(values: Array) -> Array:
     """With 0 for NaN and infinities."""
     return np.where(np.isfinite(values), values, 0)
+
+
+def norm(values: Array) -> float:
+    """What a sum of these with random signs comes to."""
+    largest = float(np.abs(values).max(initial=0))
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(np.square(values / largest).sum())
 
 
 def uneven(size: int, seed: int) -> Array:

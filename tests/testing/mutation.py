@@ -106,7 +106,7 @@ def changing_draw(fault, rows):
             true = derivatives(row.function, arrays)
             with fault.planted():
                 faulty = derivatives(row.function, arrays)
-        except (tf.errors.OpError, TypeError, ValueError, IndexError):
+        except Exception:  # A rule that fails outright needs no checker.
             continue
         is_comparable = true.shape == faulty.shape and np.isfinite(true).all()
         if is_comparable and not np.abs(faulty - true).max() <= CHANGE * max(np.abs(true).max(), 1):
