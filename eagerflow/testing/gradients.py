@@ -26,7 +26,7 @@ from eagerflow.testing.blame import (
 )
 from eagerflow.testing.comparisons import Comparison, MisshapenError, comparisons_of
 from eagerflow.testing.findings import Finding
-from eagerflow.testing.modes import against_forward_mode, against_native_code
+from eagerflow.testing.modes import against_forward_mode, against_native_code, in_tier
 from eagerflow.testing.probes import Probe
 from eagerflow.testing.programs import Call
 from eagerflow.testing.reports import Report
@@ -149,7 +149,7 @@ def check_gradients(
     """
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"check_gradients: order must be 1 or more, got {order!r}")
-    with overridden(graph=None, recorders=()), np.errstate(all="ignore"):
+    with overridden(graph=None, recorders=()), np.errstate(all="ignore"), in_tier(compiled=False):
         probe, names = _probe_for(fn, args)
         probes, made = [probe], []
         for number in range(1, order + 1):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from eagerflow.tracing.function import Function
 
 _ROUNDINGS = 64  # By how many two ways to the same derivative may differ.
 _MOST_SUSPECTS = 16
+_TIER_LOCK = threading.RLock()  # The settings are the process's.
 
 
 class Disagreement(NamedTuple):
@@ -75,19 +77,21 @@ def against_forward_mode(comparison: Comparison) -> Disagreement | None:
 
 
 @contextmanager
-def _compiling() -> Iterator[None]:
-    before = settings.compile_at_once, settings.never_compile
-    settings.compile_at_once, settings.never_compile = True, False
-    try:
-        yield
-    finally:
-        settings.compile_at_once, settings.never_compile = before
+def in_tier(compiled: bool) -> Iterator[None]:
+    """Keeps to one tier: an op that is compiled once it recurs would round in two ways."""
+    with _TIER_LOCK:
+        before = settings.compile_at_once, settings.never_compile
+        settings.compile_at_once, settings.never_compile = compiled, not compiled
+        try:
+            yield
+        finally:
+            settings.compile_at_once, settings.never_compile = before
 
 
 def against_native_code(comparison: Comparison) -> Disagreement | None:
     reverse = comparison.reverse
     try:
-        with reverse.footprint.rewound(), _compiling():
+        with reverse.footprint.rewound(), in_tier(compiled=True):
             results = Function(reverse.call)(list(reverse.sources))
     except OperatorNotAllowedInGraphError:
         return None  # It needs its tensors' values, so it only ever runs eagerly.

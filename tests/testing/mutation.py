@@ -145,15 +145,13 @@ def true_draw(seed):
 
 
 def alarms(seeds):
-    """A description of each alarm on the true rules."""
+    """For each draw that the true rules do not pass: its row, the kind of error, and its text."""
     for seed in seeds:
         row, arrays, style = true_draw(seed)
         try:
-            report = alarm(row, arrays)
-        except Exception as error:
-            report = f"{type(error).__name__}: {error}"
-        if report:
-            yield f"seed {seed}, {row.name}, {style}: {report}"
+            check_gradients(row.function, *arrays)
+        except Exception as error:  # Some ops refuse a gradient that is not defined.
+            yield row.name, type(error).__name__, f"seed {seed}, {style}: {error}"
 
 
 def print_faults():
@@ -169,11 +167,13 @@ def print_faults():
 
 
 def print_alarms(first, end):
-    count = 0
-    for description in alarms(range(first, end)):
-        print(description, flush=True)
-        count += 1
-    print(f"{count} alarms in {end - first} draws")
+    counts = Counter()
+    for name, error, text in alarms(range(first, end)):
+        print(f"{name}, {error}, {text}", flush=True)
+        counts[error, name] += 1
+    print(f"Of {end - first} draws, {counts.total()} did not pass.")
+    for (error, name), count in sorted(counts.items()):
+        print(f"{count} {error} in {name}")
 
 
 if __name__ == "__main__":
