@@ -114,7 +114,7 @@ def owner_of(backward: Backward | Body | None) -> str:
     """The name of the function that a rule is the custom gradient of, or "" if that is unknown."""
     if not isinstance(backward, Body):
         return getattr(backward, "owner", "")
-    name = backward.inputs[0].graph.name
+    name = getattr(backward.inputs[0].graph, "name", "")
     return "" if name == _UNNAMED else name
 
 
@@ -243,4 +243,4 @@ def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
 
         return f(*args, **kwargs), grad_fn
 
-    return custom_gradient(functools.wraps(f)(passing))
+    return custom_gradient(functools.wraps(f)(passing))  # type: ignore[no-any-return]

@@ -12,6 +12,7 @@ from eagerflow.autodiff.custom import CUSTOM_GRADIENT
 from eagerflow.autodiff.recomputing import Footprint
 from eagerflow.core.context import overridden
 from eagerflow.core.dispatch import wrap
+from eagerflow.core.errors import OpError
 from eagerflow.core.tensor import Tensor
 from eagerflow.testing.comparisons import Comparison, comparisons_of
 from eagerflow.testing.differences import kinked_outputs
@@ -108,8 +109,17 @@ def _alone(probe: Probe, step: Step) -> Probe:
     return Probe(call, [wrap(x.array) for x in inputs.values()], Footprint())
 
 
-def _fits(alone: Probe) -> bool:
-    return alone.gradient(alone.weights).outputs.shapes == alone.inputs.shapes
+def _gradient_shapes(alone: Probe) -> list[tuple[int, ...]] | None:
+    """None if the op refuses some cotangents, as `svd` does for vectors that are not unique."""
+    try:
+        return alone.gradient(alone.weights).outputs.shapes
+    except OpError:
+        return None
+
+
+def _is_checkable(alone: Probe) -> bool:
+    """The ops of lists are not, since their cotangents may be longer than they are."""
+    return _gradient_shapes(alone) == alone.inputs.shapes
 
 
 def _rules(probe: Probe, finding: Finding | None = None) -> list[Step]:
@@ -117,8 +127,7 @@ def _rules(probe: Probe, finding: Finding | None = None) -> list[Step]:
 
 
 def _isolated(probe: Probe, steps: Iterable[Step]) -> Iterator[tuple[Step, Probe]]:
-    """Leaves out the ops of lists, whose cotangents may be longer than they are."""
-    return ((step, alone) for step in steps if _fits(alone := _alone(probe, step)))
+    return ((step, alone) for step in steps if _is_checkable(alone := _alone(probe, step)))
 
 
 def _culprit(step: Step, alone: Probe, findings: Iterable[Finding]) -> Culprit | None:
@@ -163,7 +172,7 @@ def wrong_at_kinks(probe: Probe) -> list[Culprit]:
     """The first rule that gives, at a kink or a tie, what no convention would."""
     for step in _rules(probe):
         alone = _alone(probe, step)
-        if not kinked_outputs(alone, alone.direction).any() or not _fits(alone):
+        if not kinked_outputs(alone, alone.direction).any() or not _is_checkable(alone):
             continue
         # A block of several kinks has a convention for each, and their sum may be almost anything.
         inner = [each for each in _block(probe.program, step) if each.op is not CUSTOM_GRADIENT]
@@ -183,7 +192,9 @@ def wrong_forwards(probe: Probe) -> list[Step]:
 
 def wrong_shapes(probe: Probe) -> list[Step]:
     """The rules that give a gradient another shape than its input's."""
-    return [step for step in _rules(probe) if not _fits(_alone(probe, step))][:_MOST_CULPRITS]
+    pairs = [(step, _alone(probe, step)) for step in _rules(probe)]
+    found = [step for step, p in pairs if _gradient_shapes(p) not in (None, p.inputs.shapes)]
+    return found[:_MOST_CULPRITS]
 
 
 def passes_a_kink(probe: Probe, finding: Finding) -> bool:

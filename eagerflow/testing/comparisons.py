@@ -1,4 +1,4 @@
-"""Holds a reverse-mode gradient against finite differences, to find the elements that may be wrong."""
+"""Holds a reverse-mode gradient against finite differences, to find the suspect elements."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eagerflow.core.errors import OpError
 from eagerflow.core.tensor import Array
 from eagerflow.testing.differences import MARGIN, difference, scale_of, steps_for
 from eagerflow.testing.findings import Finding, finding_at, not_finite_at, tolerance_of, weighted
@@ -152,14 +153,17 @@ class Comparison:
         large = 2.0 ** min(30, -math.log2(self.probe.tiny) // 3)  # Scaling by it is exact.
         given = self.reverse.value
         for factor in (-large, large, -1 / large):
-            scaled = self.probe.gradient_value(self.weights * factor) / factor
+            try:
+                scaled = self.probe.gradient_value(self.weights * factor) / factor
+            except OpError:  # It overflowed, and the function checks for that.
+                continue
             gaps = finite(np.abs(scaled - given) - tolerance_of(self.probe) * np.abs(given))
             for place in np.argsort(-gaps)[:2]:
                 if gaps[place] > self.probe.tiny * large:
                     yield int(place), self.weights * factor
 
     def findings(self, scales: bool = True) -> Iterator[Finding]:
-        """What differences contradict, even within the tolerance. `scales` tries other cotangents."""
+        """What differences contradict, however slightly. `scales` tries other cotangents too."""
         probe = self.probe
         if self.is_first:
             places = np.flatnonzero(~np.isfinite(self.reverse.value))[:_MOST_SUSPECTS]

@@ -83,7 +83,7 @@ class Slopes(NamedTuple):
 
 
 class Ladder:
-    """Differences at steps of all sizes, shortest first, for inputs that are equal and move as one."""
+    """Differences at steps of all sizes, shortest first, for equal inputs that move as one."""
 
     def __init__(self, probe: Probe, places: Array) -> None:
         bits, magnitude = round(-math.log2(probe.precision)), abs(probe.point[places[0]])

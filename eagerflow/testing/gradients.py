@@ -144,8 +144,8 @@ def check_gradients(
     """Raise AssertionError unless the derivatives of `fn(*args)` are right, up to `order`.
 
     Reverse mode is compared with finite differences, with forward mode and with its compiled form,
-    for each floating-point argument and each trainable variable that `fn` reads. At a kink any usual
-    convention passes. Variables and random streams are left as they were.
+    for each floating-point argument and each trainable variable that `fn` reads. At a kink any
+    usual convention passes. Variables and random streams are left as they were.
     """
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"check_gradients: order must be 1 or more, got {order!r}")

@@ -49,7 +49,7 @@ def kink_findings(probe: Probe, is_simple: bool) -> Iterator[Finding]:
     """What is wrong at the kinks of a function that is one rule.
 
     Inputs that tie keep their tie when they move together, so then the derivative is an ordinary
-    one. If the function `is_simple`, with one kink to an output, the two slopes there also bound it.
+    one. If the function `is_simple`, with one kink to an output, the two slopes there bound it.
     """
     values = np.unique(probe.point[np.isfinite(probe.point)])
     for tied in itertools.islice(_kinked_ties(probe, values), _MOST_KINKS):

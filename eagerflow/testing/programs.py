@@ -16,7 +16,7 @@ from eagerflow.core.dispatch import apply, apply_multiple, wrap
 from eagerflow.core.dtypes import DType
 from eagerflow.core.op import Effect, Op
 from eagerflow.core.source import SourceLine, user_line
-from eagerflow.core.tensor import Array, Operand, Tensor
+from eagerflow.core.tensor import Array, EagerTensor, Operand, Tensor
 
 # Takes the sources, which are tensors and variables, and gives the inexact results.
 Call = Callable[[Sequence[Any]], list[Tensor]]
@@ -117,6 +117,7 @@ class Program(Footprint):
         # Arithmetic on constants, such as cotangents, must not keep its rounding either.
         if varies or (op.effect is Effect.NONE and any(x.dtype.is_inexact for x in inputs)):
             for number, y in enumerate(outputs if self._forced else ()):
+                assert isinstance(y, EagerTensor)  # Nothing else has seen it yet.
                 y.array = self._forced.get((len(self.steps), number), y.array)
             self.steps.append(Step(op, inputs, outputs, attrs, _here()))
 

@@ -62,7 +62,7 @@ class Report(NamedTuple):
         return f"wrong derivative of order {self.order} for {self._input(places)}."
 
     def _values(self, finding: Finding) -> str:
-        output, *others = np.flatnonzero(finding.weights)
+        output, *others = np.flatnonzero(finding.weights).tolist()
         which, element = self.probe.outputs.find(output)
         subject = f"output {which}" if len(self.probe.outputs.shapes) > 1 else "the output"
         subject = subject if self.order == 1 else f"the gradient for {self.input_names[which]}"

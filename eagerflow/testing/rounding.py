@@ -47,7 +47,7 @@ def _shaken(
 
 
 def _attempt(step: Step, inputs: Sequence[Tensor], exact: Sequence[Tensor]) -> list[Array]:
-    """The outputs, with NaN where these inputs leave the op's domain. Choices stay as in `exact`."""
+    """The outputs, with NaN where the inputs leave the op's domain. Choices stay as in `exact`."""
     try:
         found = [y.array for y in step.applied(inputs, widen=True)]
     except OpError:

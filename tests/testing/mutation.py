@@ -122,10 +122,10 @@ def alarm(row, arrays):
     return None
 
 
-def outcomes(rows=ROWS, stride=1):
+def outcomes(rows=ROWS, is_chosen=lambda fault: True):
     """Each fault, with "harmless", "missed", "found" or "named". The checker has one try."""
     uses = rows_by_op(rows)
-    for fault in [fault for op in uses for fault in faults_in(op)][::stride]:
+    for fault in [fault for op in uses for fault in faults_in(op) if is_chosen(fault)]:
         drawn = changing_draw(fault, uses[fault.op])
         if drawn is None or alarm(*drawn):  # An alarm without the fault would prove nothing.
             yield fault, "harmless" if drawn is None else "missed"
