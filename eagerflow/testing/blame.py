@@ -16,7 +16,7 @@ from eagerflow.core.errors import OpError
 from eagerflow.core.tensor import Tensor
 from eagerflow.testing.comparisons import Comparison, comparisons_of
 from eagerflow.testing.differences import kinked_outputs
-from eagerflow.testing.findings import Finding, is_at_tie
+from eagerflow.testing.findings import Finding, proves_nothing
 from eagerflow.testing.kinks import kink_findings
 from eagerflow.testing.modes import against_forward_mode
 from eagerflow.testing.probes import Probe
@@ -131,7 +131,7 @@ def _isolated(probe: Probe, steps: Iterable[Step]) -> Iterator[tuple[Step, Probe
 
 
 def _culprit(step: Step, alone: Probe, findings: Iterable[Finding]) -> Culprit | None:
-    wrong = (each for each in findings if not each.is_slight and not is_at_tie(alone, each))
+    wrong = (each for each in findings if not each.is_slight and not proves_nothing(alone, each))
     return next((Culprit(step, alone, finding) for finding in wrong), None)
 
 
@@ -206,4 +206,4 @@ def passes_a_kink(probe: Probe, finding: Finding) -> bool:
         return [y for step in steps for y in step.outputs if program.varies(y)]
 
     unit = probe.inputs.mask(finding.places)
-    return bool(kinked_outputs(probe.of(inner), unit).any()) or is_at_tie(probe, finding)
+    return bool(kinked_outputs(probe.of(inner), unit).any()) or proves_nothing(probe, finding)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eagerflow.core.tensor import Array
-from eagerflow.testing.differences import MARGIN, Ladder, Slopes, steps_for
+from eagerflow.testing.differences import MARGIN, Ladder, Slopes, difference, steps_for
 from eagerflow.testing.probes import Probe, finite
 
 _NEARBY_POINTS = 8
@@ -21,7 +21,7 @@ class Finding(NamedTuple):
     places: Array  # In the inputs: one element, or equal ones that move together.
     weights: Array  # The cotangent.
     given: float  # By reverse mode.
-    low: float  # By finite differences. The two differ only at a kink.
+    low: float  # By finite differences. The two differ only at a kink, and may be NaN there.
     high: float
     is_slight: bool = False  # Within the tolerance, though more than rounding.
     is_nonlinear: bool = False  # Right for a cotangent of 1.
@@ -114,18 +114,36 @@ def not_finite_at(probe: Probe, reverse: Probe, place: int) -> Finding | None:
     # A NaN spreads to all outputs, so choose one that does depend on the input.
     output = np.abs(slopes.value).argmax()
     unit, slope = (np.arange(probe.weights.size) == output) * 1.0, slopes.value[output]
+    slope = slope if slopes.error[output] <= 0.01 * abs(slope) + 1e-6 else math.nan
     return Finding(places, unit, given, slope, slope)
 
 
-def is_at_tie(probe: Probe, finding: Finding) -> bool:
-    """Whether the slope depends on how a tie is broken, so that differences at it prove nothing.
+def proves_nothing(probe: Probe, finding: Finding) -> bool:
+    """Whether the function has no derivative here, although it is smooth along the line tried."""
+    return math.isfinite(finding.given) and (
+        _is_isolated(probe, finding.places) or _is_at_tie(probe, finding)
+    )
+
+
+def _is_isolated(probe: Probe, places: Array) -> bool:
+    """Whether a result differs from its limit on both sides, as the signs of `qr` can at zeros."""
+    step = probe.inputs.mask(places) * (abs(probe.point[places[0]]) or 1)
+    far, near = [difference(probe, size * step) for size in steps_for(probe)[:2]]
+    is_jump = (np.abs(far.bend - near.bend) < near.bend / 100) & (
+        near.bend > 100 * probe.noise(True)
+    )
+    return bool((is_jump & (np.abs(near.change) < near.bend / 100)).any())
+
+
+def _is_at_tie(probe: Probe, finding: Finding) -> bool:
+    """Whether the slope depends on how a tie is broken.
 
     The median of three equal numbers does not move with any one of them, yet has a gradient.
     """
     places, weights, given, low, high, *_ = finding
     value = probe.point[places[0]]
     is_tied, unit = probe.point == value, probe.inputs.mask(places)
-    if is_tied.sum() < 2 or not math.isfinite(given):
+    if is_tied.sum() < 2:
         return False
     size, random = steps_for(probe).short * (abs(value) or 1), np.random.default_rng(0)
 

@@ -73,7 +73,9 @@ class Report(NamedTuple):
             subject += f" with a cotangent of {finding.weights[output]:.7g},"
         given, low, high = _distinct(finding.given, finding.low, finding.high)
         wanted = f"a finite difference gives {low}"
-        if finding.low != finding.high:
+        if np.isnan(finding.low):
+            wanted = "though the function is finite around it"
+        elif finding.low != finding.high:
             wanted = f"outside the slopes of {low} and {high} that meet at this kink"
         return f"{subject} reverse mode gives {given}, {wanted}."
 

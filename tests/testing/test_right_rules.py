@@ -87,6 +87,11 @@ def test_rules_that_are_wrong_alone_pass_if_the_whole_is_right():
     check_gradients(lambda x: reverse(tf.sin(reverse(x))), X, order=1)
 
 
+def test_a_point_where_an_op_takes_a_special_branch_passes():
+    """For a column that is zero below the diagonal, `qr` has other signs than on either side."""
+    check_gradients(tf.linalg.qr, np.array([[1.0, 2.0], [0.0, 3.0]]), compiled=False)
+
+
 def test_a_function_may_refuse_inputs_that_are_only_nearby():
     def logit(x):
         if (x >= 1).any():
