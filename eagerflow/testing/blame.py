@@ -10,13 +10,18 @@ import numpy as np
 
 from eagerflow.autodiff.custom import CUSTOM_GRADIENT
 from eagerflow.autodiff.recomputing import Footprint
+from eagerflow.autodiff.tape import GradientTape
 from eagerflow.core.context import overridden
+from eagerflow.core.convert import convert
 from eagerflow.core.dispatch import wrap
 from eagerflow.core.errors import OpError
 from eagerflow.core.tensor import Tensor
+from eagerflow.ops.arithmetic import add_n, conj
+from eagerflow.ops.maths.complex_numbers import real
+from eagerflow.ops.reductions import reduce_sum
 from eagerflow.testing.comparisons import Comparison, comparisons_of
 from eagerflow.testing.differences import kinked_outputs
-from eagerflow.testing.findings import Finding, proves_nothing
+from eagerflow.testing.findings import Finding, is_at_tie, is_isolated
 from eagerflow.testing.kinks import kink_findings
 from eagerflow.testing.modes import against_forward_mode
 from eagerflow.testing.probes import Probe
@@ -89,7 +94,24 @@ def _rerun(probe: Probe, step: Step, values: dict[int, Tensor]) -> Sequence[Tens
     return taken[number].inputs
 
 
-def _alone(probe: Probe, step: Step) -> Probe:
+def _is_factorisation(step: Step) -> bool:
+    """Its factors may not be unique, and its rule holds only for cotangents that allow for it."""
+    return step.is_built_in and sum(y.dtype.is_inexact for y in step.outputs) > 1
+
+
+def _cotangents(probe: Probe, step: Step) -> list[Tensor]:
+    """Those that the step's inexact outputs get from the whole function."""
+    values = dict(zip(probe.program.sources, [wrap(x.array) for x in probe.sources], strict=True))
+    with GradientTape() as tape:
+        tape.watch(list(values.values()))
+        replay(probe.program.steps, values)
+    targets = [values.get(y.uid, y) for y in probe.program.outputs]
+    sources = [values[y.uid] for y in step.outputs if y.dtype.is_inexact]
+    seeds = list(map(wrap, probe.outputs.arrays(probe.weights)))
+    return list(map(convert, tape.gradient(targets, sources, seeds, "zero")))
+
+
+def _function_of(probe: Probe, step: Step) -> Probe:
     """One rule's function, of all that varies and that it reads."""
     block = _block(probe.program, step)
     made = {y.uid for each in block for y in each.outputs}
@@ -109,8 +131,22 @@ def _alone(probe: Probe, step: Step) -> Probe:
     return Probe(call, [wrap(x.array) for x in inputs.values()], Footprint())
 
 
+def _alone(probe: Probe, step: Step) -> Probe:
+    """What a step's rule should be the derivative of."""
+    function = _function_of(probe, step)
+    if not _is_factorisation(step):
+        return function
+    cotangents = _cotangents(probe, step)
+
+    def total(sources: Sequence[Any]) -> list[Tensor]:
+        pairs = zip(cotangents, function.call(sources), strict=True)
+        return [add_n([reduce_sum(real(conj(g) * y)) for g, y in pairs])]
+
+    return function.of(total)
+
+
 def _gradient_shapes(alone: Probe) -> list[tuple[int, ...]] | None:
-    """None if the op refuses some cotangents, as `svd` does for vectors that are not unique."""
+    """None if the op refuses some cotangents, as one that checks them may."""
     try:
         return alone.gradient(alone.weights).outputs.shapes
     except OpError:
@@ -130,15 +166,22 @@ def _isolated(probe: Probe, steps: Iterable[Step]) -> Iterator[tuple[Step, Probe
     return ((step, alone) for step in steps if _is_checkable(alone := _alone(probe, step)))
 
 
-def _culprit(step: Step, alone: Probe, findings: Iterable[Finding]) -> Culprit | None:
-    wrong = (each for each in findings if not each.is_slight and not proves_nothing(alone, each))
-    return next((Culprit(step, alone, finding) for finding in wrong), None)
+def _culprit(probe: Probe, step: Step, alone: Probe, findings: Iterable[Finding]) -> Culprit | None:
+    """The first finding that is neither slight, nor at a point that only looks smooth."""
+    for finding in findings:
+        is_excused = finding.is_slight or is_at_tie(alone, finding)
+        if not is_excused and not is_isolated(_function_of(probe, step), finding.places):
+            return Culprit(step, alone, finding)
+    return None
 
 
 def _wrong_among(probe: Probe, steps: Iterable[Step]) -> list[Culprit]:
     found = (
         _culprit(
-            step, alone, (found for each in comparisons_of(alone) for found in each.findings())
+            probe,
+            step,
+            alone,
+            (found for each in comparisons_of(alone) for found in each.findings()),
         )
         for step, alone in _isolated(probe, steps)
     )
@@ -176,8 +219,9 @@ def wrong_at_kinks(probe: Probe) -> list[Culprit]:
             continue
         # A block of several kinks has a convention for each, and their sum may be almost anything.
         inner = [each for each in _block(probe.program, step) if each.op is not CUSTOM_GRADIENT]
-        is_simple = step.is_built_in or (bool(inner) and all(s.op.elementwise for s in inner))
-        if culprit := _culprit(step, alone, kink_findings(alone, is_simple)):
+        is_elementwise = bool(inner) and all(each.op.elementwise for each in inner)
+        is_simple = is_elementwise or (step.is_built_in and not _is_factorisation(step))
+        if culprit := _culprit(probe, step, alone, kink_findings(alone, is_simple)):
             return [culprit]
     return []
 
@@ -206,4 +250,4 @@ def passes_a_kink(probe: Probe, finding: Finding) -> bool:
         return [y for step in steps for y in step.outputs if program.varies(y)]
 
     unit = probe.inputs.mask(finding.places)
-    return bool(kinked_outputs(probe.of(inner), unit).any()) or proves_nothing(probe, finding)
+    return bool(kinked_outputs(probe.of(inner), unit).any()) or is_at_tie(probe, finding)

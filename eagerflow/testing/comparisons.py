@@ -185,7 +185,8 @@ class Comparison:
             return None
         if sizes[is_used].max() < _UNBALANCED * moving.min() and not self.is_bent.any():
             return None
-        shares = np.clip(2 ** np.round(np.log2(moving.min() / sizes)), probe.tiny**0.5, 1)
+        shares = np.minimum(2 ** np.round(np.log2(moving.min() / sizes)), 1)
+        is_used &= shares > probe.tiny**0.5  # A smaller cotangent might underflow.
         return Comparison(probe, probe.outputs.rounded(np.where(is_used, self.weights * shares, 0)))
 
 

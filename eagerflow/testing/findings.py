@@ -118,14 +118,7 @@ def not_finite_at(probe: Probe, reverse: Probe, place: int) -> Finding | None:
     return Finding(places, unit, given, slope, slope)
 
 
-def proves_nothing(probe: Probe, finding: Finding) -> bool:
-    """Whether the function has no derivative here, although it is smooth along the line tried."""
-    return math.isfinite(finding.given) and (
-        _is_isolated(probe, finding.places) or _is_at_tie(probe, finding)
-    )
-
-
-def _is_isolated(probe: Probe, places: Array) -> bool:
+def is_isolated(probe: Probe, places: Array) -> bool:
     """Whether a result differs from its limit on both sides, as the signs of `qr` can at zeros."""
     step = probe.inputs.mask(places) * (abs(probe.point[places[0]]) or 1)
     far, near = [difference(probe, size * step) for size in steps_for(probe)[:2]]
@@ -135,7 +128,7 @@ def _is_isolated(probe: Probe, places: Array) -> bool:
     return bool((is_jump & (np.abs(near.change) < near.bend / 100)).any())
 
 
-def _is_at_tie(probe: Probe, finding: Finding) -> bool:
+def is_at_tie(probe: Probe, finding: Finding) -> bool:
     """Whether the slope depends on how a tie is broken.
 
     The median of three equal numbers does not move with any one of them, yet has a gradient.
@@ -143,7 +136,7 @@ def _is_at_tie(probe: Probe, finding: Finding) -> bool:
     places, weights, given, low, high, *_ = finding
     value = probe.point[places[0]]
     is_tied, unit = probe.point == value, probe.inputs.mask(places)
-    if is_tied.sum() < 2:
+    if is_tied.sum() < 2 or not math.isfinite(given):
         return False
     size, random = steps_for(probe).short * (abs(value) or 1), np.random.default_rng(0)
 

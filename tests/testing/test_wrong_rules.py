@@ -90,6 +90,10 @@ def test_a_wrong_rule_is_found_at_any_scale_of_input(scale, dtype):
     assert given == pytest.approx(1.01 * difference, rel=1e-4, abs=0)
 
 
+def test_a_wrong_rule_is_found_beside_an_output_that_almost_overflows():
+    assert blamed(report(lambda x: (tf.exp(x), doubled(x)), np.array([600.0, 1.0]))) == ["guilty"]
+
+
 def test_a_wrong_second_derivative_is_found_beside_a_large_one():
     frozen = with_rule(tf.sin, lambda g, x: g * tf.stop_gradient(tf.cos(x)))
     text = report(lambda x: (1e12 * tf.exp(x), frozen(x)), X)
