@@ -108,6 +108,8 @@ def not_finite_at(probe: Probe, reverse: Probe, place: int) -> Finding | None:
     slopes = Ladder(probe, places).slopes(hidden=True)
     slope = weighted(probe.weights, slopes.value)
     error = weighted(np.abs(probe.weights), slopes.error)
+    if weighted(np.abs(probe.weights), np.abs(slopes.value)) > 1 / probe.tiny:
+        return None  # The right value is about too large for the dtype.
     # NaN is to be expected where an output is about not to be finite, and infinity at a cusp.
     if not error < (math.inf if math.isnan(given) else 0.01 * abs(slope) + 1e-6):
         return None

@@ -92,6 +92,10 @@ def test_a_point_where_an_op_takes_a_special_branch_passes():
     check_gradients(tf.linalg.qr, np.array([[1.0, 2.0], [0.0, 3.0]]), compiled=False)
 
 
+def test_a_derivative_that_is_too_large_for_its_dtype_passes():
+    check_gradients(lambda x: x**16, np.float16([1.9]), order=1)
+
+
 def test_a_function_may_refuse_inputs_that_are_only_nearby():
     def logit(x):
         if (x >= 1).any():
