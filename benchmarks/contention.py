@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from benchmarks.engines.tf_api import build
 from benchmarks.peers import measure, print_table
 from benchmarks.workloads import STANDARD
-from eagerflow.core.cores import available_cores
+from eagerflow._src.core.cores import available_cores
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from eagerflow import __version__
-from eagerflow.compat.aliases import install_as_tensorflow
+from eagerflow._src.compat.aliases import install_as_tensorflow
 
 
 def main(argv: Sequence[str] | None = None) -> None:

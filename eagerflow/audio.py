@@ -1,3 +1,3 @@
 """`tf.audio`."""
 
-from eagerflow.ops.audio import decode_wav, encode_wav
+from eagerflow._src.ops.signal.audio import decode_wav, encode_wav

@@ -1,6 +1,6 @@
 """`tf.bitwise`."""
 
-from eagerflow.ops.bitwise import (
+from eagerflow._src.ops.math.bitwise import (
     bitwise_and,
     bitwise_or,
     bitwise_xor,

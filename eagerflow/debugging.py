@@ -1,6 +1,6 @@
 """`tf.debugging`."""
 
-from eagerflow.ops.assertions import (
+from eagerflow._src.ops.debugging.assertions import (
     Assert,
     assert_all_finite,
     assert_equal,
@@ -26,4 +26,7 @@ from eagerflow.ops.assertions import (
     check_numerics,
     is_numeric_tensor,
 )
-from eagerflow.ops.numeric_checks import disable_check_numerics, enable_check_numerics
+from eagerflow._src.ops.debugging.numeric_checks import (
+    disable_check_numerics,
+    enable_check_numerics,
+)

@@ -1,6 +1,6 @@
 """`tf.dtypes`."""
 
-from eagerflow.core.dtypes import (
+from eagerflow._src.core.dtypes import (
     DType,
     as_dtype,
     bfloat16,
@@ -21,7 +21,7 @@ from eagerflow.core.dtypes import (
     uint32,
     uint64,
 )
-from eagerflow.core.dtypes import bool_ as bool
-from eagerflow.ops.casts import saturate_cast
-from eagerflow.ops.conversion import cast
-from eagerflow.ops.maths.complex_numbers import complex
+from eagerflow._src.core.dtypes import bool_ as bool
+from eagerflow._src.ops.arrays.casts import saturate_cast
+from eagerflow._src.ops.arrays.conversion import cast
+from eagerflow._src.ops.math.complex_numbers import complex

@@ -1,6 +1,6 @@
 """`tf.errors`."""
 
-from eagerflow.core.errors import (
+from eagerflow._src.core.errors import (
     AbortedError,
     AlreadyExistsError,
     CancelledError,

@@ -1,6 +1,6 @@
 """`tf.image`."""
 
-from eagerflow.ops.image.augmentation import (
+from eagerflow._src.ops.image.augmentation import (
     random_brightness,
     random_contrast,
     random_crop,
@@ -18,16 +18,30 @@ from eagerflow.ops.image.augmentation import (
     stateless_random_jpeg_quality,
     stateless_random_saturation,
 )
-from eagerflow.ops.image.box_crops import (
+from eagerflow._src.ops.image.box_crops import (
     sample_distorted_bounding_box,
     stateless_sample_distorted_bounding_box,
 )
-from eagerflow.ops.image.boxes import (
+from eagerflow._src.ops.image.boxes import (
     combined_non_max_suppression,
     non_max_suppression,
     non_max_suppression_with_scores,
 )
-from eagerflow.ops.image.colours import (
+from eagerflow._src.ops.image.codecs import (
+    adjust_jpeg_quality,
+    decode_and_crop_jpeg,
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    decode_webp,
+    encode_jpeg,
+    encode_png,
+    extract_jpeg_shape,
+    is_jpeg,
+)
+from eagerflow._src.ops.image.colours import (
     adjust_brightness,
     adjust_contrast,
     adjust_gamma,
@@ -44,8 +58,8 @@ from eagerflow.ops.image.colours import (
     yiq_to_rgb,
     yuv_to_rgb,
 )
-from eagerflow.ops.image.drawing import draw_bounding_boxes
-from eagerflow.ops.image.geometry import (
+from eagerflow._src.ops.image.drawing import draw_bounding_boxes
+from eagerflow._src.ops.image.geometry import (
     central_crop,
     crop_to_bounding_box,
     flip_left_right,
@@ -55,7 +69,7 @@ from eagerflow.ops.image.geometry import (
     rot90,
     transpose,
 )
-from eagerflow.ops.image.measures import (
+from eagerflow._src.ops.image.measures import (
     image_gradients,
     psnr,
     sobel_edges,
@@ -63,19 +77,5 @@ from eagerflow.ops.image.measures import (
     ssim_multiscale,
     total_variation,
 )
-from eagerflow.ops.image.patches import extract_patches
-from eagerflow.ops.image.resizing import ResizeMethod, crop_and_resize, resize, resize_with_pad
-from eagerflow.ops.image_codecs import (
-    adjust_jpeg_quality,
-    decode_and_crop_jpeg,
-    decode_bmp,
-    decode_gif,
-    decode_image,
-    decode_jpeg,
-    decode_png,
-    decode_webp,
-    encode_jpeg,
-    encode_png,
-    extract_jpeg_shape,
-    is_jpeg,
-)
+from eagerflow._src.ops.image.patches import extract_patches
+from eagerflow._src.ops.image.resizing import ResizeMethod, crop_and_resize, resize, resize_with_pad

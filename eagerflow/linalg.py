@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from eagerflow.core.lazy import lazy_names
+from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
-    from eagerflow.ops.creation import eye
-    from eagerflow.ops.linalg.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd
-    from eagerflow.ops.linalg.diagonals import (
+    from eagerflow._src.ops.arrays.creation import eye
+    from eagerflow._src.ops.linalg.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd
+    from eagerflow._src.ops.linalg.diagonals import (
         band_part,
         diag,
         diag_part,
@@ -16,11 +16,19 @@ if TYPE_CHECKING:
         tensor_diag_part,
         trace,
     )
-    from eagerflow.ops.linalg.einsum import einsum, tensordot
-    from eagerflow.ops.linalg.matrix_functions import expm, logm, lstsq, matrix_rank, pinv, sqrtm
-    from eagerflow.ops.linalg.norms import norm, normalize
-    from eagerflow.ops.linalg.products import adjoint, cross, matrix_transpose, matvec
-    from eagerflow.ops.linalg.solving import (
+    from eagerflow._src.ops.linalg.einsum import einsum, tensordot
+    from eagerflow._src.ops.linalg.matmul import matmul
+    from eagerflow._src.ops.linalg.matrix_functions import (
+        expm,
+        logm,
+        lstsq,
+        matrix_rank,
+        pinv,
+        sqrtm,
+    )
+    from eagerflow._src.ops.linalg.norms import norm, normalize
+    from eagerflow._src.ops.linalg.products import adjoint, cross, matrix_transpose, matvec
+    from eagerflow._src.ops.linalg.solving import (
         cholesky,
         cholesky_solve,
         det,
@@ -34,9 +42,8 @@ if TYPE_CHECKING:
         solve,
         triangular_solve,
     )
-    from eagerflow.ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
-    from eagerflow.ops.maths.clipping import global_norm
-    from eagerflow.ops.maths.statistics import l2_normalize
-    from eagerflow.ops.matmul import matmul
+    from eagerflow._src.ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
+    from eagerflow._src.ops.math.clipping import global_norm
+    from eagerflow._src.ops.math.statistics import l2_normalize
 
 __getattr__, __dir__ = lazy_names(__name__)

@@ -1,6 +1,6 @@
 """`tf.lookup`."""
 
-from eagerflow.ops.tables import (
+from eagerflow._src.ops.text.tables import (
     KeyValueTensorInitializer,
     StaticHashTable,
     StaticVocabularyTable,

@@ -1,6 +1,6 @@
 """`tf.nest`."""
 
-from eagerflow.core.nest import (
+from eagerflow._src.core.nest import (
     assert_same_structure,
     flatten,
     is_nested,

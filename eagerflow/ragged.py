@@ -1,7 +1,7 @@
 """`tf.ragged`."""
 
-from eagerflow.ops.ragged_making import boolean_mask, constant, range, stack
-from eagerflow.ops.ragged_tensor import (
+from eagerflow._src.ops.ragged.making import boolean_mask, constant, range, stack
+from eagerflow._src.ops.ragged.tensor import (
     map_flat_values,
     row_splits_to_segment_ids,
     segment_ids_to_row_splits,

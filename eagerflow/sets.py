@@ -1,3 +1,3 @@
 """`tf.sets`."""
 
-from eagerflow.ops.sets import difference, intersection, size, union
+from eagerflow._src.ops.sparse.sets import difference, intersection, size, union

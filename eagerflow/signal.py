@@ -1,6 +1,6 @@
 """`tf.signal`."""
 
-from eagerflow.ops.signal.fourier import (
+from eagerflow._src.ops.signal.fourier import (
     dct,
     fft,
     fft2d,
@@ -22,7 +22,7 @@ from eagerflow.ops.signal.fourier import (
     rfft3d,
     rfftnd,
 )
-from eagerflow.ops.signal.spectra import (
+from eagerflow._src.ops.signal.spectra import (
     frame,
     hamming_window,
     hann_window,

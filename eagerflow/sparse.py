@@ -1,6 +1,6 @@
 """`tf.sparse`."""
 
-from eagerflow.ops.sparse_arithmetic import (
+from eagerflow._src.ops.sparse.arithmetic import (
     add,
     map_values,
     maximum,
@@ -13,7 +13,7 @@ from eagerflow.ops.sparse_arithmetic import (
     softmax,
     sparse_dense_matmul,
 )
-from eagerflow.ops.sparse_layout import (
+from eagerflow._src.ops.sparse.layout import (
     concat,
     expand_dims,
     eye,
@@ -30,4 +30,4 @@ from eagerflow.ops.sparse_layout import (
     to_indicator,
     transpose,
 )
-from eagerflow.ops.sparse_tensor import SparseTensor
+from eagerflow._src.ops.sparse.tensor import SparseTensor

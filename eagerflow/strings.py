@@ -1,6 +1,6 @@
 """`tf.strings`."""
 
-from eagerflow.ops.text.editing import (
+from eagerflow._src.ops.text.editing import (
     bytes_split,
     join,
     length,
@@ -12,11 +12,11 @@ from eagerflow.ops.text.editing import (
     unsorted_segment_join,
     upper,
 )
-from eagerflow.ops.text.formatting import format
-from eagerflow.ops.text.ngrams import ngrams
-from eagerflow.ops.text.numbers import as_string, to_hash_bucket_fast, to_number
-from eagerflow.ops.text.patterns import regex_full_match, regex_replace
-from eagerflow.ops.text.unicode import (
+from eagerflow._src.ops.text.formatting import format
+from eagerflow._src.ops.text.ngrams import ngrams
+from eagerflow._src.ops.text.numbers import as_string, to_hash_bucket_fast, to_number
+from eagerflow._src.ops.text.patterns import regex_full_match, regex_replace
+from eagerflow._src.ops.text.unicode import (
     unicode_decode,
     unicode_encode,
     unicode_split,

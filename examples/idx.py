@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from eagerflow.errors import DataLossError
-from eagerflow.formats import idx
+from eagerflow.experimental import idx
 
 SAMPLE = Path(__file__).parent / "mnist_sample"
 

@@ -1,8 +1,8 @@
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.core.settings import settings
 from eagerflow.compat import v1
-from eagerflow.core.settings import settings
 from tests.modes import MODES
 
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import numpy as np
 
 import eagerflow as tf
+from eagerflow._src.core.settings import settings
 from eagerflow.compat import v1
-from eagerflow.core.settings import settings
 
 
 @contextmanager

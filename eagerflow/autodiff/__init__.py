@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from eagerflow.core.lazy import lazy_names
+from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
-    from eagerflow.autodiff.forward import ForwardAccumulator
-    from eagerflow.autodiff.tape import GradientTape
+    from eagerflow._src.autodiff.forward import ForwardAccumulator
+    from eagerflow._src.autodiff.tape import GradientTape
 
 __getattr__, __dir__ = lazy_names(__name__)

@@ -1,5 +1,4 @@
-# ruff: noqa: F401
 """Options of converted code."""
 
-from eagerflow.tracing.autograph.calls import do_not_convert
-from eagerflow.tracing.autograph.operators import loop_options as set_loop_options
+from eagerflow._src.tracing.autograph.calls import do_not_convert
+from eagerflow._src.tracing.autograph.operators import loop_options as set_loop_options

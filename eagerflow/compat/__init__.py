@@ -1,9 +1,12 @@
 """Older forms of TensorFlow's API, and running programs that import `tensorflow`."""
 
-from eagerflow.compat.namespaces import forwarding as _forwarding
+from typing import TYPE_CHECKING
 
-_MOVED = """
-    compat.aliases.install_as_tensorflow compat.text.as_bytes compat.text.as_str compat.text.as_text
-    compat.text.as_str_any compat.v1.dimension_value compat.v1.dimension_at_index
-"""
-__getattr__, __dir__ = _forwarding(__name__, None, _MOVED)
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow._src.compat.aliases import install_as_tensorflow
+    from eagerflow._src.compat.text import as_bytes, as_str, as_str_any, as_text
+    from eagerflow.compat.v1 import dimension_at_index, dimension_value
+
+__getattr__, __dir__ = lazy_names(__name__)

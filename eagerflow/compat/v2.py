@@ -1,5 +1,10 @@
 """`compat.v2`: the top level, under the name that TensorFlow 1 programs know it by."""
 
-from eagerflow.compat.namespaces import forwarding
+from typing import TYPE_CHECKING
 
-__getattr__, __dir__ = forwarding(__name__, "eagerflow", "compat.v1.enable_v2_behavior")
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow.compat.v1 import enable_v2_behavior
+
+__getattr__, __dir__ = lazy_names(__name__, "eagerflow")

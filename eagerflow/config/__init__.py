@@ -1,7 +1,6 @@
 """`tf.config`."""
 
-from eagerflow.config import experimental, optimizer, threading
-from eagerflow.core.devices import (
+from eagerflow._src.core.devices import (
     LogicalDevice,
     PhysicalDevice,
     get_visible_devices,
@@ -9,12 +8,13 @@ from eagerflow.core.devices import (
     list_physical_devices,
     set_visible_devices,
 )
-from eagerflow.core.settings import (
+from eagerflow._src.core.settings import (
     functions_run_eagerly,
     get_soft_device_placement,
     run_functions_eagerly,
     set_soft_device_placement,
 )
+from eagerflow.config import experimental, optimizer, threading
 
 experimental_functions_run_eagerly = functions_run_eagerly
 experimental_run_functions_eagerly = run_functions_eagerly

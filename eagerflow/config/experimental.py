@@ -1,6 +1,6 @@
 """`tf.config.experimental`."""
 
-from eagerflow.core.devices import (
+from eagerflow._src.core.devices import (
     get_memory_growth,
     get_visible_devices,
     list_logical_devices,
@@ -8,7 +8,7 @@ from eagerflow.core.devices import (
     set_memory_growth,
     set_visible_devices,
 )
-from eagerflow.core.settings import (
+from eagerflow._src.core.settings import (
     enable_op_determinism,
     enable_tensor_float_32_execution,
     tensor_float_32_execution_enabled,

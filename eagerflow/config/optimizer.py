@@ -1,5 +1,3 @@
 """`tf.config.optimizer`."""
 
-
-def set_jit(enabled: bool | str) -> None:
-    """A performance hint, which is ignored: graphs are always compiled."""
+from eagerflow._src.core.settings import set_jit

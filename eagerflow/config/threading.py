@@ -1,6 +1,6 @@
 """`tf.config.threading`."""
 
-from eagerflow.core.settings import (
+from eagerflow._src.core.settings import (
     get_intra_op_parallelism_threads,
     set_intra_op_parallelism_threads,
 )

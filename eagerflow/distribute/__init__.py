@@ -1,9 +1,8 @@
 """Training on several processes or machines."""
 
-from eagerflow.distribute import experimental
-from eagerflow.distribute.datasets import DistributedDataset, InputContext
-from eagerflow.distribute.multi_worker import MultiWorkerMirroredStrategy
-from eagerflow.distribute.strategy import (
+from eagerflow._src.distribute.datasets import DistributedDataset, InputContext
+from eagerflow._src.distribute.multi_worker import MultiWorkerMirroredStrategy
+from eagerflow._src.distribute.strategy import (
     MirroredStrategy,
     OneDeviceStrategy,
     ReduceOp,
@@ -15,3 +14,4 @@ from eagerflow.distribute.strategy import (
     has_strategy,
     in_cross_replica_context,
 )
+from eagerflow.distribute import experimental

@@ -1,7 +1,6 @@
 """`tf.io`: files, and the encoding and parsing of what is in them."""
 
-from eagerflow.io import gfile
-from eagerflow.io.decoding import (
+from eagerflow._src.io.decoding import (
     decode_base64,
     decode_compressed,
     decode_csv,
@@ -10,7 +9,7 @@ from eagerflow.io.decoding import (
     parse_tensor,
     serialize_tensor,
 )
-from eagerflow.io.features import (
+from eagerflow._src.io.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,
     RaggedFeature,
@@ -20,14 +19,14 @@ from eagerflow.io.features import (
     parse_single_example,
     parse_single_sequence_example,
 )
-from eagerflow.io.files import (
+from eagerflow._src.io.files import (
     TFRecordOptions,
     TFRecordWriter,
     matching_files,
     read_file,
     write_file,
 )
-from eagerflow.ops.image_codecs import (
+from eagerflow._src.ops.image.codecs import (
     decode_and_crop_jpeg,
     decode_bmp,
     decode_gif,
@@ -40,3 +39,4 @@ from eagerflow.ops.image_codecs import (
     extract_jpeg_shape,
     is_jpeg,
 )
+from eagerflow.io import gfile

@@ -2,12 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from eagerflow.core.lazy import lazy_names
+from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
-    from eagerflow.math import special
-    from eagerflow.ops.activations import softsign
-    from eagerflow.ops.arithmetic import (
+    from eagerflow._src.ops.math.arithmetic import (
         abs,
         add,
         add_n,
@@ -27,9 +25,11 @@ if TYPE_CHECKING:
         square,
         subtract,
     )
-    from eagerflow.ops.arithmetic import divide as truediv
-    from eagerflow.ops.arithmetic import floormod as mod
-    from eagerflow.ops.exponentials import (
+    from eagerflow._src.ops.math.arithmetic import divide as truediv
+    from eagerflow._src.ops.math.arithmetic import floormod as mod
+    from eagerflow._src.ops.math.complex_numbers import angle, imag, real
+    from eagerflow._src.ops.math.counting import bincount, confusion_matrix
+    from eagerflow._src.ops.math.exponentials import (
         erf,
         exp,
         expm1,
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
         softplus,
         tanh,
     )
-    from eagerflow.ops.logic import (
+    from eagerflow._src.ops.math.logic import (
         equal,
         greater,
         greater_equal,
@@ -53,10 +53,27 @@ if TYPE_CHECKING:
         logical_xor,
         not_equal,
     )
-    from eagerflow.ops.maths.complex_numbers import angle, imag, real
-    from eagerflow.ops.maths.counting import bincount, confusion_matrix
-    from eagerflow.ops.maths.rounding import ceil, is_finite, is_inf, is_nan, nextafter, rint, round
-    from eagerflow.ops.maths.safe_arithmetic import (
+    from eagerflow._src.ops.math.reductions import (
+        argmax,
+        argmin,
+        reduce_all,
+        reduce_any,
+        reduce_logsumexp,
+        reduce_max,
+        reduce_mean,
+        reduce_min,
+        reduce_sum,
+    )
+    from eagerflow._src.ops.math.rounding import (
+        ceil,
+        is_finite,
+        is_inf,
+        is_nan,
+        nextafter,
+        rint,
+        round,
+    )
+    from eagerflow._src.ops.math.safe_arithmetic import (
         accumulate_n,
         divide_no_nan,
         multiply_no_nan,
@@ -68,8 +85,8 @@ if TYPE_CHECKING:
         xlog1py,
         xlogy,
     )
-    from eagerflow.ops.maths.scans import cumprod, cumsum, cumulative_logsumexp
-    from eagerflow.ops.maths.segments import (
+    from eagerflow._src.ops.math.scans import cumprod, cumsum, cumulative_logsumexp
+    from eagerflow._src.ops.math.segments import (
         segment_max,
         segment_mean,
         segment_min,
@@ -82,14 +99,14 @@ if TYPE_CHECKING:
         unsorted_segment_sqrt_n,
         unsorted_segment_sum,
     )
-    from eagerflow.ops.maths.sorting import (
+    from eagerflow._src.ops.math.sorting import (
         in_top_k,
         invert_permutation,
         is_non_decreasing,
         is_strictly_increasing,
         top_k,
     )
-    from eagerflow.ops.maths.special import (
+    from eagerflow._src.ops.math.special import (
         bessel_i0,
         bessel_i0e,
         bessel_i1,
@@ -107,7 +124,7 @@ if TYPE_CHECKING:
         polygamma,
         zeta,
     )
-    from eagerflow.ops.maths.statistics import (
+    from eagerflow._src.ops.math.statistics import (
         count_nonzero,
         l2_normalize,
         reduce_euclidean_norm,
@@ -116,7 +133,7 @@ if TYPE_CHECKING:
         reduce_variance,
         zero_fraction,
     )
-    from eagerflow.ops.maths.trigonometry import (
+    from eagerflow._src.ops.math.trigonometry import (
         acos,
         acosh,
         asin,
@@ -130,17 +147,8 @@ if TYPE_CHECKING:
         sinh,
         tan,
     )
-    from eagerflow.ops.reductions import (
-        argmax,
-        argmin,
-        reduce_all,
-        reduce_any,
-        reduce_logsumexp,
-        reduce_max,
-        reduce_mean,
-        reduce_min,
-        reduce_sum,
-    )
-    from eagerflow.ops.softmax import log_softmax, softmax
+    from eagerflow._src.ops.nn.activations import softsign
+    from eagerflow._src.ops.nn.softmax import log_softmax, softmax
+    from eagerflow.math import special
 
 __getattr__, __dir__ = lazy_names(__name__)

@@ -1,7 +1,6 @@
-# ruff: noqa: F401
 """`tf.math.special`."""
 
-from eagerflow.ops.maths.special import (
+from eagerflow._src.ops.math.special import (
     bessel_i0,
     bessel_i0e,
     bessel_i1,

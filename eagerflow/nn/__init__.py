@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from eagerflow.core.lazy import lazy_names
+from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
-    from eagerflow.nn import experimental
-    from eagerflow.nn.ctc import ctc_loss
-    from eagerflow.ops.activations import (
+    from eagerflow._src.ops.arrays.blocks import depth_to_space, space_to_batch, space_to_depth
+    from eagerflow._src.ops.image.patches import dilation2d, erosion2d
+    from eagerflow._src.ops.math.exponentials import sigmoid, softplus, tanh
+    from eagerflow._src.ops.math.sorting import in_top_k, top_k
+    from eagerflow._src.ops.math.statistics import l2_normalize, zero_fraction
+    from eagerflow._src.ops.nn.activations import (
         crelu,
         elu,
         gelu,
@@ -18,18 +21,13 @@ if TYPE_CHECKING:
         silu,
         softsign,
     )
-    from eagerflow.ops.activations import silu as swish
-    from eagerflow.ops.blocks import depth_to_space, space_to_batch, space_to_depth
-    from eagerflow.ops.exponentials import sigmoid, softplus, tanh
-    from eagerflow.ops.image.patches import dilation2d, erosion2d
-    from eagerflow.ops.maths.sorting import in_top_k, top_k
-    from eagerflow.ops.maths.statistics import l2_normalize, zero_fraction
-    from eagerflow.ops.nn.candidates import (
+    from eagerflow._src.ops.nn.activations import silu as swish
+    from eagerflow._src.ops.nn.candidates import (
         all_candidate_sampler,
         compute_accidental_hits,
         fixed_unigram_candidate_sampler,
     )
-    from eagerflow.ops.nn.convolutions import (
+    from eagerflow._src.ops.nn.convolutions import (
         atrous_conv2d,
         atrous_conv2d_transpose,
         conv1d,
@@ -45,20 +43,21 @@ if TYPE_CHECKING:
         depthwise_conv2d_backprop_input,
         separable_conv2d,
     )
-    from eagerflow.ops.nn.ctc_decoders import ctc_beam_search_decoder, ctc_greedy_decoder
-    from eagerflow.ops.nn.embeddings import (
+    from eagerflow._src.ops.nn.ctc_decoders import ctc_beam_search_decoder, ctc_greedy_decoder
+    from eagerflow._src.ops.nn.dropouts import dropout
+    from eagerflow._src.ops.nn.embeddings import (
         embedding_lookup,
         embedding_lookup_sparse,
         safe_embedding_lookup_sparse,
     )
-    from eagerflow.ops.nn.losses import (
+    from eagerflow._src.ops.nn.losses import (
         compute_average_loss,
         l2_loss,
         log_poisson_loss,
         scale_regularization_loss,
         weighted_cross_entropy_with_logits,
     )
-    from eagerflow.ops.nn.normalisation import (
+    from eagerflow._src.ops.nn.normalisation import (
         batch_normalization,
         bias_add,
         local_response_normalization,
@@ -67,8 +66,8 @@ if TYPE_CHECKING:
         sufficient_statistics,
         weighted_moments,
     )
-    from eagerflow.ops.nn.normalisation import local_response_normalization as lrn
-    from eagerflow.ops.nn.pools import (
+    from eagerflow._src.ops.nn.normalisation import local_response_normalization as lrn
+    from eagerflow._src.ops.nn.pools import (
         avg_pool,
         avg_pool1d,
         avg_pool2d,
@@ -80,14 +79,15 @@ if TYPE_CHECKING:
         max_pool_with_argmax,
         pool,
     )
-    from eagerflow.ops.nn.sampled_losses import nce_loss, sampled_softmax_loss
-    from eagerflow.ops.random import dropout
-    from eagerflow.ops.softmax import (
+    from eagerflow._src.ops.nn.sampled_losses import nce_loss, sampled_softmax_loss
+    from eagerflow._src.ops.nn.softmax import (
         log_softmax,
         sigmoid_cross_entropy_with_logits,
         softmax,
         softmax_cross_entropy_with_logits,
         sparse_softmax_cross_entropy_with_logits,
     )
+    from eagerflow._src.train.ctc import ctc_loss
+    from eagerflow.nn import experimental
 
 __getattr__, __dir__ = lazy_names(__name__)

@@ -1,4 +1,3 @@
 """`tf.nn.experimental`."""
 
-# ruff: noqa: F401
-from eagerflow.ops.nn.dropouts import stateless_dropout
+from eagerflow._src.ops.nn.dropouts import stateless_dropout

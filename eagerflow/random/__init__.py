@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from eagerflow.core.lazy import lazy_names
+from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
-    from eagerflow.ops.nn.candidates import (
+    from eagerflow._src.ops.nn.candidates import (
         all_candidate_sampler,
         fixed_unigram_candidate_sampler,
         log_uniform_candidate_sampler,
         uniform_candidate_sampler,
     )
-    from eagerflow.ops.random import (
+    from eagerflow._src.ops.random.draws import (
         categorical,
         gamma,
         normal,
@@ -20,14 +20,13 @@ if TYPE_CHECKING:
         truncated_normal,
         uniform,
     )
-    from eagerflow.ops.random_generator import (
+    from eagerflow._src.ops.random.generator import (
         Generator,
         create_rng_state,
         get_global_generator,
         set_global_generator,
     )
-    from eagerflow.ops.random_streams import set_seed
-    from eagerflow.ops.stateless_random import (
+    from eagerflow._src.ops.random.stateless import (
         Algorithm,
         fold_in,
         split,
@@ -40,6 +39,7 @@ if TYPE_CHECKING:
         stateless_truncated_normal,
         stateless_uniform,
     )
+    from eagerflow._src.ops.random.streams import set_seed
     from eagerflow.random import experimental
 
 __getattr__, __dir__ = lazy_names(__name__)

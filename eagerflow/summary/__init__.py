@@ -1,9 +1,7 @@
 """`tf.summary`: values for TensorBoard to draw, from eager and traced code."""
 
-from eagerflow.summary import experimental, projector
-from eagerflow.summary.graphs import graph, trace_export, trace_off, trace_on
-from eagerflow.summary.projector import embedding
-from eagerflow.summary.recording import (
+from eagerflow._src.summary.graphs import graph, trace_export, trace_off, trace_on
+from eagerflow._src.summary.recording import (
     audio,
     histogram,
     image,
@@ -12,10 +10,12 @@ from eagerflow.summary.recording import (
     text,
     write,
 )
-from eagerflow.summary.writers import (
+from eagerflow._src.summary.writers import (
     SummaryWriter,
     create_file_writer,
     create_noop_writer,
     flush,
     record_if,
 )
+from eagerflow.summary import experimental, projector
+from eagerflow.summary.projector import embedding

@@ -1,5 +1,4 @@
-# ruff: noqa: F401
 """`tf.summary.experimental`."""
 
-from eagerflow.summary.recording import summary_scope, write_raw_pb
-from eagerflow.summary.writers import get_step, set_step
+from eagerflow._src.summary.recording import summary_scope, write_raw_pb
+from eagerflow._src.summary.writers import get_step, set_step

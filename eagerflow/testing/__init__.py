@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from eagerflow.core.lazy import lazy_names
+from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
+    from eagerflow._src.testing.gradients import check_gradients
     from eagerflow.testing import strategies
-    from eagerflow.testing.gradients import check_gradients
 
 __getattr__, __dir__ = lazy_names(__name__)

@@ -1,27 +1,32 @@
-"""`tf.train`: checkpoints, example messages and moving averages. Each name loads on first use."""
+"""`tf.train`: checkpoints, example messages and moving averages."""
 
-import importlib as _importlib
-import typing as _typing
+from typing import TYPE_CHECKING
 
-_HOMES = {
-    "formats.protos": """BytesList Example Feature FeatureList FeatureLists Features FloatList
-        Int64List SequenceExample""",
-    "saving.checkpoint": "Checkpoint CheckpointOptions",
-    "saving.manager": "CheckpointManager",
-    "saving.safetensors_files": "load_safetensors save_safetensors",
-    "saving.inspection": "checkpoints_iterator list_variables load_checkpoint load_variable",
-    "saving.state_file": "get_checkpoint_state latest_checkpoint",
-    "train.coordinator": "Coordinator",
-    "train.moving_average": "ExponentialMovingAverage",
-}
-_LAZY_NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
+from eagerflow._src.namespaces import lazy_names
 
+if TYPE_CHECKING:
+    from eagerflow._src.formats.protos import (
+        BytesList,
+        Example,
+        Feature,
+        FeatureList,
+        FeatureLists,
+        Features,
+        FloatList,
+        Int64List,
+        SequenceExample,
+    )
+    from eagerflow._src.saving.checkpoint import Checkpoint, CheckpointOptions
+    from eagerflow._src.saving.inspection import (
+        checkpoints_iterator,
+        list_variables,
+        load_checkpoint,
+        load_variable,
+    )
+    from eagerflow._src.saving.manager import CheckpointManager
+    from eagerflow._src.saving.safetensors_files import load_safetensors, save_safetensors
+    from eagerflow._src.saving.state_file import get_checkpoint_state, latest_checkpoint
+    from eagerflow._src.train.coordinator import Coordinator
+    from eagerflow._src.train.moving_average import ExponentialMovingAverage
 
-def __getattr__(name: str) -> _typing.Any:
-    if name not in _LAZY_NAMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_importlib.import_module(f"eagerflow.{_LAZY_NAMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(_LAZY_NAMES)
+__getattr__, __dir__ = lazy_names(__name__)

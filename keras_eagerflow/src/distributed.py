@@ -18,10 +18,10 @@ from keras.src.optimizers.optimizer import BackendOptimizer
 from keras.src.saving import saving_lib
 
 import eagerflow as tf
-from eagerflow.core.replicas import Workers, on_first_worker, running
-from eagerflow.distribute.datasets import DistributedDataset, own_rows
-from eagerflow.distribute.job import this_job
-from eagerflow.tracing.autograph.calls import converted
+from eagerflow._src.core.replicas import Workers, on_first_worker, running
+from eagerflow._src.distribute.datasets import DistributedDataset, own_rows
+from eagerflow._src.distribute.job import this_job
+from eagerflow._src.tracing.autograph.calls import converted
 from keras_eagerflow.src.batches import epoch_iterator
 from keras_eagerflow.src.tensors import shape
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from eagerflow.core.module import ATTRIBUTE_LISTENERS
-from eagerflow.saving.object_graph import SavedNode
-from eagerflow.saving.trackables import contents
-from eagerflow.tracing.autograph.calls import converted
-from eagerflow.tracing.guards.recording import active
-from eagerflow.tracing.guards.roles import is_users_function
+from eagerflow._src.core.module import ATTRIBUTE_LISTENERS
+from eagerflow._src.saving.object_graph import SavedNode
+from eagerflow._src.saving.trackables import contents
+from eagerflow._src.tracing.autograph.calls import converted
+from eagerflow._src.tracing.guards.recording import active
+from eagerflow._src.tracing.guards.roles import is_users_function
 
 _LISTS = (
     "_layers",

@@ -8,8 +8,8 @@ from keras.src import optimizers
 from keras.src.optimizers import schedules
 from keras.src.optimizers.schedules.learning_rate_schedule import LearningRateSchedule
 
-from eagerflow.train import schedules as own_schedules
-from eagerflow.train.optimizer import Optimizer
+from eagerflow._src.train import schedules as own_schedules
+from eagerflow._src.train.optimizer import Optimizer
 
 
 class _Schedule(LearningRateSchedule):

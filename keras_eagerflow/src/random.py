@@ -6,13 +6,10 @@ from typing import Any
 
 from keras.src.backend.config import floatx
 from keras.src.random import seed_generator
-from keras.src.random.seed_generator import (  # noqa: F401
-    SeedGenerator,
-    make_default_seed,
-)
+from keras.src.random.seed_generator import SeedGenerator, make_default_seed  # noqa: F401
 
 import eagerflow as tf
-from eagerflow.core.replicas import Workers, running
+from eagerflow._src.core.replicas import Workers, running
 from keras_eagerflow.src import tensors
 from keras_eagerflow.src.tensors import as_sizes, cast, convert_to_tensor, widened
 

@@ -8,7 +8,7 @@ from typing import Any
 from keras.src import tree
 
 import eagerflow as tf
-from eagerflow.core.subgraph import FunctionGraph
+from eagerflow._src.core.subgraph import FunctionGraph
 from keras_eagerflow.src.ops.control import scan
 from keras_eagerflow.src.ops.numpy import matmul, swapaxes
 from keras_eagerflow.src.tensors import cast, convert_to_tensor, shape

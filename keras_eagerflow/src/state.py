@@ -10,10 +10,10 @@ from typing import Any
 from keras.src.random.seed_generator import SeedGenerator
 from keras.src.saving import saving_api, saving_lib
 
-from eagerflow.core.interrupts import uninterrupted
-from eagerflow.core.variable import Variable
-from eagerflow.formats import files
-from eagerflow.ops.random_streams import GlobalStreams, reseed_if_untouched
+from eagerflow._src.core.interrupts import uninterrupted
+from eagerflow._src.core.variable import Variable
+from eagerflow._src.formats import files
+from eagerflow._src.ops.random.streams import GlobalStreams, reseed_if_untouched
 from keras_eagerflow.src.variable import undone_on_failure
 
 

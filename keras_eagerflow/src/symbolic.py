@@ -11,8 +11,8 @@ from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.common.symbolic_scope import SymbolicScope
 
 import eagerflow as tf
-from eagerflow.core.op import Spec
-from eagerflow.core.subgraph import FunctionGraph
+from eagerflow._src.core.op import Spec
+from eagerflow._src.core.subgraph import FunctionGraph
 from keras_eagerflow.src.tensors import is_tensor
 
 

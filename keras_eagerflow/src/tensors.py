@@ -13,8 +13,8 @@ from keras.src.backend.common.variables import Variable as KerasVariable
 from keras.src.backend.config import floatx
 
 import eagerflow as tf
-from eagerflow.core.convert import convert
-from eagerflow.core.tensor import Operand
+from eagerflow._src.core.convert import convert
+from eagerflow._src.core.tensor import Operand
 
 _NUMBERS = (bool, int, float)
 

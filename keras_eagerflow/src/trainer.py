@@ -21,8 +21,8 @@ from keras.src.utils.python_utils import is_default, pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 import eagerflow as tf
-from eagerflow.core.replicas import Workers
-from eagerflow.tracing.autograph.calls import converted
+from eagerflow._src.core.replicas import Workers
+from eagerflow._src.tracing.autograph.calls import converted
 from keras_eagerflow.src import distributed
 from keras_eagerflow.src.adaptations import adapt_keras
 from keras_eagerflow.src.batches import as_arrays, epoch_iterator, weighted_by_class

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from eagerflow._src.formats.graph_def import attr_value
 from eagerflow.compat import v1 as tf
-from eagerflow.formats.graph_def import attr_value
 
 f32 = np.float32
 

@@ -22,7 +22,7 @@ def url(monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         address = f"http://127.0.0.1:{server.server_port}/"
-        monkeypatch.setattr(input_data, "DEFAULT_SOURCE_URL", address)
+        monkeypatch.setattr(f"{input_data.DataSet.__module__}.DEFAULT_SOURCE_URL", address)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield address
         server.shutdown()

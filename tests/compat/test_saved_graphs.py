@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import eagerflow
+from eagerflow._src.compat.v1.graph_util import node_types
 from eagerflow.compat import v1 as tf
-from eagerflow.compat.v1.graph_util import node_types
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "v1"
 EXPECTED = dict(np.load(FOLDER / "expected.npz"))

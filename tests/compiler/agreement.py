@@ -12,15 +12,15 @@ from unittest import mock
 
 import numpy as np
 
-from eagerflow.compiler import fusion, kernels
-from eagerflow.compiler.cpu import codegen, contraction, cost_model, nests
-from eagerflow.compiler.cpu.jit import Target
-from eagerflow.compiler.executable import Executable, own_cell
-from eagerflow.compiler.interpreter import Interpreter
-from eagerflow.compiler.partition import slots_of
-from eagerflow.core.subgraph import FunctionGraph
-from eagerflow.loops import fields, products
-from eagerflow.ops import winograd
+from eagerflow._src.backends.cpu import codegen, contraction, cost_model, nests
+from eagerflow._src.backends.cpu.jit import Target
+from eagerflow._src.compiler import fusion, kernels
+from eagerflow._src.compiler.executable import Executable, own_cell
+from eagerflow._src.compiler.interpreter import Interpreter
+from eagerflow._src.compiler.partition import slots_of
+from eagerflow._src.core.subgraph import FunctionGraph
+from eagerflow._src.loops import fields, products
+from eagerflow._src.ops.nn import winograd
 from tests.compiler.fenced import run_fenced
 from tests.compiler.random_graphs import Edges, Products, Program
 from tests.modes import assert_agree, in_tier

@@ -6,12 +6,12 @@ import mmap
 
 import numpy as np
 
-from eagerflow.compiler.cpu.program import Program
-from eagerflow.compiler.lowering import lower_call
-from eagerflow.compiler.memory import Layout
-from eagerflow.compiler.partition import slots_of
-from eagerflow.compiler.schedule import Buffer
-from eagerflow.loops.fields import SHORTCUT_FAILED
+from eagerflow._src.backends.cpu.program import Program
+from eagerflow._src.compiler.lowering import lower_call
+from eagerflow._src.compiler.memory import Layout
+from eagerflow._src.compiler.partition import slots_of
+from eagerflow._src.compiler.schedule import Buffer
+from eagerflow._src.loops.fields import SHORTCUT_FAILED
 
 PAGE = mmap.PAGESIZE
 LIBC = ctypes.CDLL(None)

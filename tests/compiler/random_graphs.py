@@ -7,8 +7,9 @@ import ml_dtypes
 import numpy as np
 
 import eagerflow as tf
-from eagerflow.ops import gathering
-from eagerflow.tracing.retracing import TracingWarning
+from eagerflow._src.core.dispatch import spec_of
+from eagerflow._src.ops.arrays import gathering
+from eagerflow._src.tracing.retracing import TracingWarning
 
 SIZES = [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16, 17, 24, 33, 70, 131]
 MOST_ELEMENTS = 40_000
@@ -55,7 +56,7 @@ class Program:
     def argument(self, array):
         self.arguments.append(np.asarray(array))
         with self.graph.tracing():
-            return self.graph.parameter(tf.core.dispatch.spec_of(self.arguments[-1]))
+            return self.graph.parameter(spec_of(self.arguments[-1]))
 
     def fresh(self, shape):
         """A tensor of this shape: an earlier one, an argument, a constant or a variable."""

@@ -5,7 +5,8 @@ import pytest
 from scipy import special
 
 import eagerflow as tf
-from eagerflow.compiler import layouts
+from eagerflow._src.compiler import layouts
+from eagerflow._src.core.dispatch import wrap
 from tests.modes import assert_agree, gradient_of, in_tier
 
 WHOLE = np.random.default_rng(0).normal(size=(390, 390)).astype(np.float32)
@@ -25,7 +26,7 @@ VIEWS = FORWARDS | {
 def views(table):
     """Each as a tensor that shares the layout, and as an array."""
     for make in table.values():
-        yield tf.core.dispatch.wrap(make(WHOLE)), make(WHOLE)
+        yield wrap(make(WHOLE)), make(WHOLE)
 
 
 @pytest.mark.parametrize(

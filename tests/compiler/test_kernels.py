@@ -7,9 +7,10 @@ import pytest
 from scipy import special
 
 import eagerflow as tf
-from eagerflow.compiler.cpu.jit import Target
-from eagerflow.core.settings import settings
-from eagerflow.core.subgraph import FunctionGraph
+from eagerflow._src.backends.cpu.jit import Target
+from eagerflow._src.core.dispatch import spec_of
+from eagerflow._src.core.settings import settings
+from eagerflow._src.core.subgraph import FunctionGraph
 from tests.compiler.fenced import run_fenced
 from tests.modes import assert_agree, compiled, eager
 
@@ -57,7 +58,7 @@ def test_large_products_with_epilogues_zeros_and_transposes(target, m, k, n):
         b = random.normal(size=(n, k) if flip_b else (k, n)).astype(np.float32)
         graph = FunctionGraph()
         with graph.tracing():
-            x, y = (graph.parameter(tf.core.dispatch.spec_of(array)) for array in (a, b))
+            x, y = (graph.parameter(spec_of(array)) for array in (a, b))
             product = tf.matmul(tf.nn.relu(x) if is_sparse else x, y, flip_a, flip_b)
             graph.outputs = [product if flip_a == flip_b else tf.transpose(product + 1)]
         left = np.maximum(a, 0) if is_sparse else a

@@ -7,9 +7,9 @@ import pytest
 from scipy import signal
 
 import eagerflow as tf
-from eagerflow.compiler.cpu import jit, program
-from eagerflow.core.settings import settings
-from eagerflow.ops import winograd
+from eagerflow._src.backends.cpu import jit, program
+from eagerflow._src.core.settings import settings
+from eagerflow._src.ops.nn import winograd
 from tests.modes import assert_agree, compiled, eager, gradient_of, in_tier
 
 

@@ -1,5 +1,9 @@
 """Bad input raises TensorFlow's class, briefly, at the user's line, and changes no variable."""
 
+import dataclasses
+import functools
+import statistics
+
 import numpy as np
 import pytest
 
@@ -148,3 +152,13 @@ def test_every_kind_of_mistake_is_brief_and_located(run):
 def test_a_position_that_int32_cannot_hold_is_refused(run, query):
     with pytest.raises(tf.errors.InvalidArgumentError, match="int32"):
         run(lambda x, count: query(tf.broadcast_to(x, count)), np.uint8(0), np.int64([2**31 + 1]))
+
+
+def test_an_error_names_the_users_line_past_pythons_own_code():
+    @dataclasses.dataclass
+    class Layer:
+        width: int = dataclasses.field(default_factory=functools.partial(tf.zeros, [-2]))
+
+    for fail in (Layer, lambda: statistics.mean(map(tf.zeros, [[-2]]))):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"in test_errors\.py"):
+            fail()

@@ -9,7 +9,7 @@ import eagerflow as tf
 
 PROGRAM = """
 import eagerflow as tf
-from eagerflow.compiler.cpu import objects
+from eagerflow._src.backends.cpu import objects
 {change}
 v, kept = tf.Variable([1.0, 2.0]), []
 step = tf.function(lambda: v.assign_add([1.0, 1.0]) * 1)

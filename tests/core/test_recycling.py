@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.core import recycling
-from eagerflow.core.storage import ALIGNMENT, COUNTS_HOLDERS
+from eagerflow._src.core import recycling
+from eagerflow._src.core.storage import ALIGNMENT, COUNTS_HOLDERS
 
 FLOAT, SIDE = np.dtype(np.float32), 300
 

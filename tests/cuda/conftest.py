@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import eagerflow as tf
-from eagerflow.compiler.cuda import blas, contractions
-from eagerflow.core import gpus
+from eagerflow._src.backends.cuda import blas, contractions
+from eagerflow._src.core import gpus
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.core.settings import settings
 from eagerflow.compat import v1
-from eagerflow.core.settings import settings
 from tests.stress.training import started
 
 offline = pytest.mark.cuda_offline

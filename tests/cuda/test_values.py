@@ -9,10 +9,10 @@ import pytest
 import eagerflow as tf
 from benchmarks import workloads
 from benchmarks.engines import tf_api
-from eagerflow.compiler.executable import Executable, own_cell
-from eagerflow.compiler.interpreter import Interpreter
-from eagerflow.compiler.partition import slots_of
-from eagerflow.core.subgraph import FunctionGraph
+from eagerflow._src.compiler.executable import Executable, own_cell
+from eagerflow._src.compiler.interpreter import Interpreter
+from eagerflow._src.compiler.partition import slots_of
+from eagerflow._src.core.subgraph import FunctionGraph
 from tests.compiler.random_graphs import Program
 from tests.modes import assert_agree, compiled, eager, in_tier
 from tests.ops.table import Draw, all_rows

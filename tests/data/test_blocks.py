@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.data import functions
+from eagerflow._src.data import functions
 from tests.data.test_pipelines import streamed
 
 Dataset = tf.data.Dataset

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.formats import streams
+from eagerflow._src.formats import streams
 from tests.data.test_pipelines import plain, streamed
 from tests.mishaps import in_forked_child, interrupted_runs
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.data import encoding
+from eagerflow._src.data import encoding
 from tests.data.test_pipelines import plain, streamed
 
 Dataset = tf.data.Dataset

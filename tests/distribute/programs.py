@@ -7,8 +7,8 @@ import sys
 import numpy as np
 
 import eagerflow as tf
+from eagerflow._src.compiler.executable import Segment
 from eagerflow.compat import v1
-from eagerflow.compiler.executable import Segment
 from tests.distribute.jobs import serve
 
 ROWS, BATCH = 25, 12  # The last batch has one row, so most workers get none of it.

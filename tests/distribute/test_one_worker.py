@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.distribute.job import Job
+from eagerflow._src.distribute.job import Job
 
 distribute = tf.distribute
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.formats.onnx.conversion import CONVERTERS
+from eagerflow._src.formats.onnx.conversion import CONVERTERS
 from tests.export.runtime import exported, run_model
 from tests.modes import assert_agree, eager
 from tests.ops.table import Draw, all_rows

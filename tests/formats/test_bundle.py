@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.formats import protos
-from eagerflow.formats.bundle import BundleReader, write_bundle
-from eagerflow.formats.sorted_table import decode_table, encode_table
+from eagerflow._src.formats import protos
+from eagerflow._src.formats.bundle import BundleReader, write_bundle
+from eagerflow._src.formats.sorted_table import decode_table, encode_table
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "tensorflow"
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import eagerflow as tf
-from eagerflow.core.subgraph import replay_body
-from eagerflow.formats.graph_file import GraphDecoder, GraphEncoder
-from eagerflow.formats.op_identifiers import op_table
-from eagerflow.saving.model_files import OP_PACKAGES
+from eagerflow._src.core.subgraph import replay_body
+from eagerflow._src.formats.graph_file import GraphDecoder, GraphEncoder
+from eagerflow._src.formats.op_identifiers import op_table
+from eagerflow._src.saving.model_files import OP_PACKAGES
 from tests.modes import assert_agree, eager, gradient_of
 from tests.ops.table import Draw, all_rows
 

@@ -8,9 +8,9 @@ from tensorboard.compat.proto import event_pb2, meta_graph_pb2, tensor_pb2
 from tensorboard.util import tensor_util
 
 import eagerflow as tf
-from eagerflow.core import dtypes
-from eagerflow.formats import protos
-from eagerflow.formats.tensor_protos import array_from_proto, array_to_proto
+from eagerflow._src.core import dtypes
+from eagerflow._src.formats import protos
+from eagerflow._src.formats.tensor_protos import array_from_proto, array_to_proto
 
 
 def assert_same_fields(ours, theirs, seen):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.core.settings import settings
-from eagerflow.formats import fields
-from eagerflow.formats.example_batches import regular_values
-from eagerflow.formats.plain_lines import read_lines
+from eagerflow._src.core.settings import settings
+from eagerflow._src.formats import fields
+from eagerflow._src.formats.example_batches import regular_values
+from eagerflow._src.formats.plain_lines import read_lines
 from tests.compiler.fenced import LIBC, PAGE
 from tests.io.test_records import damaged
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.summary.events import read_events
+from eagerflow._src.summary.events import read_events
 from tests.mishaps import full_disk
 
 Full = tf.errors.ResourceExhaustedError

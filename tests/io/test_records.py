@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.formats.records import masked_crc32c
+from eagerflow._src.formats.records import masked_crc32c
 
 # TensorFlow 2.22 wrote the files named for it, and reads the other.
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "records"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.ops.nn import candidates
+from eagerflow._src.ops.nn import candidates
 from tests.modes import MODES, assert_agree
 from tests.nn.recorded_cases import floats
 

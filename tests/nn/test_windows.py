@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.ops import convolution
+from eagerflow._src.ops.nn import convolution_ops as convolution
 from tests.modes import MODES, assert_agree, eager, gradient_of
 from tests.nn.recorded_cases import floats
 

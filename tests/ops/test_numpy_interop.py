@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.ops.numpy_functions import IN_OPS
+from eagerflow._src.ops.interop.numpy_functions import IN_OPS
 from tests.modes import assert_agree, gradient_of, interpreted
 
 X = np.array([[0.3, 0.7, 0.2], [0.9, 0.4, 0.6], [0.1, 0.8, 0.5]])

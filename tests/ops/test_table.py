@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.core.context import Recorder, overridden
-from eagerflow.core.op import Effect, Op
+from eagerflow._src import ops
+from eagerflow._src.core.context import Recorder, overridden
+from eagerflow._src.core.op import Effect, Op
 from eagerflow.testing import check_gradients
 from tests.modes import MODES, assert_agree, eager, gradient_of, in_tier, session
 from tests.ops.table import Draw, all_rows
@@ -111,7 +112,7 @@ def test_every_pure_op_has_a_row():
         for row in ROWS:
             function = gradient_of(row.function) if row.differentiable else row.function
             eager(function, *drawn(row, row.dtypes[0]))
-    names = [module.name for module in pkgutil.walk_packages(tf.ops.__path__, "eagerflow.ops.")]
+    names = [module.name for module in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}.")]
     values = [value for name in names for value in vars(importlib.import_module(name)).values()]
     pure = {
         op for op in values if isinstance(op, Op) and op.effect is Effect.NONE and not op.replay

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.saving import restoring
+from eagerflow._src.saving import restoring
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

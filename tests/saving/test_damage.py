@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import eagerflow as tf
-from eagerflow.formats import bundle, protos
-from eagerflow.saving.trackables import OBJECT_GRAPH_KEY
+from eagerflow._src.formats import bundle, protos
+from eagerflow._src.saving.trackables import OBJECT_GRAPH_KEY
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

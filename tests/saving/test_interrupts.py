@@ -5,9 +5,9 @@ import signal
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.core.interrupts import uninterrupted
+from eagerflow._src.saving import assignment
 from eagerflow.compat import v1
-from eagerflow.core.interrupts import uninterrupted
-from eagerflow.saving import assignment
 from tests.mishaps import interrupted_runs
 
 # An interrupt between `open` and its `with` leaves the file to the collector.

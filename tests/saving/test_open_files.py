@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.formats import bundle
 from eagerflow.compat import v1
-from eagerflow.formats import bundle
 
 
 def is_any_in_use(folder):

@@ -1,5 +1,7 @@
 """What the first release stored opens whole. `fixtures/write_with_release.py` wrote the files."""
 
+import importlib
+import json
 import pickle
 from pathlib import Path
 
@@ -64,3 +66,10 @@ def test_a_keras_file():
     model = tf.keras.models.load_model(FOLDER / "model.keras", {"gelu": tf.nn.gelu})
     np.testing.assert_allclose(model(EXPECTED["x"]), EXPECTED["predictions"], rtol=1e-5)
     assert int(model.optimizer.iterations) == 2
+
+
+def test_every_public_class_and_function_is_found_where_a_pickle_looks():
+    for path, names in json.loads((FOLDER / "names.json").read_text()).items():
+        module = importlib.import_module(f"eagerflow.{path}")
+        assert [getattr(module, name).__name__ for name in names.split()] == names.split()
+    assert not hasattr(tf.data, "reader")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import eagerflow as tf
-from eagerflow.formats.bundle import BundleReader
-from eagerflow.saving.model_files import GRAPH_FILE, write_model
+from eagerflow._src.formats.bundle import BundleReader
+from eagerflow._src.saving.model_files import GRAPH_FILE, write_model
 from tests.saving.test_damage import fail_after
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "eagerflow" / "model"

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 import eagerflow as tf
-from eagerflow.core.op import Op
+from eagerflow._src.core.op import Op
 
 
 @dataclass

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 import eagerflow as tf
-from eagerflow.core.context import Recorder, overridden
+from eagerflow._src.core.context import Recorder, overridden
 from eagerflow.testing import check_gradients
 from tests.ops.table import INEXACT, Draw, all_rows
 from tests.testing.faults import KINDS, faults_in

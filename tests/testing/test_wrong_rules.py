@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.ops.arithmetic import SQUARE
+from eagerflow._src.ops.math.arithmetic import SQUARE
 from eagerflow.testing import check_gradients
 from tests.testing.faults import Fault
 

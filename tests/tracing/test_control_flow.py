@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow.compiler.executable import Segment
+from eagerflow._src.compiler.executable import Segment
+from eagerflow._src.compiler.interpreter import Interpreter
 from tests.modes import assert_agree, eager, gradient_of, in_tier
 
 X, W = np.float32([[0.5, -1], [2, 0.25], [1, 1]]), np.float32([[0.3, -0.7], [0.9, 0.2]])
@@ -135,7 +136,7 @@ def test_traced_control_flow_can_be_inlined_and_taped(tier, function):
 
 @pytest.mark.parametrize("function", NATIVE[:-1])
 def test_control_flow_and_its_gradient_are_one_native_call(function, monkeypatch):
-    monkeypatch.delattr(tf.compiler.interpreter.Interpreter, "execute")
+    monkeypatch.delattr(Interpreter, "execute")
     monkeypatch.setattr(Segment, "run", counted(Segment.run, calls := []))
     with in_tier(compiled=True):
         tf.function(gradient_of(function))(X, W)

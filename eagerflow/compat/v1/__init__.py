@@ -3,216 +3,334 @@
 A name that is not listed here is TensorFlow 2's. Namespaces load on first use.
 """
 
-from eagerflow.compat.namespaces import forwarding as _forwarding
-from eagerflow.compat.v1.assignments import (
-    assign,
-    assign_add,
-    assign_sub,
-    count_up_to,
-    scatter_add,
-    scatter_div,
-    scatter_max,
-    scatter_min,
-    scatter_mul,
-    scatter_nd_add,
-    scatter_nd_sub,
-    scatter_nd_update,
-    scatter_sub,
-    scatter_update,
-)
-from eagerflow.compat.v1.configs import (
-    ConfigProto,
-    GPUOptions,
-    GraphOptions,
-    OptimizerOptions,
-    RunMetadata,
-    RunOptions,
-)
-from eagerflow.compat.v1.control import (
-    Print,
-    cond,
-    gradients,
-    hessians,
-    py_func,
-    tuple,
-    while_loop,
-)
-from eagerflow.compat.v1.dimension import (
-    Dimension,
-    dimension_at_index,
-    dimension_value,
-    disable_v2_tensorshape,
-    enable_v2_tensorshape,
-)
-from eagerflow.compat.v1.graphs import (
-    Graph,
-    GraphKeys,
-    RegisterGradient,
-    add_to_collection,
-    add_to_collections,
-    colocate_with,
-    control_dependencies,
-    disable_eager_execution,
-    disable_v2_behavior,
-    enable_eager_execution,
-    enable_v2_behavior,
-    executing_eagerly_outside_functions,
-    get_collection,
-    get_collection_ref,
-    get_default_graph,
-    group,
-    name_scope,
-    no_op,
-    placeholder,
-    placeholder_with_default,
-    reset_default_graph,
-)
-from eagerflow.compat.v1.scopes import (
-    AUTO_REUSE,
-    VariableScope,
-    get_local_variable,
-    get_variable,
-    get_variable_scope,
-    no_regularizer,
-    variable_scope,
-)
-from eagerflow.compat.v1.session import InteractiveSession, Session, get_default_session
-from eagerflow.compat.v1.spellings import (
-    arg_max,
-    arg_min,
-    argmax,
-    argmin,
-    batch_gather,
-    boolean_mask,
-    clip_by_average_norm,
-    confusion_matrix,
-    constant,
-    convert_to_tensor,
-    count_nonzero,
-    div,
-    expand_dims,
-    gather,
-    gather_nd,
-    identity_n,
-    norm,
-    ones_like,
-    pad,
-    reduce_all,
-    reduce_any,
-    reduce_logsumexp,
-    reduce_max,
-    reduce_mean,
-    reduce_min,
-    reduce_prod,
-    reduce_sum,
-    reverse_sequence,
-    setdiff1d,
-    shape,
-    size,
-    squeeze,
-    to_bfloat16,
-    to_complex64,
-    to_complex128,
-    to_double,
-    to_float,
-    to_int32,
-    to_int64,
-    transpose,
-    where,
-    zeros_like,
-)
-from eagerflow.compat.v1.values import SparseTensorValue
-from eagerflow.compat.v1.variables import (
-    global_variables,
-    global_variables_initializer,
-    is_variable_initialized,
-    local_variables,
-    local_variables_initializer,
-    model_variables,
-    moving_average_variables,
-    report_uninitialized_variables,
-    tables_initializer,
-    trainable_variables,
-    variables_initializer,
-)
+from typing import TYPE_CHECKING
 
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow import linspace as lin_space
+    from eagerflow import reverse as reverse_v2
+    from eagerflow import signal as spectral
+    from eagerflow import tensor_scatter_nd_add as tensor_scatter_add
+    from eagerflow import tensor_scatter_nd_sub as tensor_scatter_sub
+    from eagerflow import tensor_scatter_nd_update as tensor_scatter_update
+    from eagerflow import where as where_v2
+    from eagerflow._src.compat.v1.assignments import (
+        assign,
+        assign_add,
+        assign_sub,
+        count_up_to,
+        scatter_add,
+        scatter_div,
+        scatter_max,
+        scatter_min,
+        scatter_mul,
+        scatter_nd_add,
+        scatter_nd_sub,
+        scatter_nd_update,
+        scatter_sub,
+        scatter_update,
+    )
+    from eagerflow._src.compat.v1.configs import (
+        ConfigProto,
+        GPUOptions,
+        GraphOptions,
+        OptimizerOptions,
+        RunMetadata,
+        RunOptions,
+    )
+    from eagerflow._src.compat.v1.control import (
+        Print,
+        cond,
+        gradients,
+        hessians,
+        py_func,
+        tuple,
+        while_loop,
+    )
+    from eagerflow._src.compat.v1.debugging import (
+        assert_equal,
+        assert_greater,
+        assert_greater_equal,
+        assert_less,
+        assert_less_equal,
+        assert_negative,
+        assert_non_negative,
+        assert_non_positive,
+        assert_none_equal,
+        assert_positive,
+        assert_rank,
+        assert_rank_at_least,
+    )
+    from eagerflow._src.compat.v1.dimension import (
+        Dimension,
+        dimension_at_index,
+        dimension_value,
+        disable_v2_tensorshape,
+        enable_v2_tensorshape,
+    )
+    from eagerflow._src.compat.v1.graphs import (
+        Graph,
+        GraphKeys,
+        RegisterGradient,
+        add_to_collection,
+        add_to_collections,
+        colocate_with,
+        control_dependencies,
+        disable_eager_execution,
+        disable_v2_behavior,
+        enable_eager_execution,
+        enable_v2_behavior,
+        executing_eagerly_outside_functions,
+        get_collection,
+        get_collection_ref,
+        get_default_graph,
+        group,
+        name_scope,
+        no_op,
+        placeholder,
+        placeholder_with_default,
+        reset_default_graph,
+    )
+    from eagerflow._src.compat.v1.initializers import constant as constant_initializer
+    from eagerflow._src.compat.v1.initializers import glorot_normal as glorot_normal_initializer
+    from eagerflow._src.compat.v1.initializers import glorot_uniform as glorot_uniform_initializer
+    from eagerflow._src.compat.v1.initializers import ones as ones_initializer
+    from eagerflow._src.compat.v1.initializers import orthogonal as orthogonal_initializer
+    from eagerflow._src.compat.v1.initializers import random_normal as random_normal_initializer
+    from eagerflow._src.compat.v1.initializers import random_uniform as random_uniform_initializer
+    from eagerflow._src.compat.v1.initializers import (
+        truncated_normal as truncated_normal_initializer,
+    )
+    from eagerflow._src.compat.v1.initializers import (
+        uniform_unit_scaling as uniform_unit_scaling_initializer,
+    )
+    from eagerflow._src.compat.v1.initializers import (
+        variance_scaling as variance_scaling_initializer,
+    )
+    from eagerflow._src.compat.v1.initializers import zeros as zeros_initializer
+    from eagerflow._src.compat.v1.random import multinomial, set_random_seed, truncated_normal
+    from eagerflow._src.compat.v1.random import normal as random_normal
+    from eagerflow._src.compat.v1.random import poisson as random_poisson
+    from eagerflow._src.compat.v1.random import uniform as random_uniform
+    from eagerflow._src.compat.v1.scopes import (
+        AUTO_REUSE,
+        VariableScope,
+        get_local_variable,
+        get_variable,
+        get_variable_scope,
+        no_regularizer,
+        variable_scope,
+    )
+    from eagerflow._src.compat.v1.session import InteractiveSession, Session, get_default_session
+    from eagerflow._src.compat.v1.sparse import placeholder as sparse_placeholder
+    from eagerflow._src.compat.v1.sparse import reduce_max as sparse_reduce_max
+    from eagerflow._src.compat.v1.sparse import reduce_sum as sparse_reduce_sum
+    from eagerflow._src.compat.v1.sparse import sparse_to_dense
+    from eagerflow._src.compat.v1.spellings import (
+        arg_max,
+        arg_min,
+        argmax,
+        argmin,
+        batch_gather,
+        boolean_mask,
+        clip_by_average_norm,
+        confusion_matrix,
+        constant,
+        convert_to_tensor,
+        count_nonzero,
+        div,
+        expand_dims,
+        gather,
+        gather_nd,
+        identity_n,
+        norm,
+        ones_like,
+        pad,
+        reduce_all,
+        reduce_any,
+        reduce_logsumexp,
+        reduce_max,
+        reduce_mean,
+        reduce_min,
+        reduce_prod,
+        reduce_sum,
+        reverse_sequence,
+        setdiff1d,
+        shape,
+        size,
+        squeeze,
+        to_bfloat16,
+        to_complex64,
+        to_complex128,
+        to_double,
+        to_float,
+        to_int32,
+        to_int64,
+        transpose,
+        where,
+        zeros_like,
+    )
+    from eagerflow._src.compat.v1.strings import reduce_join, string_split
+    from eagerflow._src.compat.v1.templates import make_template
+    from eagerflow._src.compat.v1.tensor_util import make_ndarray, make_tensor_proto
+    from eagerflow._src.compat.v1.train.queues import (
+        FixedLengthRecordReader,
+        TextLineReader,
+        TFRecordReader,
+        WholeFileReader,
+    )
+    from eagerflow._src.compat.v1.values import SparseTensorValue
+    from eagerflow._src.compat.v1.variables import (
+        global_variables,
+        global_variables_initializer,
+        is_variable_initialized,
+        local_variables,
+        local_variables_initializer,
+        model_variables,
+        moving_average_variables,
+        report_uninitialized_variables,
+        tables_initializer,
+        trainable_variables,
+        variables_initializer,
+    )
+    from eagerflow._src.compat.v1.variables import global_variables as all_variables
+    from eagerflow._src.compat.v1.variables import (
+        global_variables_initializer as initialize_all_variables,
+    )
+    from eagerflow._src.compat.v1.variables import (
+        local_variables_initializer as initialize_local_variables,
+    )
+    from eagerflow._src.compat.v1.variables import tables_initializer as initialize_all_tables
+    from eagerflow._src.compat.v1.variables import variables_initializer as initialize_variables
+    from eagerflow._src.formats.protos import (
+        AttrValue,
+        Event,
+        GraphDef,
+        HistogramProto,
+        MetaGraphDef,
+        NodeDef,
+        SessionLog,
+        Summary,
+        SummaryMetadata,
+    )
+    from eagerflow.compat.v1.graph_util import import_graph_def
+    from eagerflow.debugging import assert_near, assert_type, check_numerics
+    from eagerflow.debugging import check_numerics as verify_tensor_all_finite
+    from eagerflow.errors import OpError
+    from eagerflow.image import random_crop
+    from eagerflow.io import (
+        FixedLenFeature,
+        FixedLenSequenceFeature,
+        VarLenFeature,
+        decode_base64,
+        decode_csv,
+        decode_raw,
+        encode_base64,
+        matching_files,
+        parse_example,
+        parse_single_example,
+        parse_single_sequence_example,
+        parse_tensor,
+        read_file,
+        serialize_tensor,
+        write_file,
+    )
+    from eagerflow.linalg import band_part as matrix_band_part
+    from eagerflow.linalg import (
+        cholesky,
+        cholesky_solve,
+        cross,
+        global_norm,
+        matrix_transpose,
+        qr,
+        svd,
+        trace,
+    )
+    from eagerflow.linalg import det as matrix_determinant
+    from eagerflow.linalg import diag as matrix_diag
+    from eagerflow.linalg import diag_part as matrix_diag_part
+    from eagerflow.linalg import eigh as self_adjoint_eig
+    from eagerflow.linalg import eigvalsh as self_adjoint_eigvals
+    from eagerflow.linalg import inv as matrix_inverse
+    from eagerflow.linalg import lstsq as matrix_solve_ls
+    from eagerflow.linalg import set_diag as matrix_set_diag
+    from eagerflow.linalg import solve as matrix_solve
+    from eagerflow.linalg import tensor_diag as diag
+    from eagerflow.linalg import tensor_diag_part as diag_part
+    from eagerflow.linalg import triangular_solve as matrix_triangular_solve
+    from eagerflow.math import (
+        accumulate_n,
+        angle,
+        betainc,
+        bincount,
+        ceil,
+        conj,
+        cumprod,
+        digamma,
+        erf,
+        erfc,
+        expm1,
+        floordiv,
+        floormod,
+        igamma,
+        igammac,
+        imag,
+        invert_permutation,
+        is_finite,
+        is_inf,
+        is_nan,
+        is_non_decreasing,
+        is_strictly_increasing,
+        lbeta,
+        lgamma,
+        log,
+        log1p,
+        log_sigmoid,
+        logical_xor,
+        polygamma,
+        real,
+        reciprocal,
+        rint,
+        rsqrt,
+        segment_max,
+        segment_mean,
+        segment_min,
+        segment_prod,
+        segment_sum,
+        squared_difference,
+        unsorted_segment_max,
+        unsorted_segment_mean,
+        unsorted_segment_min,
+        unsorted_segment_prod,
+        unsorted_segment_sqrt_n,
+        unsorted_segment_sum,
+        zeta,
+    )
+    from eagerflow.math import divide_no_nan as div_no_nan
+    from eagerflow.math import floordiv as floor_div
+    from eagerflow.math import floormod as mod
+    from eagerflow.nn import depth_to_space, space_to_depth
+    from eagerflow.random import gamma as random_gamma
+    from eagerflow.random import shuffle as random_shuffle
+    from eagerflow.signal import fft, fft2d, fft3d, ifft, ifft2d, ifft3d
+    from eagerflow.sparse import add as sparse_add
+    from eagerflow.sparse import concat as sparse_concat
+    from eagerflow.sparse import fill_empty_rows as sparse_fill_empty_rows
+    from eagerflow.sparse import reorder as sparse_reorder
+    from eagerflow.sparse import reshape as sparse_reshape
+    from eagerflow.sparse import retain as sparse_retain
+    from eagerflow.sparse import slice as sparse_slice
+    from eagerflow.sparse import softmax as sparse_softmax
+    from eagerflow.sparse import sparse_dense_matmul as sparse_tensor_dense_matmul
+    from eagerflow.sparse import to_dense as sparse_tensor_to_dense
+    from eagerflow.sparse import transpose as sparse_transpose
+    from eagerflow.strings import join as string_join
+    from eagerflow.strings import regex_replace, substr
+    from eagerflow.strings import strip as string_strip
+    from eagerflow.strings import to_hash_bucket_fast as string_to_hash_bucket_fast
+    from eagerflow.strings import to_number as string_to_number
+
+__getattr__, __dir__ = lazy_names(__name__, "eagerflow")
 # The release whose API this is. Scripts compare it.
 VERSION = __version__ = "1.15.5"
-
-all_variables = global_variables
-initialize_all_tables = tables_initializer
-initialize_all_variables = global_variables_initializer
-initialize_local_variables = local_variables_initializer
-initialize_variables = variables_initializer
-
-_MOVED = """
-    math.accumulate_n math.angle math.betainc math.bincount math.ceil math.conj math.cumprod
-    math.digamma math.erf math.erfc math.expm1 math.floordiv math.floormod math.igamma math.igammac
-    math.imag math.invert_permutation math.is_finite math.is_inf math.is_nan math.is_non_decreasing
-    math.is_strictly_increasing math.lbeta math.lgamma math.log math.log1p math.log_sigmoid
-    math.logical_xor math.polygamma math.real math.reciprocal math.rint math.rsqrt math.segment_max
-    math.segment_mean math.segment_min math.segment_prod math.segment_sum math.squared_difference
-    math.unsorted_segment_max math.unsorted_segment_mean math.unsorted_segment_min
-    math.unsorted_segment_prod math.unsorted_segment_sqrt_n math.unsorted_segment_sum math.zeta
-    div_no_nan=math.divide_no_nan floor_div=math.floordiv mod=math.floormod
-
-    linalg.cholesky linalg.cholesky_solve linalg.cross linalg.global_norm linalg.matrix_transpose
-    linalg.qr linalg.svd linalg.trace diag=linalg.tensor_diag diag_part=linalg.tensor_diag_part
-    matrix_band_part=linalg.band_part matrix_determinant=linalg.det matrix_diag=linalg.diag
-    matrix_diag_part=linalg.diag_part matrix_inverse=linalg.inv matrix_set_diag=linalg.set_diag
-    matrix_solve=linalg.solve matrix_solve_ls=linalg.lstsq self_adjoint_eig=linalg.eigh
-    matrix_triangular_solve=linalg.triangular_solve self_adjoint_eigvals=linalg.eigvalsh
-
-    signal.fft signal.fft2d signal.fft3d signal.ifft signal.ifft2d signal.ifft3d spectral=signal
-    lin_space=linspace reverse_v2=reverse where_v2=where errors.OpError image.random_crop
-    tensor_scatter_add=tensor_scatter_nd_add tensor_scatter_sub=tensor_scatter_nd_sub
-    tensor_scatter_update=tensor_scatter_nd_update nn.depth_to_space nn.space_to_depth
-
-    io.FixedLenFeature io.FixedLenSequenceFeature io.VarLenFeature io.decode_base64 io.decode_csv
-    io.decode_raw io.encode_base64 io.matching_files io.parse_example io.parse_single_example
-    io.parse_single_sequence_example io.parse_tensor io.read_file io.serialize_tensor io.write_file
-
-    strings.regex_replace strings.substr string_join=strings.join string_strip=strings.strip
-    string_to_hash_bucket_fast=strings.to_hash_bucket_fast string_to_number=strings.to_number
-    compat.v1.strings.string_split compat.v1.strings.reduce_join
-
-    sparse_add=sparse.add sparse_concat=sparse.concat sparse_fill_empty_rows=sparse.fill_empty_rows
-    sparse_reduce_max=compat.v1.sparse.reduce_max sparse_reduce_sum=compat.v1.sparse.reduce_sum
-    sparse_reorder=sparse.reorder sparse_reshape=sparse.reshape sparse_retain=sparse.retain
-    sparse_slice=sparse.slice sparse_softmax=sparse.softmax sparse_transpose=sparse.transpose
-    sparse_tensor_dense_matmul=sparse.sparse_dense_matmul sparse_tensor_to_dense=sparse.to_dense
-    sparse_placeholder=compat.v1.sparse.placeholder compat.v1.sparse.sparse_to_dense
-
-    random_gamma=random.gamma random_shuffle=random.shuffle compat.v1.random.multinomial
-    random_normal=compat.v1.random.normal random_uniform=compat.v1.random.uniform
-    random_poisson=compat.v1.random.poisson compat.v1.random.truncated_normal
-    compat.v1.random.set_random_seed
-
-    debugging.check_numerics debugging.assert_type verify_tensor_all_finite=debugging.check_numerics
-    compat.v1.debugging.assert_equal compat.v1.debugging.assert_none_equal
-    compat.v1.debugging.assert_greater compat.v1.debugging.assert_greater_equal
-    compat.v1.debugging.assert_less compat.v1.debugging.assert_less_equal
-    compat.v1.debugging.assert_positive compat.v1.debugging.assert_non_positive
-    compat.v1.debugging.assert_negative compat.v1.debugging.assert_non_negative
-    compat.v1.debugging.assert_rank compat.v1.debugging.assert_rank_at_least debugging.assert_near
-
-    zeros_initializer=compat.v1.initializers.zeros ones_initializer=compat.v1.initializers.ones
-    constant_initializer=compat.v1.initializers.constant
-    glorot_normal_initializer=compat.v1.initializers.glorot_normal
-    glorot_uniform_initializer=compat.v1.initializers.glorot_uniform
-    orthogonal_initializer=compat.v1.initializers.orthogonal
-    random_normal_initializer=compat.v1.initializers.random_normal
-    random_uniform_initializer=compat.v1.initializers.random_uniform
-    truncated_normal_initializer=compat.v1.initializers.truncated_normal
-    uniform_unit_scaling_initializer=compat.v1.initializers.uniform_unit_scaling
-    variance_scaling_initializer=compat.v1.initializers.variance_scaling
-
-    formats.protos.AttrValue formats.protos.Event formats.protos.GraphDef
-    formats.protos.HistogramProto formats.protos.MetaGraphDef formats.protos.NodeDef
-    formats.protos.SessionLog formats.protos.Summary formats.protos.SummaryMetadata
-    compat.v1.train.queues.FixedLengthRecordReader compat.v1.train.queues.TextLineReader
-    compat.v1.train.queues.TFRecordReader compat.v1.train.queues.WholeFileReader
-    compat.v1.tensor_util.make_ndarray compat.v1.tensor_util.make_tensor_proto
-    compat.v1.graph_util.import_graph_def compat.v1.templates.make_template
-"""
-__getattr__, __dir__ = _forwarding(__name__, "eagerflow", _MOVED)

@@ -1,12 +1,24 @@
 """`gfile`: the older names of `io.gfile`."""
 
-from eagerflow.compat.namespaces import forwarding
+from typing import TYPE_CHECKING
 
-_MOVED = """
-    io.gfile.GFile FastGFile=io.gfile.GFile Open=io.gfile.GFile Copy=io.gfile.copy
-    DeleteRecursively=io.gfile.rmtree Exists=io.gfile.exists Glob=io.gfile.glob
-    IsDirectory=io.gfile.isdir ListDirectory=io.gfile.listdir MakeDirs=io.gfile.makedirs
-    MkDir=io.gfile.mkdir Remove=io.gfile.remove Rename=io.gfile.rename Stat=io.gfile.stat
-    Walk=io.gfile.walk
-"""
-__getattr__, __dir__ = forwarding(__name__, None, _MOVED)
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow.io.gfile import GFile
+    from eagerflow.io.gfile import GFile as FastGFile
+    from eagerflow.io.gfile import GFile as Open
+    from eagerflow.io.gfile import copy as Copy
+    from eagerflow.io.gfile import exists as Exists
+    from eagerflow.io.gfile import glob as Glob
+    from eagerflow.io.gfile import isdir as IsDirectory
+    from eagerflow.io.gfile import listdir as ListDirectory
+    from eagerflow.io.gfile import makedirs as MakeDirs
+    from eagerflow.io.gfile import mkdir as MkDir
+    from eagerflow.io.gfile import remove as Remove
+    from eagerflow.io.gfile import rename as Rename
+    from eagerflow.io.gfile import rmtree as DeleteRecursively
+    from eagerflow.io.gfile import stat as Stat
+    from eagerflow.io.gfile import walk as Walk
+
+__getattr__, __dir__ = lazy_names(__name__)

@@ -1,6 +1,11 @@
 """`compat.v1.linalg`."""
 
-from eagerflow.compat.namespaces import forwarding
+from typing import TYPE_CHECKING
 
-_MOVED = "compat.v1.norm transpose=linalg.matrix_transpose"
-__getattr__, __dir__ = forwarding(__name__, "eagerflow.linalg", _MOVED)
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow.compat.v1 import norm
+    from eagerflow.linalg import matrix_transpose as transpose
+
+__getattr__, __dir__ = lazy_names(__name__, "eagerflow.linalg")

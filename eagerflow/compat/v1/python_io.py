@@ -1,17 +1,11 @@
 """`python_io`: TFRecord files, outside a graph."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from collections.abc import Iterator
-from typing import Any
+from eagerflow._src.namespaces import lazy_names
 
-from eagerflow.compat.namespaces import forwarding
-from eagerflow.formats.records import read_records
+if TYPE_CHECKING:
+    from eagerflow._src.compat.v1.python_io import tf_record_iterator
+    from eagerflow.io import TFRecordOptions, TFRecordWriter
 
-
-def tf_record_iterator(path: str, options: Any = None) -> Iterator[bytes]:
-    """The records of a file."""
-    return read_records(path, getattr(options, "compression_type", options))
-
-
-__getattr__, __dir__ = forwarding(__name__, None, "io.TFRecordOptions io.TFRecordWriter")
+__getattr__, __dir__ = lazy_names(__name__)

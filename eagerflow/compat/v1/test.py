@@ -1,7 +1,5 @@
 """`compat.v1.test`."""
 
-from __future__ import annotations
+from eagerflow._src.namespaces import lazy_names
 
-from eagerflow.compat.namespaces import forwarding
-
-__getattr__, __dir__ = forwarding(__name__, "eagerflow.test")
+__getattr__, __dir__ = lazy_names(__name__, "eagerflow.test")

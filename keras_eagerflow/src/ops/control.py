@@ -10,8 +10,8 @@ from keras.src import tree
 from keras.src.backend.common.backend_utils import slice_along_axis
 
 import eagerflow as tf
-from eagerflow.core.op import Spec
-from eagerflow.core.subgraph import FunctionGraph
+from eagerflow._src.core.op import Spec
+from eagerflow._src.core.subgraph import FunctionGraph
 from keras_eagerflow.src.tensors import cast, convert_to_tensor, shape
 
 Function = Callable[..., Any]

@@ -3,7 +3,7 @@
 import numpy as np
 
 import eagerflow as tf
-from eagerflow.ops import blocks, gathering
+from eagerflow._src.ops.arrays import blocks, gathering
 from tests.ops.table import Row, of_rank, one
 
 KINDS = ("float32", "int32", "bool")

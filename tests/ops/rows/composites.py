@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 import eagerflow as tf
-from eagerflow.core.dispatch import apply_multiple
-from eagerflow.ops import tables
+from eagerflow._src.core.dispatch import apply_multiple
+from eagerflow._src.ops.text import tables
 from tests.ops.table import Row, of_rank
 
 WORDS = [b"", b" a b ", b"Ab,c", "né é".encode(), b"12", b"x\x00"]

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import special
 
 import eagerflow as tf
-from eagerflow.ops import gathering, random_bits
+from eagerflow._src.ops.arrays import gathering
+from eagerflow._src.ops.random import bits as random_bits
+from eagerflow._src.ops.random.draws import scaled_draw
 from tests.ops.table import (
     FLOATS,
     INEXACT,
@@ -71,7 +73,7 @@ def added_at(x, indices, updates):
 def random_row(op):
     def sample(x):
         key = tf.constant(7, tf.uint64)
-        return tf.ops.random.scaled_draw(op, key, tf.shape(x), 0, 1, x.dtype, "draw")
+        return scaled_draw(op, key, tf.shape(x), 0, 1, x.dtype, "draw")
 
     return Row(op.name, sample, None, one, ("int32",) if op is random_bits.BITS else FLOATS, False)
 

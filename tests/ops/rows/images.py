@@ -3,8 +3,8 @@
 import numpy as np
 
 import eagerflow as tf
-from eagerflow.core.dispatch import apply_multiple
-from eagerflow.ops.nn.candidates import DRAW_CANDIDATES
+from eagerflow._src.core.dispatch import apply_multiple
+from eagerflow._src.ops.nn.candidates import DRAW_CANDIDATES
 from tests.ops.table import Row
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import eagerflow as tf
-from eagerflow.core.dispatch import apply
-from eagerflow.ops import lists
+from eagerflow._src.core.dispatch import apply
+from eagerflow._src.ops.arrays import lists
 from tests.ops.table import Row, of_rank
 
 

@@ -1,5 +1,10 @@
 """The everyday parts of TensorFlow 1's `contrib`."""
 
-from eagerflow.compat.namespaces import forwarding as _forwarding
+from typing import TYPE_CHECKING
 
-__getattr__, __dir__ = _forwarding(__name__, None, "legacy_seq2seq=compat.v1.contrib.seq2seq")
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow.compat.v1.contrib import seq2seq as legacy_seq2seq
+
+__getattr__, __dir__ = lazy_names(__name__)

@@ -1,9 +1,16 @@
 """`contrib.framework`."""
 
-from eagerflow.compat.namespaces import forwarding
+from typing import TYPE_CHECKING
 
-_MOVED = """
-    compat.v1.train.get_global_step compat.v1.train.get_or_create_global_step
-    compat.v1.train.init_from_checkpoint train.list_variables train.load_variable nest sort argsort
-"""
-__getattr__, __dir__ = forwarding(__name__, None, _MOVED)
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow import argsort, nest, sort
+    from eagerflow.compat.v1.train import (
+        get_global_step,
+        get_or_create_global_step,
+        init_from_checkpoint,
+    )
+    from eagerflow.train import list_variables, load_variable
+
+__getattr__, __dir__ = lazy_names(__name__)

@@ -1,0 +1,1 @@
+"""Derivatives of programs: one reverse sweep, and the interfaces to it."""

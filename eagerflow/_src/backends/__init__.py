@@ -1,0 +1,1 @@
+"""The devices that ops run on. Each implements `core.backend.Backend`."""

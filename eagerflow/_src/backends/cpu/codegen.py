@@ -1,0 +1,85 @@
+"""Compiles kernels, each distinct one once."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from eagerflow._src.backends.cpu.builder import Module
+from eagerflow._src.backends.cpu.contraction import Contraction
+from eagerflow._src.backends.cpu.cost_model import choose_tiling
+from eagerflow._src.backends.cpu.emitter import Emitter, for_cpu
+from eagerflow._src.backends.cpu.jit import COMPILE_LOCK, Library, Target, host_target
+from eagerflow._src.backends.cpu.linking import compile_functions
+from eagerflow._src.backends.cpu.nests import Nest, Work
+from eagerflow._src.backends.cpu.packers import Packer, emit_packers
+from eagerflow._src.backends.cpu.sparse_contraction import SparseContraction
+from eagerflow._src.compiler.kernels import Kernel
+
+
+@dataclass(eq=False)
+class CompiledKernel:
+    address: int
+    work: Work
+    library: Library
+    packers: list[tuple[Packer, CompiledKernel]] = field(default_factory=list)  # These run first.
+
+
+# A kernel's code is freed with the last step that uses its library.
+_COMPILED: weakref.WeakValueDictionary[Hashable, CompiledKernel] = weakref.WeakValueDictionary()
+
+
+class Emitted(NamedTuple):
+    """A kernel's functions in a module."""
+
+    name: str
+    work: Work
+    packers: Sequence[Packer] = ()
+
+    def linked(self, libraries: dict[str, Library]) -> CompiledKernel:
+        library = libraries[self.name]
+        packers = [(each, Emitted(each.name, each.work).linked(libraries)) for each in self.packers]
+        return CompiledKernel(library.address(self.name), self.work, library, packers)
+
+
+def emit_kernel(
+    module: Module, name: str, kernel: Kernel, target: Target, steady: frozenset[int] = frozenset()
+) -> Emitted:
+    """Add a kernel's LLVM function to `module`. `steady` is as in `choose_tiling`."""
+    emitter = Emitter(module, name, for_cpu(kernel))
+    anchor = emitter.kernel.anchor
+    nest = Nest(emitter, target)
+    is_free_to_reorder = not kernel.is_ordered or kernel.stores[-1].combine is not None
+    if anchor is not None and anchor.kind == "contract" and is_free_to_reorder:
+        t = choose_tiling(emitter, target, steady, nest.cycles)
+        if t is not None:
+            work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t, target).emit()
+            return Emitted(name, work, emit_packers(module, name, emitter.kernel, t))
+    return Emitted(name, nest.emit())
+
+
+def compile_kernels(
+    kernels: Mapping[Kernel, frozenset[int]], target: Target
+) -> dict[Kernel, CompiledKernel]:
+    """Each kernel comes with the numbers of its steady buffers."""
+    keys = {kernel: (target, kernel.structure, steady) for kernel, steady in kernels.items()}
+    with COMPILE_LOCK:
+        found = {key: _COMPILED.get(key) for key in keys.values()}
+        missing = {key: kernel for kernel, key in keys.items() if found[key] is None}
+        module = Module()
+        emitted = {
+            key: emit_kernel(module, f"k{number}", kernel, target, kernels[kernel])
+            for number, (key, kernel) in enumerate(missing.items())
+        }
+        libraries = compile_functions(module) if missing else {}
+        for key, functions in emitted.items():
+            found[key] = _COMPILED[key] = functions.linked(libraries)
+    return {kernel: compiled for kernel, key in keys.items() if (compiled := found[key])}
+
+
+def llvm_source(kernel: Kernel) -> str:
+    module = Module()
+    emit_kernel(module, "kernel", kernel, host_target())
+    return str(module)

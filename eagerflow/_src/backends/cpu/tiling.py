@@ -1,0 +1,153 @@
+"""Describes how a contraction is cut into blocks and register tiles."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from eagerflow._src.backends.cpu.emitter import Emitter
+from eagerflow._src.loops.expressions import Expr
+from eagerflow._src.loops.indices import Axis
+
+SCRATCH_BYTES = 1 << 20
+MASK_BITS = 64
+NO_AXIS = Axis(-1, 1)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@dataclass
+class Tiling:
+    """C[rows, columns] += A[rows, K] B[K, columns], with vectors along the columns.
+
+    Only the blocking of K affects the result, and that does not depend on the number of threads.
+    """
+
+    a: Expr
+    b: Expr
+    row_axis: Axis
+    column_axis: Axis
+    outer_row_axes: list[Axis]  # Further axes that B does not depend on.
+    batch_axes: list[Axis]
+    a_batch_axes: list[Axis]  # Those of them that each operand depends on.
+    b_batch_axes: list[Axis]
+    lanes: int
+    tile_rows: int
+    tile_columns: int
+    # K runs over `outer_k_axes` singly, `k_axis` in blocks, and `last_k_axis` whole.
+    outer_k_axes: list[Axis]
+    k_axis: Axis
+    last_k_axis: Axis
+    k_block: int
+    skips_zeros: bool  # Of A, one row at a time.
+    finishes_along_rows: bool  # The epilogue's vectors do, after a transposition.
+    is_large: bool = False  # The result does not fit in the second-level cache.
+    column_blocks: int = 1
+    row_runs: int = 1
+    row_shares: int = 1  # Groups of runs, which threads divide before anything else.
+    packs_a: bool = False
+    packed_tiles: int = 1  # Of A at a time, so that its cache lines are used whole.
+    packs_b: bool = False
+    shares_a: bool = False  # A kernel of its own packs all of it beforehand.
+    shares_b: bool = False
+    cycles: float = 0.0
+
+    @property
+    def row_tiles(self) -> int:
+        return ceil_div(self.row_axis.extent, self.tile_rows)
+
+    @property
+    def heights(self) -> list[int]:
+        """The numbers of rows that a tile can have."""
+        rows = self.row_axis.extent
+        return sorted({min(self.tile_rows, rows), rows % self.tile_rows} - {0})
+
+    @property
+    def all_row_tiles(self) -> int:
+        return self.row_tiles * math.prod(axis.extent for axis in self.outer_row_axes)
+
+    @property
+    def panels(self) -> int:
+        return ceil_div(self.column_axis.extent, self.tile_columns)
+
+    @property
+    def column_block(self) -> int:
+        """The most columns in one unit of work."""
+        return ceil_div(self.panels, self.column_blocks) * self.tile_columns
+
+    @property
+    def tiles_per_group(self) -> int:
+        """Units take row tiles in groups, so that vectors along the rows are not cut."""
+        return self.lanes // math.gcd(self.lanes, self.tile_rows) if self.finishes_along_rows else 1
+
+    @property
+    def groups(self) -> int:
+        return ceil_div(self.all_row_tiles, self.tiles_per_group)
+
+    @property
+    def row_block(self) -> int:
+        """The most rows in one unit of work."""
+        return ceil_div(self.groups, self.row_runs) * self.tiles_per_group * self.tile_rows
+
+    @property
+    def k_steps(self) -> list[int]:
+        blocks = ceil_div(self.k_axis.extent, self.k_block)
+        return [*[axis.extent for axis in self.outer_k_axes], blocks]
+
+    @property
+    def innermost_k_axis(self) -> Axis:
+        return self.k_axis if self.last_k_axis is NO_AXIS else self.last_k_axis
+
+    @property
+    def depth(self) -> int:
+        """The most terms in one step along K."""
+        return self.k_block * self.last_k_axis.extent
+
+    @property
+    def packed_tile_size(self) -> int:
+        """The room for one tile's part of A, with some to spare."""
+        return self.depth * self.tile_rows + 16
+
+    @property
+    def shared_tiles(self) -> int:
+        """The row tiles of A in all steps along K."""
+        blocks = math.prod([*[axis.extent for axis in self.a_batch_axes], *self.k_steps])
+        return blocks * self.all_row_tiles
+
+    @property
+    def shared_a_bytes(self) -> int:
+        if self.skips_zeros:
+            return self.shared_tiles * (MASK_BITS * self.a.dtype.itemsize + MASK_BITS // 8)
+        return self.shared_tiles * self.packed_tile_size * self.a.dtype.itemsize
+
+    @property
+    def shared_b_bytes(self) -> int:
+        blocks = math.prod([*[axis.extent for axis in self.b_batch_axes], *self.k_steps])
+        return blocks * self.depth * self.panels * self.tile_columns * self.b.dtype.itemsize
+
+    @property
+    def keeps_sums(self) -> bool:
+        """Whether a unit holds all of its sums at once, rather than one row of tiles."""
+        return math.prod(self.k_steps) > 1 or self.finishes_along_rows or self.skips_zeros
+
+    @property
+    def unit_counts(self) -> list[int]:
+        batches, runs = [axis.extent for axis in self.batch_axes], self.row_runs // self.row_shares
+        return [self.row_shares, *batches, self.column_blocks, runs]
+
+
+def is_plain(emitter: Emitter, operand: Expr) -> bool:
+    """Whether the tile routines can read the operand where it is."""
+    if operand.kind != "load" or operand.args:
+        return False
+    return bool(emitter.kernel.buffer_types[operand.detail[0]] == operand.dtype)
+
+
+def stride(operand: Expr, axis: Axis) -> int:
+    return int(operand.detail[1].stride(axis))
+
+
+def is_contiguous(emitter: Emitter, operand: Expr, axis: Axis) -> bool:
+    return is_plain(emitter, operand) and stride(operand, axis) == 1

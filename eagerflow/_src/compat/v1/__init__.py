@@ -1,0 +1,1 @@
+"""TensorFlow 1's graphs, sessions and spellings."""

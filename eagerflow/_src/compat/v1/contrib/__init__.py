@@ -1,0 +1,1 @@
+"""The everyday parts of TensorFlow 1's `contrib`."""

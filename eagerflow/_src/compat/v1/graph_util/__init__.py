@@ -1,0 +1,1 @@
+"""Importing, cutting and freezing `GraphDef`s."""

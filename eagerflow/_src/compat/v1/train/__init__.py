@@ -1,0 +1,1 @@
+"""TensorFlow 1's optimizers, savers, hooks and input queues."""

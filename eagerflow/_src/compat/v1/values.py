@@ -1,0 +1,46 @@
+"""What sessions give for composite tensors, and take for sparse placeholders."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from eagerflow._src.core import nest
+from eagerflow._src.ops.sparse.tensor import SparseTensorValue
+
+
+class IndexedSlicesValue(NamedTuple):
+    """`IndexedSlices` as arrays."""
+
+    values: Any
+    indices: Any
+    dense_shape: Any
+
+
+class RaggedTensorValue(NamedTuple):
+    """A `RaggedTensor` as arrays."""
+
+    values: Any
+    row_splits: Any
+
+    def to_list(self) -> list[Any]:
+        is_nested = isinstance(self.values, RaggedTensorValue)
+        items = self.values.to_list() if is_nested else self.values.tolist()
+        return [items[start:stop] for start, stop in pairwise(self.row_splits)]
+
+
+_VALUE_OF = {
+    kind.__name__.removesuffix("Value"): kind
+    for kind in (SparseTensorValue, IndexedSlicesValue, RaggedTensorValue)
+}
+
+
+def packed(fetches: Any, results: Iterator[Any]) -> Any:
+    """The results in the structure of the fetches."""
+    children = nest.children(fetches, expand_composites=True)
+    if children is None:
+        return next(results)
+    items = [packed(child, results) for child in children]
+    kind = _VALUE_OF.get(type(fetches).__name__)
+    return nest.rebuild(fetches, items) if kind is None else kind(*items)

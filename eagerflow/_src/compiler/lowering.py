@@ -1,0 +1,222 @@
+"""Specialises nodes to concrete shapes and lowers them to fields.
+
+Constants fold and repeated work is shared on the way. No arithmetic is rearranged.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eagerflow._src.compiler.control import PASSED, lower_control, lower_growing_write
+from eagerflow._src.compiler.schedule import Buffer, Delivery, Step, schedule
+from eagerflow._src.core import shapes
+from eagerflow._src.core.context import QUIET
+from eagerflow._src.core.dispatch import as_array
+from eagerflow._src.core.dtypes import OF_NUMPY
+from eagerflow._src.core.errors import OpError
+from eagerflow._src.core.gpus import on_host
+from eagerflow._src.core.graph import CONST, Body, Node
+from eagerflow._src.core.op import Effect, Op, Spec, frozen
+from eagerflow._src.core.partial_values import Shaped, python_value
+from eagerflow._src.core.storage import Slot
+from eagerflow._src.core.tensor import Array, SymbolicTensor
+from eagerflow._src.loops import fields
+from eagerflow._src.loops.fields import CannotLowerError, Field
+
+_MOST_FOLDED_ELEMENTS = 1024
+_FIRST_CAPACITY = 32
+FIRST_OVERFLOW = 3  # Statuses from here on name a list in `capacities` that needs more room.
+
+
+class RefusedError(Exception):
+    """A node of the body has to stay in the interpreter."""
+
+    def __init__(self, node: Node, reason: str) -> None:
+        super().__init__(reason)
+        self.node = node
+        self.is_fault = False  # The node would raise if it ran.
+
+
+@dataclass
+class Lowered:
+    """A call as steps over buffers. Its operands are the arguments, variables and results."""
+
+    steps: list[Step]
+    arguments: list[Field]
+    slots: list[Slot]
+    variables: list[Field]
+    written: set[Slot]
+    results: list[Field]
+    # The shape and strides of arguments that are not dense. Their fields are the memory they span.
+    views: dict[int, tuple[tuple[int, ...], tuple[int, ...]]]
+
+
+def lower_call(
+    body: Body,
+    arrays: Sequence[Array],
+    fixed: Sequence[int],
+    variables: dict[Slot, Array],
+    capacities: dict[Any, int] | None = None,
+    strided: Sequence[int] = (),
+    takes_shortcuts: bool = False,
+) -> Lowered:
+    """Lower `body` for arguments like `arrays`.
+
+    Those at the positions `fixed` are constants, and those at `strided` are read where they lie.
+    """
+    arguments = [_given(array) for array in arrays]
+    before = {slot: _given(array) for slot, array in variables.items()}
+    lowering = Lowering(
+        {**before, PASSED: fields.full((), np.dtype(bool), True)},
+        {} if capacities is None else capacities,
+        takes_shortcuts,
+    )
+    inputs = [
+        fields.constant(arrays[n].copy()) if n in fixed else f for n, f in enumerate(arguments)
+    ]
+    for n in strided:
+        arguments[n], inputs[n] = _span_and_view(arrays[n])
+    results = lowering.run(body, inputs)
+    operands = [*arguments, *before.values(), *results]
+    buffers = [Buffer.like(field, number) for number, field in enumerate(operands)]
+    given = dict(zip([*arguments, *before.values()], buffers, strict=False))
+    written = [slot for slot in before if lowering.state[slot] is not before[slot]]
+    deliveries = [Delivery(lowering.state[s], given[before[s]], before[s]) for s in written]
+    deliveries += map(Delivery, results, buffers[len(given) :])
+    passed = lowering.state[PASSED]
+    steps = schedule(given, deliveries, [passed] if passed.known is None else [])
+    views = {n: (arrays[n].shape, arrays[n].strides) for n in strided}
+    return Lowered(
+        steps, arguments, list(before), list(before.values()), set(written), results, views
+    )
+
+
+def _given(array: Array) -> Field:
+    if array.dtype.hasobject:  # Whatever its tensor's dtype says, and native code must not copy it.
+        raise CannotLowerError("it takes a loop's values that differ in shape")
+    return Field(array.shape, OF_NUMPY[array.dtype].numpy)
+
+
+def _span_and_view(array: Array) -> tuple[Field, Field]:
+    """The memory from an array's first element to its last, and the array as a view of that."""
+    steps = [stride // array.itemsize for stride in array.strides]
+
+    def offset(at: Sequence[Any]) -> Any:
+        return sum(index * step for index, step in zip(at, steps, strict=True))
+
+    span = Field([offset([n - 1 for n in array.shape]) + 1], OF_NUMPY[array.dtype].numpy)
+    return span, fields.view(span, array.shape, lambda at: [offset(at)])
+
+
+def spec_of_field(field: Field) -> Spec:
+    return Spec(field.shape, OF_NUMPY[field.dtype])
+
+
+class Lowering:
+    """Lowers bodies in turn, following the values that they leave in variables."""
+
+    def __init__(
+        self, state: dict[Any, Field], capacities: dict[Any, int], takes_shortcuts: bool
+    ) -> None:
+        self.state = state
+        self.takes_shortcuts = takes_shortcuts
+        self.capacities = capacities
+        self._seen: ChainMap[Hashable, list[Field]] = ChainMap()
+
+    def nested(self, state: dict[Any, Field]) -> Lowering:
+        """For a body that may not run, whose work therefore cannot be shared outside it."""
+        inner = Lowering(self.state | state, self.capacities, self.takes_shortcuts)
+        inner._seen = self._seen.new_child()
+        return inner
+
+    def room_for(self, key: Any, limit: int | None = None) -> tuple[int, int]:
+        """The rows to set aside for a list of unknown length, and the status if they run out."""
+        first = _FIRST_CAPACITY if limit is None or limit > 1000 else max(limit, 1)
+        return self.capacities.setdefault(key, first), FIRST_OVERFLOW + list(self.capacities).index(
+            key
+        )
+
+    def run(self, body: Body, inputs: Sequence[Field]) -> list[Field]:
+        values: dict[SymbolicTensor, Field] = dict(zip(body.inputs, inputs, strict=True))
+        for node in body.nodes:
+            try:
+                results = self._node(node, values)
+            except (CannotLowerError, RefusedError, OpError) as error:
+                refusal = RefusedError(node, str(error))
+                refusal.is_fault = isinstance(error, OpError) or getattr(error, "is_fault", False)
+                raise refusal from None
+            for output, result in zip(node.outputs, results, strict=False):
+                values.setdefault(output, result)  # A fed output keeps the fed value.
+        return [values[output] for output in body.outputs]
+
+    def _node(self, node: Node, values: dict[SymbolicTensor, Field]) -> list[Field]:
+        op, attrs, effect = node.op, node.attrs, node.effect
+        if effect is Effect.READ:
+            return [self.state[attrs["slot"]]]
+        if op is CONST:
+            return self._constant(on_host(attrs["value"]))
+        inputs = [values[tensor] for tensor in node.inputs]
+        if node.late:
+            known = {name: values[attrs[name]].known for name in node.late}
+            if any(value is None for value in known.values()):
+                raise CannotLowerError("a shape or axis depends on data")
+            attrs = attrs | {name: python_value(value) for name, value in known.items()}
+        if node.bodies:
+            return lower_control(self, node, inputs)
+        if attrs.get("growth_key") is not None:
+            return lower_growing_write(self, attrs["growth_key"], inputs)
+        if effect is Effect.UPDATE:
+            inputs.insert(0, self.state[attrs["slot"]])
+        key = (op, *inputs, frozen(attrs))
+        if key not in self._seen:
+            self._seen[key] = self._apply(op, inputs, attrs)
+        results = self._seen[key]
+        if effect in (Effect.WRITE, Effect.UPDATE):
+            if results[0].shape != self.state[attrs["slot"]].shape:
+                raise CannotLowerError("a variable changes shape")
+            self.state[attrs["slot"]] = results[0]
+        elif effect is Effect.CHECK and results[0].known is None:
+            self.depend_on(results[0])
+        return results
+
+    def depend_on(self, check: Field) -> None:
+        """Keep a field alive for the sake of the checks in it."""
+        flags = fields.pointwise(lambda x: x.eq(x), check)
+        flag = fields.reduce("max", flags, range(flags.rank))
+        self.state[PASSED] = fields.pointwise(lambda a, b: a & b, self.state[PASSED], flag)
+
+    def _constant(self, array: Array) -> list[Field]:
+        key = frozen(array) if array.size <= _MOST_FOLDED_ELEMENTS else id(array)
+        return self._seen.get(key) or self._seen.setdefault(key, [fields.constant(array)])
+
+    def _apply(self, op: Op, inputs: list[Field], attrs: dict[str, Any]) -> list[Field]:
+        out = op.infer(*map(spec_of_field, inputs), **attrs)
+        specs = out if isinstance(out, list) else [out]
+        if not specs:
+            return []
+        is_static = all(shapes.is_static(spec.dims) for spec in specs)
+        arrays = [Shaped(field.shape) if op.reads_shape else field.known for field in inputs]
+        if all(array is not None for array in arrays):
+            sizes = [shapes.element_count(spec.dims) or 0 for spec in specs] + [
+                f.size for f in inputs
+            ]
+            if op.lower is None or not is_static or max(sizes) <= _MOST_FOLDED_ELEMENTS:
+                folded = QUIET.copy().run(op.impl, np, *arrays, **attrs)
+                listed = folded if isinstance(out, list) else [folded]
+                return [self._constant(as_array(array))[0] for array in listed]
+        if op.lower is None or not is_static:
+            raise CannotLowerError(
+                "it has no native form" if is_static else "its shape depends on data"
+            )
+        if op.effect is not Effect.CHECK and not any(shapes.element_count(s.dims) for s in specs):
+            return [fields.full(spec.dims, spec.dtype.numpy, 0) for spec in specs]
+        shortcut = self.takes_shortcuts and op.shortcut and op.shortcut(out, *inputs, **attrs)
+        lowered: Any = shortcut or op.lower(out, *inputs, **attrs)
+        results = lowered if isinstance(out, list) else [lowered]
+        assert list(map(spec_of_field, results)) == specs, f"{op} lowered to the wrong type"
+        return list(results)

@@ -1,0 +1,109 @@
+"""Lays a call's temporary buffers out in one arena, reusing memory once a buffer is dead."""
+
+from __future__ import annotations
+
+import bisect
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Launch, Step
+from eagerflow._src.core.storage import ALIGNMENT
+
+
+class Layout(NamedTuple):
+    offsets: dict[Buffer, int]
+    size: int
+
+
+class _Lifetimes:
+    def __init__(self) -> None:
+        self.clock = 0
+        self.first: dict[Buffer, int] = {}
+        self.last: dict[Buffer, int] = {}
+
+    def touch(self, buffers: Sequence[Buffer]) -> None:
+        self.clock += 1
+        for buffer in buffers:
+            if buffer.operand is None and buffer.constant is None:
+                self.first.setdefault(buffer, self.clock)
+                self.last[buffer] = self.clock
+
+    def walk(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Launch):
+                self.touch(step.buffers)
+            elif isinstance(step, Copy):
+                self.touch(step)
+            elif isinstance(step, Choose):
+                self.touch([step.selector])
+                for arm in step.arms:
+                    self.walk(arm)
+            else:
+                self.touch(step.carried)
+                start = self.clock
+                self.walk(step.test)
+                self.touch([step.flag])
+                self.walk(step.body)
+                # What was there before the loop is needed again by its next round.
+                self.touch([b for b, end in self.last.items() if self.first[b] <= start <= end])
+
+
+def plan_arena(steps: Sequence[Step]) -> Layout:
+    """Offsets by best fit."""
+    lifetimes = _Lifetimes()
+    lifetimes.walk(steps)
+    dying: dict[int, list[Buffer]] = defaultdict(list)
+    for buffer, end in lifetimes.last.items():
+        dying[end].append(buffer)
+    offsets: dict[Buffer, int] = {}
+    holes = _Holes()
+    freed_until = 0
+
+    def rounded(buffer: Buffer) -> int:
+        return -(-buffer.size // ALIGNMENT) * ALIGNMENT
+
+    for buffer, start in lifetimes.first.items():
+        for moment in range(freed_until, start):
+            for dead in dying.pop(moment, ()):
+                holes.release(offsets[dead], rounded(dead))
+        freed_until = start
+        offsets[buffer] = holes.take(rounded(buffer))
+    return Layout(offsets, holes.top)
+
+
+class _Holes:
+    """Free ranges below `top`, joined with their neighbours."""
+
+    def __init__(self) -> None:
+        self.top = 0
+        self.by_size: list[tuple[int, int]] = []
+        self.end_of: dict[int, int] = {}
+        self.start_of: dict[int, int] = {}
+
+    def _remove(self, start: int) -> int:
+        end = self.end_of.pop(start)
+        del self.start_of[end], self.by_size[bisect.bisect_left(self.by_size, (end - start, start))]
+        return end
+
+    def take(self, size: int) -> int:
+        place = bisect.bisect_left(self.by_size, (size, 0))
+        start = self.by_size[place][1] if place < len(self.by_size) else self.start_of.get(self.top)
+        if start is None:
+            start = self.top
+        else:
+            self.release(start + size, self._remove(start) - start - size)
+        self.top = max(self.top, start + size)
+        return start
+
+    def release(self, start: int, size: int) -> None:
+        if size <= 0:
+            return
+        end = start + size
+        if start in self.start_of:
+            start = self.start_of[start]
+            self._remove(start)
+        if end in self.end_of:
+            end = self._remove(end)
+        self.end_of[start], self.start_of[end] = end, start
+        bisect.insort(self.by_size, (end - start, start))

@@ -1,0 +1,74 @@
+"""What the current thread is doing: which graph it builds and who records its ops."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from eagerflow._src.core.graph import Graph
+    from eagerflow._src.core.op import Op
+    from eagerflow._src.core.source import SourceLine
+    from eagerflow._src.core.storage import Slot
+    from eagerflow._src.core.tensor import Operand, Tensor
+    from eagerflow._src.core.variable import Variable
+
+
+class Recorder:
+    """Something that follows ops as they are applied, such as a tape."""
+
+    def record(
+        self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
+    ) -> None:
+        """`op` has just been applied."""
+
+    def accessed(self, variable: Variable) -> None:
+        """`variable` is about to be read."""
+
+    def writing(self, slot: Slot, inputs: Sequence[Tensor]) -> None:
+        """A variable is about to be given a value made from `inputs`."""
+
+    def exported(self, operand: Operand) -> None:
+        """A value is leaving for NumPy or Python."""
+
+
+class ThreadState(threading.local):
+    """Class attributes are the defaults that every thread starts from."""
+
+    graph: Graph | None = None  # Where ops go. None runs them at once.
+    recorders: tuple[Recorder, ...] = ()
+    name_scope: str = ""  # Eager mode's; a graph has its own.
+    device: str = ""
+    line: SourceLine | None = None  # Set while ops are replayed or differentiated.
+
+
+state = ThreadState()
+
+# Overflow and NaN are results, not warnings. Running in a copy of this context is ten times
+# cheaper than entering `np.errstate`, and leaves the user's own setting alone.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+
+@contextmanager
+def overridden(**changes: Any) -> Iterator[None]:
+    """Change fields of this thread's state for the length of a block."""
+    own = vars(state)
+    before = {name: own[name] for name in changes if name in own}
+    own.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            own.pop(name, None)
+        own.update(before)
+
+
+def executing_eagerly() -> bool:
+    """Whether ops run at once, rather than being added to a graph."""
+    return state.graph is None

@@ -1,0 +1,94 @@
+"""Process-wide switches."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class Settings:
+    """The public `config` functions read and set these."""
+
+    # Compile on the first call instead of starting in the interpreter.
+    compile_at_once: bool = os.environ.get("EAGERFLOW_COMPILE") == "always"
+    never_compile: bool = os.environ.get("EAGERFLOW_COMPILE") == "never"
+    functions_run_eagerly: bool = False
+    # Called as `inspector(op, inputs, outputs, line)` on the arrays of each op. Set it with
+    # `set_inspector`, which also keeps everything in the interpreter.
+    inspector: Callable[..., None] | None = None
+    uses_gpu: bool = False  # Set when a GPU is first asked for; until then no op looks for one.
+    visible_cards: list[int] | None = None  # None: every GPU.
+    allows_tf32: bool = False
+    soft_placement: bool = False
+    tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.
+    threads: int = int(os.environ.get("EAGERFLOW_THREADS", "0"))  # 0: one per available core.
+
+
+settings = Settings()
+# The compiler's segments. `forget_native()` sends one's next call the slow way.
+native_holders: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def forget_native_code() -> None:
+    for holder in list(native_holders):
+        holder.forget_native()
+
+
+def set_inspector(inspector: Callable[..., None] | None) -> None:
+    settings.inspector = inspector
+    forget_native_code()
+
+
+def enable_tensor_float_32_execution(enabled: bool) -> None:
+    """Let compiled float32 products on a GPU use tensor cores, which keep 10 bits of a factor."""
+    settings.allows_tf32 = bool(enabled)
+
+
+def tensor_float_32_execution_enabled() -> bool:
+    """What `enable_tensor_float_32_execution` last set. It starts off."""
+    return settings.allows_tf32
+
+
+def run_functions_eagerly(run_eagerly: bool) -> None:
+    """Make `function` call the Python function as it is, for debugging."""
+    settings.functions_run_eagerly = bool(run_eagerly)
+
+
+def functions_run_eagerly() -> bool:
+    """What `run_functions_eagerly` last set."""
+    return settings.functions_run_eagerly
+
+
+def set_soft_device_placement(enabled: bool) -> None:
+    """Let ops run on the CPU when the device that they ask for is missing."""
+    settings.soft_placement = bool(enabled)
+
+
+def get_soft_device_placement() -> bool:
+    """What `set_soft_device_placement` last set."""
+    return settings.soft_placement
+
+
+def enable_op_determinism() -> None:
+    """Compile from the first call, so that a resumed run has the same bits as an unbroken one."""
+    settings.compile_at_once = True
+
+
+def set_intra_op_parallelism_threads(num_threads: int) -> None:
+    """The threads that compiled steps use, from the next one compiled. 0 means one per core."""
+    if num_threads < 0:
+        raise ValueError(f"the number of threads cannot be negative, got {num_threads}")
+    settings.threads = num_threads
+
+
+def get_intra_op_parallelism_threads() -> int:
+    """What `set_intra_op_parallelism_threads` last set."""
+    return settings.threads
+
+
+def set_jit(enabled: bool | str) -> None:
+    """A performance hint, which is ignored: graphs are always compiled."""

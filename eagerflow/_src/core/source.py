@@ -1,0 +1,67 @@
+"""Looks at the user's code: which line is calling into eagerflow, and what a function takes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import linecache
+import os
+import sys
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from eagerflow._src.core.context import state
+
+_PACKAGE = str(Path(__file__).parents[2])
+OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "keras_eagerflow", ""))
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_KERAS = os.path.join(os.sep + "keras", "src", "")
+
+
+@functools.lru_cache(maxsize=4096)
+def _passes_calls_on(path: str) -> bool:
+    """Whether a file is eagerflow's, Keras's or Python's own."""
+    is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
+    return is_standard or path.startswith((*OWN_FOLDERS, "<frozen ")) or _KERAS in path
+
+
+class SourceLine(NamedTuple):
+    """A place in the user's program."""
+
+    code: CodeType
+    number: int
+    gradient_of: str = ""  # The op at this line, if it is its gradient that is running.
+
+    def __str__(self) -> str:
+        path = self.code.co_filename
+        place = f"in {os.path.basename(path)}:{self.number}, {self.code.co_name}"
+        if self.gradient_of:
+            place = f"in the gradient of {self.gradient_of}, which ran {place}"
+        text = linecache.getline(path, self.number).strip()
+        return f"{place}:  {text}" if text else place
+
+
+def _is_written_by_dataclasses(frame: FrameType) -> bool:
+    return frame.f_code.co_qualname.startswith("__create_fn__.")
+
+
+def user_line() -> SourceLine | None:
+    """The innermost frame of the user's own code, unless ops are applied on behalf of one."""
+    if state.line is not None:
+        return state.line
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and (
+        _passes_calls_on(frame.f_code.co_filename) or _is_written_by_dataclasses(frame)
+    ):
+        frame = frame.f_back
+    return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """Its annotations are not evaluated: they may name what exists only for type checkers."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(function, annotation_format=annotationlib.Format.STRING)
+    return inspect.signature(function)

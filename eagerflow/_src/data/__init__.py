@@ -1,0 +1,1 @@
+"""Pipelines that feed a model."""

@@ -1,0 +1,98 @@
+"""`tf.data.experimental`: CSV readers, and transformations for `Dataset.apply`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from eagerflow._src.core.tensor import TensorLike
+from eagerflow._src.data import selecting
+from eagerflow._src.data.dataset import Dataset
+from eagerflow._src.data.iterator import Iterator
+from eagerflow._src.data.stages import scalar
+from eagerflow._src.io.features import parse_example
+
+_Transformation = Callable[[Dataset], Dataset]
+
+Counter = Dataset.counter
+RandomDataset = Dataset.random
+cardinality = Dataset.cardinality
+get_single_element = Dataset.get_single_element
+get_next_as_optional = Iterator.get_next_as_optional
+sample_from_datasets = Dataset.sample_from_datasets
+
+
+def _applying(method: Callable[..., Dataset]) -> Callable[..., _Transformation]:
+    def transformation(*args: Any, **kwargs: Any) -> _Transformation:
+        return lambda dataset: method(dataset, *args, **kwargs)
+
+    transformation.__doc__ = f"`Dataset.{method.__name__}`, for `Dataset.apply`."
+    return transformation
+
+
+bucket_by_sequence_length = _applying(Dataset.bucket_by_sequence_length)
+dense_to_ragged_batch = _applying(Dataset.ragged_batch)
+enumerate_dataset = _applying(Dataset.enumerate)
+group_by_window = _applying(Dataset.group_by_window)
+ignore_errors = _applying(Dataset.ignore_errors)
+scan = _applying(Dataset.scan)
+take_while = _applying(Dataset.take_while)
+unbatch = _applying(Dataset.unbatch)
+unique = _applying(Dataset.unique)
+
+
+def choose_from_datasets(
+    datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = False
+) -> Dataset:
+    """`Dataset.choose_from_datasets`, which by default goes on past a dataset's end."""
+    return Dataset.choose_from_datasets(datasets, choice_dataset, stop_on_empty_dataset)
+
+
+def from_list(elements: Sequence[Any], name: str | None = None) -> Dataset:
+    """An element for each item. Their shapes may differ."""
+    return Dataset._from_elements(elements)
+
+
+def assert_cardinality(expected_cardinality: TensorLike) -> _Transformation:
+    """Makes a dataset's length known. Reading it fails if that turns out to be wrong."""
+    expected = scalar(expected_cardinality, "expected_cardinality")
+    return lambda dataset: dataset._then(selecting.AssertCardinality, expected)
+
+
+def shuffle_and_repeat(
+    buffer_size: TensorLike, count: TensorLike = None, seed: int | None = None
+) -> _Transformation:
+    """`shuffle`, then `repeat`."""
+    return lambda dataset: dataset.shuffle(buffer_size, seed).repeat(count)
+
+
+def map_and_batch(
+    map_func: Callable[..., Any],
+    batch_size: TensorLike,
+    num_parallel_batches: TensorLike = None,
+    drop_remainder: TensorLike = False,
+    num_parallel_calls: TensorLike = None,
+) -> _Transformation:
+    """`map`, then `batch`. `num_parallel_batches` is a hint."""
+    return lambda dataset: dataset.map(map_func, num_parallel_calls).batch(
+        batch_size, drop_remainder
+    )
+
+
+def parallel_interleave(
+    map_func: Callable[..., Any],
+    cycle_length: TensorLike,
+    block_length: TensorLike = 1,
+    sloppy: bool = False,
+    buffer_output_elements: TensorLike = None,
+    prefetch_input_elements: TensorLike = None,
+) -> _Transformation:
+    """`interleave`. The last three arguments are hints."""
+    return lambda dataset: dataset.interleave(map_func, cycle_length, block_length)
+
+
+def parse_example_dataset(
+    features: Mapping[str, Any], num_parallel_calls: int = 1, deterministic: bool | None = None
+) -> _Transformation:
+    """`io.parse_example` of each batch of records. The last two arguments are hints."""
+    return lambda dataset: dataset.map(lambda records: parse_example(records, features))

@@ -1,0 +1,1 @@
+"""Ops on files, and on the encodings of what is in them."""

@@ -1,0 +1,1 @@
+"""Ops that make tensors, and move their elements without computing on them."""

@@ -1,0 +1,1 @@
+"""Ops that check values or read the clock."""

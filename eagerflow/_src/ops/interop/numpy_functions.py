@@ -1,0 +1,264 @@
+"""NumPy's functions written in ops, for arguments that are tracked or symbolic.
+
+Each takes the NumPy parameters that it supports. A call with others goes to NumPy itself.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eagerflow._src.core import dtypes, shapes
+from eagerflow._src.core.convert import convert, convert_all, convert_pair
+from eagerflow._src.core.tensor import Tensor
+from eagerflow._src.ops.arrays import joining, shaping
+from eagerflow._src.ops.arrays.broadcasting import broadcast_to
+from eagerflow._src.ops.arrays.conversion import cast, identity
+from eagerflow._src.ops.arrays.masking import where
+from eagerflow._src.ops.arrays.repeating import repeat, reverse, roll, tile
+from eagerflow._src.ops.arrays.transposing import permute
+from eagerflow._src.ops.linalg import einsum, norms, solving
+from eagerflow._src.ops.linalg.matmul import matmul
+from eagerflow._src.ops.math import (
+    arithmetic,
+    complex_numbers,
+    exponentials,
+    logic,
+    reductions,
+    rounding,
+    scans,
+    sorting,
+    statistics,
+    trigonometry,
+)
+
+
+def _matmul(a: Any, b: Any) -> Tensor:
+    a, b = convert_pair(a, b)
+    product = matmul(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
+    added = [axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1]
+    return shaping.squeeze(product, added) if added else product
+
+
+def _dot(a: Any, b: Any) -> Tensor:
+    a, b = convert_pair(a, b)
+    if 0 in (a.ndim, b.ndim):
+        return arithmetic.multiply(a, b)
+    return einsum.tensordot(a, b, [[len(a.shape) - 1], [max(len(b.shape) - 2, 0)]])
+
+
+def _flat(a: Any) -> Tensor:
+    return shaping.reshape(a, -1)
+
+
+def _outer(a: Any, b: Any) -> Tensor:
+    a, b = convert_pair(a, b)
+    return _flat(a)[:, None] * _flat(b)
+
+
+def _paired(a: Any, b: Any) -> Tensor:
+    """Both, broadcast, along a new first axis."""
+    a, b = convert_pair(a, b)
+    shape = shaping.shape_of(a + b)
+    return joining.stack([broadcast_to(a, shape), broadcast_to(b, shape)])
+
+
+def _fractional(a: Any) -> Tensor:
+    x = convert(a)
+    return x if x.dtype.is_inexact else cast(x, dtypes.float64)
+
+
+def _countable(a: Any) -> Tensor:
+    x = convert(a)
+    return cast(x, dtypes.int64) if x.dtype.is_bool else x
+
+
+def _reduction(function: Callable[..., Tensor], prepare: Callable[..., Tensor] = convert) -> Any:
+    return lambda a, axis=None, *, keepdims=False: function(prepare(a), axis, keepdims)
+
+
+def _spread(function: Callable[..., Tensor], power: float) -> Any:
+    def spread(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+        result = function(_fractional(a), axis, keepdims)
+        if not ddof:
+            return result
+        count = cast(shaping.size(a) // shaping.size(result), result.dtype)
+        return result * (count / (count - ddof)) ** power
+
+    return spread
+
+
+def _along(function: Callable[..., Tensor], default: int | None = None) -> Any:
+    """As in NumPy, no axis means the flattened array."""
+    return lambda a, axis=default: function(_flat(a), 0) if axis is None else function(a, axis)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Tensor:
+    raised = convert(a) if a_min is None else arithmetic.maximum(a, a_min)
+    return raised if a_max is None else arithmetic.minimum(raised, a_max)
+
+
+def _swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
+    order = list(range(len(a.shape)))
+    order[axis1], order[axis2] = order[axis2], order[axis1]
+    return permute(convert(a), order)
+
+
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    before = (slice(None),) * shapes.positive_axis(axis, len(a.shape))
+    for _ in range(n):
+        a = a[*before, 1:] - a[*before, :-1]
+    return a
+
+
+def _at_least(rank: int, values: Any) -> list[Tensor]:
+    return [x[(None,) * (rank - len(x.shape))] for x in convert_all(values)]
+
+
+def _hstack(tup: Any) -> Tensor:
+    parts = _at_least(1, tup)
+    return joining.concat(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+def _tile(a: Any, reps: Any) -> Tensor:
+    counts = np.atleast_1d(reps).tolist()
+    (x,) = _at_least(len(counts), [a])
+    return tile(x, [1] * (len(x.shape) - len(counts)) + counts)
+
+
+def _roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
+    if axis is None:
+        return shaping.reshape(roll(_flat(a), shift, 0), shaping.shape_of(a))
+    shifts, axes = np.broadcast_arrays(shift, axis)
+    return roll(a, shifts, axes)
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+    if axis is None and ord is not None and x.ndim == 2:
+        axis = (0, 1)
+    return norms.norm(x, "euclidean" if ord in (None, "fro") else ord, axis, keepdims)
+
+
+def _solve(a: Any, b: Any) -> Tensor:
+    a, b = convert_pair(a, b)
+    return solving.solve(a, b[:, None])[..., 0] if b.ndim == 1 else solving.solve(a, b)
+
+
+IN_OPS: dict[Any, Callable[..., Any]] = {
+    np.add: arithmetic.add,
+    np.subtract: arithmetic.subtract,
+    np.multiply: arithmetic.multiply,
+    np.divide: arithmetic.divide,
+    np.floor_divide: arithmetic.floordiv,
+    np.remainder: arithmetic.floormod,
+    np.power: exponentials.pow,
+    np.matmul: _matmul,
+    np.negative: arithmetic.negative,
+    np.positive: identity,
+    np.absolute: arithmetic.abs,
+    np.fabs: arithmetic.abs,
+    np.conjugate: arithmetic.conj,
+    np.exp2: lambda x: 2**x,
+    np.log2: lambda x: exponentials.log(x) / math.log(2),
+    np.log10: lambda x: exponentials.log(x) / math.log(10),
+    np.logaddexp: lambda a, b: reductions.reduce_logsumexp(_paired(a, b), 0),
+    np.hypot: lambda a, b: norms.norm(_paired(a, b), axis=0),
+    np.deg2rad: lambda x: x * (math.pi / 180),
+    np.rad2deg: lambda x: x * (180 / math.pi),
+    **{
+        getattr(np, name): getattr(arithmetic, name)
+        for name in ("square", "sqrt", "reciprocal", "sign", "floor", "maximum", "minimum")
+    },
+    **{
+        getattr(np, name): getattr(exponentials, name)
+        for name in ("exp", "expm1", "log", "log1p", "tanh")
+    },
+    **{
+        getattr(np, name): getattr(trigonometry, name)
+        for name in (
+            "sin",
+            "cos",
+            "tan",
+            "sinh",
+            "cosh",
+            "asin",
+            "acos",
+            "atan",
+            "atan2",
+            "asinh",
+            "acosh",
+            "atanh",
+        )
+    },
+    **{
+        getattr(np, name): getattr(logic, name)
+        for name in (
+            "equal",
+            "not_equal",
+            "less",
+            "less_equal",
+            "greater",
+            "greater_equal",
+            "logical_and",
+            "logical_or",
+            "logical_xor",
+            "logical_not",
+        )
+    },
+    np.ceil: rounding.ceil,
+    np.rint: rounding.rint,
+    np.isnan: rounding.is_nan,
+    np.isinf: rounding.is_inf,
+    np.isfinite: rounding.is_finite,
+    np.real: lambda val: complex_numbers.real(val),
+    np.imag: lambda val: complex_numbers.imag(val),
+    np.sum: _reduction(reductions.reduce_sum, _countable),
+    np.mean: _reduction(reductions.reduce_mean, _fractional),
+    np.prod: _reduction(statistics.reduce_prod, _countable),
+    **dict.fromkeys([np.max, np.amax], _reduction(reductions.reduce_max)),
+    **dict.fromkeys([np.min, np.amin], _reduction(reductions.reduce_min)),
+    np.all: _reduction(reductions.reduce_all, lambda a: cast(a, dtypes.bool_)),
+    np.any: _reduction(reductions.reduce_any, lambda a: cast(a, dtypes.bool_)),
+    np.var: _spread(statistics.reduce_variance, 1),
+    np.std: _spread(statistics.reduce_std, 0.5),
+    np.argmax: _along(reductions.argmax),
+    np.argmin: _along(reductions.argmin),
+    np.cumsum: _along(scans.cumsum),
+    np.cumprod: _along(scans.cumprod),
+    np.sort: _along(sorting.sort, -1),
+    np.diff: _diff,
+    np.clip: _clip,
+    np.where: lambda condition, x, y: where(cast(condition, dtypes.bool_), x, y),
+    np.dot: _dot,
+    np.outer: _outer,
+    np.tensordot: lambda a, b, axes=2: einsum.tensordot(a, b, axes),
+    np.einsum: lambda subscripts, *operands: einsum.einsum(subscripts, *operands),
+    np.linalg.norm: _norm,
+    np.linalg.inv: lambda a: solving.inv(a),
+    np.linalg.det: lambda a: solving.det(a),
+    np.linalg.solve: _solve,
+    np.shape: lambda a: tuple(a.shape.as_list()),
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a: a.shape.num_elements(),
+    np.copy: lambda a: identity(a),
+    np.reshape: lambda a, shape: shaping.reshape(a, shape),
+    np.ravel: _flat,
+    np.transpose: lambda a, axes=None: permute(convert(a), axes),
+    np.swapaxes: _swapaxes,
+    np.squeeze: lambda a, axis=None: shaping.squeeze(a, axis),
+    np.expand_dims: lambda a, axis: shaping.expand_dims(a, axis),
+    np.broadcast_to: lambda array, shape: broadcast_to(array, shape),
+    np.concatenate: lambda arrays, axis=0: joining.concat(
+        list(map(_flat, arrays) if axis is None else arrays), axis or 0
+    ),
+    np.stack: lambda arrays, axis=0: joining.stack(arrays, axis),
+    np.hstack: _hstack,
+    np.vstack: lambda tup: joining.concat(_at_least(2, tup), 0),
+    np.tile: _tile,
+    np.repeat: lambda a, repeats, axis=None: repeat(a, repeats, axis),
+    np.roll: _roll,
+    np.flip: lambda m, axis=None: reverse(m, list(range(len(m.shape))) if axis is None else axis),
+}

@@ -1,0 +1,139 @@
+"""Biases, moments and normalisation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eagerflow._src.core.convert import as_attribute, convert, convert_pair
+from eagerflow._src.core.tensor import Tensor, TensorLike
+from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
+from eagerflow._src.ops.arrays.creation import ones, ones_like
+from eagerflow._src.ops.arrays.shaping import reshape, shape_of, squeeze
+from eagerflow._src.ops.batch_rules import sizes_of
+from eagerflow._src.ops.math.arithmetic import add, divide, multiply, rsqrt, square
+from eagerflow._src.ops.math.reductions import reduce_mean, reduce_sum
+from eagerflow._src.ops.math.safe_arithmetic import divide_no_nan
+from eagerflow._src.ops.nn.convolutions import conv1d
+from eagerflow._src.ops.nn.layouts import refusal
+
+
+def bias_add(
+    value: TensorLike, bias: TensorLike, data_format: str | None = None, name: str | None = None
+) -> Tensor:
+    """Add a vector along the channels: the last axis, or axis 1 for a format like "NCHW"."""
+    x, b = convert_pair(value, bias)
+    is_first = data_format is not None and data_format.startswith("NC")
+    if data_format and not is_first and not (data_format[0], data_format[-1]) == ("N", "C"):
+        raise refusal(f"data_format must be like 'N...C' or 'NC...', got {data_format!r}.")
+    if b.ndim not in (1, None) or x.ndim == 0 or (is_first and (x.ndim or 0) < 2):
+        raise refusal(f"cannot add a bias of shape {b.shape} to a value of shape {x.shape}.")
+    if x.dims and b.dims and len({x.dims[1 if is_first else -1], b.dims[0]} - {None}) > 1:
+        raise refusal(f"a bias of shape {b.shape} does not fit the channels of {x.shape}.")
+    return add(x, reshape(b, [-1] + [1] * (len(x.shape) - 2)) if is_first else b, name or "BiasAdd")
+
+
+def moments(
+    x: TensorLike,
+    axes: Any,
+    shift: TensorLike = None,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The mean and variance along `axes`. As in TensorFlow, `shift` is not needed or used."""
+    x = convert(x)
+    wide = in_float32_at_least(x)
+    mean = reduce_mean(wide, axes, keepdims=True)
+    # The variance's derivative by the mean is 0, but its second derivative is not.
+    variance = reduce_mean(square(wide - mean), axes, keepdims)
+    return cast(mean if keepdims else _dropped(mean, axes), x.dtype), cast(variance, x.dtype)
+
+
+def _dropped(x: Tensor, axes: Any) -> Tensor:
+    """Remove the axes that a reduction kept."""
+    axes = as_attribute(axes)
+    return squeeze(x, axes) if isinstance(axes, tuple) and axes else reduce_sum(x, axes)
+
+
+def weighted_moments(
+    x: TensorLike,
+    axes: Any,
+    frequency_weights: TensorLike,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`moments` where each element counts as often as its weight says."""
+    x = convert(x)
+    wide = in_float32_at_least(x)
+    weights = cast(frequency_weights, wide.dtype) * ones_like(wide)
+    total = reduce_sum(weights, axes, keepdims=True)
+    shares = divide_no_nan(weights, total)
+    mean = reduce_sum(shares * wide, axes, keepdims=True)
+    variance = reduce_sum(shares * square(wide - mean), axes, keepdims)
+    return cast(mean if keepdims else _dropped(mean, axes), x.dtype), cast(variance, x.dtype)
+
+
+def sufficient_statistics(
+    x: TensorLike,
+    axes: Any,
+    shift: TensorLike = None,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """The count, sum and sum of squares of `x - shift` along `axes`, and the shift."""
+    x = convert(x)
+    offset = None if shift is None else convert(shift, x.dtype)
+    shifted = x if offset is None else x - offset
+    sizes, count = sizes_of(x), convert(1, x.dtype)
+    for axis in set(as_attribute(axes)):
+        count *= cast(sizes[axis], x.dtype)
+    sums = reduce_sum(shifted, axes, keepdims), reduce_sum(square(shifted), axes, keepdims)
+    return count, *sums, offset
+
+
+def normalize_moments(
+    counts: TensorLike,
+    mean_ss: TensorLike,
+    variance_ss: TensorLike,
+    shift: TensorLike,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The mean and variance from `sufficient_statistics`."""
+    mean = divide(mean_ss, counts)
+    return mean if shift is None else mean + shift, divide(variance_ss, counts) - square(mean)
+
+
+def batch_normalization(
+    x: TensorLike,
+    mean: TensorLike,
+    variance: TensorLike,
+    offset: TensorLike,
+    scale: TensorLike,
+    variance_epsilon: TensorLike,
+    name: str | None = None,
+) -> Tensor:
+    """`(x - mean) * scale / sqrt(variance + epsilon) + offset`. Scale and offset may be None."""
+    x = convert(x)
+    wide = in_float32_at_least(x)
+    factor = rsqrt(cast(variance, wide.dtype) + cast(variance_epsilon, wide.dtype))
+    factor = factor if scale is None else factor * cast(scale, wide.dtype)
+    y = (wide - cast(mean, wide.dtype)) * factor
+    return cast(y if offset is None else y + cast(offset, wide.dtype), x.dtype, name)
+
+
+def local_response_normalization(
+    input: TensorLike,
+    depth_radius: int = 5,
+    bias: float = 1,
+    alpha: float = 1,
+    beta: float = 0.5,
+    name: str | None = None,
+) -> Tensor:
+    """Divide by `(bias + alpha * sum of squares of the nearby channels) ** beta`."""
+    x = convert(input)
+    if x.ndim not in (4, None) or depth_radius < 0:
+        raise refusal(f"needs rank 4 and a radius of 0 or more, got {x.shape} and {depth_radius}.")
+    wide = in_float32_at_least(x)
+    rows = reshape(square(wide), [-1, shape_of(x)[-1], 1])
+    sums = conv1d(rows, ones([2 * depth_radius + 1, 1, 1], wide.dtype), 1, "SAME")
+    scale = (bias + alpha * reshape(sums, shape_of(x))) ** -beta
+    return cast(multiply(wide, scale, name), x.dtype)

@@ -1,0 +1,1 @@
+"""Random draws, and the streams of keys behind them."""

@@ -1,0 +1,202 @@
+"""Draws that depend only on their arguments, among which is a seed of two integers."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import Any
+
+from eagerflow._src.core import dtypes, shapes
+from eagerflow._src.core.convert import as_shape, convert_all, integer_tensor
+from eagerflow._src.core.dispatch import apply
+from eagerflow._src.core.dtypes import as_dtype
+from eagerflow._src.core.errors import ShapeError, locate
+from eagerflow._src.core.shapes import show
+from eagerflow._src.core.tensor import Tensor, TensorLike
+from eagerflow._src.ops.arrays.conversion import cast
+from eagerflow._src.ops.arrays.creation import zero_of
+from eagerflow._src.ops.arrays.joining import unstack
+from eagerflow._src.ops.arrays.shaping import ensure_shape
+from eagerflow._src.ops.debugging.checks import require
+from eagerflow._src.ops.math.arithmetic import maximum, minimum
+from eagerflow._src.ops.math.logic import keep_where, select
+from eagerflow._src.ops.math.special import erfc, ndtri
+from eagerflow._src.ops.random.bits import ABSORB, BITS, NORMAL, TRUNCATED_NORMAL
+from eagerflow._src.ops.random.distributions import (
+    categorical_from,
+    counts_from,
+    gamma_from,
+    shuffle_from,
+)
+from eagerflow._src.ops.random.draws import scaled_draw, uniform_from
+
+
+class Algorithm(enum.Enum):
+    """TensorFlow's names for generators. All of them stand for eagerflow's one."""
+
+    PHILOX = 1
+    THREEFRY = 2
+    AUTO_SELECT = 3
+
+
+def algorithm_of(alg: Any) -> Algorithm:
+    if not isinstance(alg, str):
+        return Algorithm(3 if alg is None else alg)
+    if alg.upper() not in Algorithm.__members__:
+        raise ValueError(f"unknown algorithm {alg!r}")
+    return Algorithm[alg.upper()]
+
+
+def folded(key: Tensor, *words: TensorLike) -> Tensor:
+    """The key that follows from a key and some integers."""
+    for word in words:
+        key = apply(ABSORB, key, cast(integer_tensor(word), dtypes.uint64))
+    return key
+
+
+def key_of(seed: TensorLike, alg: Any = None) -> Tensor:
+    """The key that a seed stands for."""
+    algorithm_of(alg)
+    words = integer_tensor(seed)
+    if not shapes.compatible(words.dims, (2,)):
+        raise locate(ShapeError(f"a seed must have shape [2], but has {show(words.dims)}."))
+    return folded(zero_of(dtypes.uint64), *unstack(words, 2))
+
+
+def _seeds(key: Tensor, shape: Any, like: TensorLike) -> Tensor:
+    return apply(BITS, key, shape=as_shape(shape), dtype=integer_tensor(like).dtype)
+
+
+def split(seed: TensorLike, num: Any = 2, alg: Any = "auto_select") -> Tensor:
+    """`num` independent seeds, as rows."""
+    return _seeds(folded(key_of(seed, alg), 0), [num, 2], seed)
+
+
+def fold_in(seed: TensorLike, data: TensorLike, alg: Any = "auto_select") -> Tensor:
+    """An independent seed for each value of the integer `data`."""
+    return _seeds(folded(key_of(seed, alg), 1, ensure_shape(data, ())), [2], seed)
+
+
+def stateless_uniform(
+    shape: Any,
+    seed: TensorLike,
+    minval: TensorLike = 0,
+    maxval: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+    alg: Any = "auto_select",
+) -> Tensor:
+    """As `uniform`. With None for both bounds, integers come from the dtype's whole range."""
+    return uniform_from(
+        key_of(seed, alg),
+        shape,
+        minval,
+        maxval,
+        as_dtype(dtype),
+        name or "stateless_random_uniform",
+    )
+
+
+def stateless_normal(
+    shape: Any,
+    seed: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+    alg: Any = "auto_select",
+) -> Tensor:
+    """As `normal`."""
+    return scaled_draw(NORMAL, key_of(seed, alg), shape, mean, stddev, dtype, name)
+
+
+def stateless_truncated_normal(
+    shape: Any,
+    seed: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+    alg: Any = "auto_select",
+) -> Tensor:
+    """As `truncated_normal`."""
+    return scaled_draw(TRUNCATED_NORMAL, key_of(seed, alg), shape, mean, stddev, dtype, name)
+
+
+def stateless_parameterized_truncated_normal(
+    shape: Any,
+    seed: TensorLike,
+    means: TensorLike = 0.0,
+    stddevs: TensorLike = 1.0,
+    minvals: TensorLike = -2.0,
+    maxvals: TensorLike = 2.0,
+    name: str | None = None,
+) -> Tensor:
+    """Normal draws between bounds, which must come within 37 deviations of the mean."""
+    parameters = convert_all([means, stddevs, minvals, maxvals])
+    mean, stddev, low, high = [cast(x, dtypes.float64) for x in parameters]
+    # Mirrored into the lower tail, where the distribution function keeps its digits.
+    scale = select(low - mean > mean - high, -stddev, stddev)
+    start, end = [0.5 * erfc((mean - bound) / scale * math.sqrt(0.5)) for bound in (low, high)]
+    is_valid = require(
+        (low < high) & (stddev > 0) & (start + end > 0),
+        "bounds {} and {} leave nothing to draw.",
+        low,
+        high,
+    )
+    share = stateless_uniform(shape, seed, 2.0**-53, 1, dtypes.float64)
+    draws = mean + scale * ndtri(keep_where(is_valid, start * (1 - share) + end * share))
+    return cast(minimum(maximum(draws, low), high), parameters[0].dtype, name)
+
+
+def stateless_categorical(
+    logits: TensorLike,
+    num_samples: Any,
+    seed: TensorLike,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+) -> Tensor:
+    """As `categorical`."""
+    return categorical_from(key_of(seed), logits, num_samples, dtype, name)
+
+
+def stateless_gamma(
+    shape: Any,
+    seed: TensorLike,
+    alpha: TensorLike,
+    beta: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """As `gamma`, but `shape` is that of the whole result."""
+    return gamma_from(key_of(seed), shape, alpha, beta, dtype, name)
+
+
+def stateless_poisson(
+    shape: Any,
+    seed: TensorLike,
+    lam: TensorLike,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """As `poisson`, but `shape` is that of the whole result."""
+    return counts_from(key_of(seed), shape, "poisson", [lam], dtype, name)
+
+
+def stateless_binomial(
+    shape: Any,
+    seed: TensorLike,
+    counts: TensorLike,
+    probs: TensorLike,
+    output_dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
+    """The successes in `counts` trials that each succeed with probability `probs`."""
+    return counts_from(key_of(seed), shape, "binomial", [counts, probs], output_dtype, name)
+
+
+def stateless_shuffle(
+    tensor: TensorLike, seed: TensorLike, alg: Any = "auto_select", name: str | None = None
+) -> Tensor:
+    """As `shuffle`."""
+    return shuffle_from(key_of(seed, alg), tensor, name)

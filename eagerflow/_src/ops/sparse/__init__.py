@@ -1,0 +1,1 @@
+"""Sparse tensors and their ops."""

@@ -1,0 +1,79 @@
+"""Strings as Unicode characters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eagerflow._src.core import dtypes
+from eagerflow._src.core.convert import convert
+from eagerflow._src.core.errors import InvalidArgumentError, locate
+from eagerflow._src.ops.ragged.tensor import RaggedTensor
+from eagerflow._src.ops.text.editing import reduce_join
+from eagerflow._src.ops.text.families import on_strings, split_with, splitting_op, string_op
+
+_ENCODINGS = ("UTF-8", "UTF-16-BE", "UTF-32-BE", "US-ASCII", "ISO-8859-1")
+
+
+def _options(encoding: str, errors: str) -> dict[str, Any]:
+    spelled = encoding.upper().replace("UTF8", "UTF-8")
+    if spelled not in _ENCODINGS or errors not in ("strict", "replace", "ignore"):
+        message = f"takes an encoding in {_ENCODINGS}, and errors 'strict', 'replace' or 'ignore'."
+        raise locate(InvalidArgumentError(message))
+    return {"encoding": spelled, "errors": errors}
+
+
+def _characters(text: bytes, *, encoding: str, errors: str) -> str:
+    return text.decode(encoding, errors)
+
+
+def _character(code: int, *, encoding: str, errors: str) -> bytes:
+    try:
+        return chr(code).encode(encoding)
+    except ValueError:
+        if errors == "strict":
+            raise InvalidArgumentError(f"{code} is not a character of {encoding}.") from None
+        return "\ufffd".encode(encoding, "replace") if errors == "replace" else b""
+
+
+DECODE = splitting_op(
+    "UnicodeDecode", lambda text, **attrs: list(map(ord, _characters(text, **attrs))), dtypes.int32
+)
+ENCODE = string_op("UnicodeEncode", _character, dtypes=dtypes.INTEGERS)
+
+
+def unicode_decode(
+    input: Any, input_encoding: str, errors: str = "replace", *, name: str | None = None
+) -> Any:
+    """Each string's code points, along a ragged axis."""
+    return split_with(DECODE, input, name, **_options(input_encoding, errors))
+
+
+def unicode_encode(
+    input: Any, output_encoding: str, errors: str = "replace", *, name: str | None = None
+) -> Any:
+    """The strings that the code points along the last axis spell."""
+    codes = input if isinstance(input, RaggedTensor) else convert(input, None, dtypes.int32)
+    return reduce_join(
+        on_strings(ENCODE, codes, **_options(output_encoding, errors)), -1, name=name
+    )
+
+
+def unicode_split(
+    input: Any, input_encoding: str, errors: str = "replace", *, name: str | None = None
+) -> Any:
+    """Each string's characters, as strings along a ragged axis."""
+    codes = unicode_decode(input, input_encoding, errors)
+    return on_strings(ENCODE, codes, name=name, **_options(input_encoding, errors))
+
+
+def unicode_transcode(
+    input: Any,
+    input_encoding: str,
+    output_encoding: str,
+    errors: str = "replace",
+    *,
+    name: str | None = None,
+) -> Any:
+    """Each string in another encoding."""
+    codes = unicode_decode(input, input_encoding, errors)
+    return unicode_encode(codes, output_encoding, errors, name=name)

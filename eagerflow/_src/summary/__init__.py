@@ -1,0 +1,1 @@
+"""Values for TensorBoard to draw, and the files that hold them."""

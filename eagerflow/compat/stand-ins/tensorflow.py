@@ -1,5 +1,0 @@
-"""What `import tensorflow` finds in a worker whose parent called `install_as_tensorflow`."""
-
-from eagerflow.compat.aliases import replace_stand_in
-
-replace_stand_in("tensorflow")

@@ -1,1 +1,0 @@
-"""The functions of `tf.nn` that are built from other ops."""

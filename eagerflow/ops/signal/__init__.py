@@ -1,1 +1,0 @@
-"""The ops of `tf.signal`."""
