@@ -94,6 +94,8 @@ def test_a_point_where_an_op_takes_a_special_branch_passes():
 
 def test_a_derivative_that_is_too_large_for_its_dtype_passes():
     check_gradients(lambda x: x**16, np.float16([1.9]), order=1)
+    check_gradients(tf.pow, np.float16(0.79), np.float16([26.58, -26.95, -1.794]))
+    check_gradients(lambda x: tf.norm(x, axis=1), np.float16([[0, 2e-6], [1e-4, 3e-4]]))
 
 
 def test_a_function_may_refuse_inputs_that_are_only_nearby():

@@ -64,8 +64,9 @@ class _Trial(NamedTuple):
 class Comparison:
     """The gradient of one weighted sum of a function's outputs."""
 
-    def __init__(self, probe: Probe, weights: Array | None = None) -> None:
-        self.probe, self.is_first = probe, weights is None
+    def __init__(self, probe: Probe, weights: Array | None = None, is_plain: bool = True) -> None:
+        # Unless it `is_plain`, some weights are 0 or tiny, and a NaN may come from those alone.
+        self.probe, self.is_plain = probe, is_plain
         self.weights = probe.weights if weights is None else weights
         self.reverse = probe.gradient(self.weights)
         if self.reverse.outputs.shapes != probe.inputs.shapes:
@@ -171,7 +172,7 @@ class Comparison:
     def findings(self, scales: bool = True) -> Iterator[Finding]:
         """What differences contradict, however slightly. `scales` tries other cotangents too."""
         probe = self.probe
-        if self.is_first:
+        if self.is_plain:
             places = np.flatnonzero(~np.isfinite(self.reverse.value))[:_MOST_SUSPECTS]
             yield from filter(None, (not_finite_at(probe, self.reverse, n) for n in places))
         suspects = ((n, self.weights) for n in itertools.islice(self._suspects(), _MOST_SUSPECTS))
@@ -193,11 +194,12 @@ class Comparison:
             return None
         shares = np.minimum(2 ** np.round(np.log2(moving.min() / sizes)), 1)
         is_used &= shares > probe.tiny**0.5  # A smaller cotangent might underflow.
-        return Comparison(probe, probe.outputs.rounded(np.where(is_used, self.weights * shares, 0)))
+        weights = probe.outputs.rounded(np.where(is_used, self.weights * shares, 0))
+        return Comparison(probe, weights, is_plain=False)
 
 
-def comparisons_of(probe: Probe) -> Iterator[Comparison]:
+def comparisons_of(probe: Probe, is_plain: bool = True) -> Iterator[Comparison]:
     """Those that a function needs. Take the findings of each before asking for the next."""
-    yield (first := Comparison(probe))
+    yield (first := Comparison(probe, is_plain=is_plain))
     if second := first.rebalanced():
         yield second

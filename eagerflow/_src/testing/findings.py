@@ -103,7 +103,7 @@ def finding_at(probe: Probe, places: Array, weights: Array) -> Finding | None:
 def not_finite_at(probe: Probe, reverse: Probe, place: int) -> Finding | None:
     """A gradient of NaN or infinity where the function gives no cause for one."""
     places, given = np.array([place]), reverse.value[place]
-    if not probe.weights.all() or not np.isfinite(probe.point[place]):
+    if not probe.weights.all() or not np.isfinite(probe.point[place]) or reverse.overflows:
         return None
     slopes = Ladder(probe, places).slopes(hidden=True)
     slope = weighted(probe.weights, slopes.value)

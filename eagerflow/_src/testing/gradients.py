@@ -116,10 +116,10 @@ def _judge(report: Report, findings: Iterable[Finding]) -> bool:
     return has_kinks
 
 
-def _against_differences(report: Report) -> list[Comparison]:
+def _against_differences(report: Report, is_plain: bool) -> list[Comparison]:
     probe, comparisons, has_kinks = report.probe, [], False
     try:
-        for comparison in comparisons_of(probe):
+        for comparison in comparisons_of(probe, is_plain):
             findings = comparison.findings(scales=report.order == 1)
             has_kinks |= _judge(report, findings) or bool(comparison.is_bent.any())
             comparisons.append(comparison)
@@ -153,8 +153,11 @@ def check_gradients(
         probe, names = _probe_for(fn, args)
         probes, made = [probe], []
         for number in range(1, order + 1):
-            reports = [Report(probe, names, number) for probe in probes]
-            compared = [(each, found) for each in reports for found in _against_differences(each)]
+            compared = []
+            for probe in probes:
+                report = Report(probe, names, number)
+                comparisons = _against_differences(report, is_plain=probe is probes[0])
+                compared += [(report, comparison) for comparison in comparisons]
             # Of the gradients with balanced weights, one is enough to go on with.
             probes = [comparison.reverse for _, comparison in compared[:2]]
             made.append(compared)

@@ -70,6 +70,8 @@ def against_forward_mode(comparison: Comparison) -> Disagreement | None:
     (place,), tangent = places, probe.of(along(probe.inputs.mask(places) * 1.0))
     found = Disagreement(place, gradient[place], float(weighted(weights, tangent.best_value)))
     gap = abs(found.other - found.reverse) - tolerance_of(probe) * abs(found.reverse)
+    if not np.isfinite(gap) and (tangent.overflows or not comparison.is_plain):
+        return None
     if gap <= 0 or gap <= (noise := MARGIN * reverse.noise(hidden=True, constants=True)[place]):
         return None
     noise += MARGIN * weighted(np.abs(weights), tangent.noise(hidden=True, constants=True))

@@ -172,6 +172,12 @@ class Probe:
         return np.where(np.isfinite(self.value) & np.isfinite(wide), wide, self.value)
 
     @cached_property
+    def overflows(self) -> bool:
+        """Whether a right value is about too large for the dtype, so that NaN may spread."""
+        wide = self.wide_value
+        return wide is not None and bool((np.abs(finite(wide)) > 1 / self.tiny).any())
+
+    @cached_property
     def is_widened(self) -> bool:
         return self.wide_value is not None and self.is_replayable
 
