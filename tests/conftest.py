@@ -27,5 +27,4 @@ def run(request):
 @pytest.fixture(params=["interpreted", "compiled"])
 def tier(request):
     """Makes graphs run in one tier from their first call."""
-    settings.compile_at_once = request.param == "compiled"
-    settings.never_compile = request.param == "interpreted"
+    settings.tier = "always" if request.param == "compiled" else "never"

@@ -11,12 +11,11 @@ from eagerflow.compat import v1
 
 @contextmanager
 def in_tier(compiled):
-    before = settings.compile_at_once, settings.never_compile
-    settings.compile_at_once, settings.never_compile = compiled, not compiled
+    before, settings.tier = settings.tier, "always" if compiled else "never"
     try:
         yield
     finally:
-        settings.compile_at_once, settings.never_compile = before
+        settings.tier = before
 
 
 def to_numpy(results):

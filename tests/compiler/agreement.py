@@ -12,15 +12,14 @@ from unittest import mock
 
 import numpy as np
 
-from eagerflow._src.backends.cpu import codegen, contraction, cost_model, nests
+from eagerflow._src.backends.cpu import codegen, contraction, cost_model, long_sums, nests, winograd
 from eagerflow._src.backends.cpu.jit import Target
 from eagerflow._src.compiler import fusion, kernels
 from eagerflow._src.compiler.executable import Executable, own_cell
 from eagerflow._src.compiler.interpreter import Interpreter
 from eagerflow._src.compiler.partition import slots_of
 from eagerflow._src.core.subgraph import FunctionGraph
-from eagerflow._src.loops import fields, products
-from eagerflow._src.ops.nn import winograd
+from eagerflow._src.loops import fields
 from tests.compiler.fenced import run_fenced
 from tests.compiler.random_graphs import Edges, Products, Program
 from tests.modes import assert_agree, in_tier
@@ -40,7 +39,7 @@ SMALL_LIMITS = {
     fields: {"_LARGE_FIELD": 100, "_LONG_REDUCTION": 100, "_ROWS_PER_PART": 3},
     fusion: {"_UNCACHED_FIELD": 100, "_NARROW_ROW": 4},
     nests: {"_MANY_POINTS": 100},
-    products: {"_LEAST_RATIO": 0, "_MANY_PRODUCTS": 0, "_MANY_TERMS": 4},
+    long_sums: {"_LEAST_RATIO": 0, "_MANY_PRODUCTS": 0, "_MANY_TERMS": 4},
     winograd: {"_LEAST_MULTIPLICATIONS": 0, "_TRANSFORM_COST": 0},
 }
 

@@ -11,7 +11,8 @@ from eagerflow._src.compiler.lowering import lower_call
 from eagerflow._src.compiler.memory import Layout
 from eagerflow._src.compiler.partition import slots_of
 from eagerflow._src.compiler.schedule import Buffer
-from eagerflow._src.loops.fields import SHORTCUT_FAILED
+from eagerflow._src.core.devices import Devices
+from eagerflow._src.loops.fields import SPECULATION_FAILED
 
 PAGE = mmap.PAGESIZE
 LIBC = ctypes.CDLL(None)
@@ -25,10 +26,11 @@ def buffers_in(item):
             yield from buffers_in(inner)
 
 
-def run_fenced(body, arrays, target, fence_after, takes_shortcuts=True):
+def run_fenced(body, arrays, target, fence_after, may_speculate=True):
     """The outputs, then the variables' new values. The real variables do not change."""
     variables = {slot: slot.cell.array for slot in slots_of(body)}
-    lowered = lower_call(body, arrays, [], variables, takes_shortcuts=takes_shortcuts)
+    rules = Devices.host.rules(may_speculate)
+    lowered = lower_call(body, arrays, [], variables, rules=rules)
     given = [*arrays, *variables.values()]
     offsets, fences, operands, contents = {}, [], {}, {}
 
@@ -61,8 +63,8 @@ def run_fenced(body, arrays, target, fence_after, takes_shortcuts=True):
         address = ctypes.c_void_p(arena.ctypes.data + fence)
         assert LIBC.mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
     outcome = program.instantiate(None, arena)()
-    if outcome == SHORTCUT_FAILED and takes_shortcuts:
-        return run_fenced(body, arrays, target, fence_after, takes_shortcuts=False)
+    if outcome == SPECULATION_FAILED and may_speculate:
+        return run_fenced(body, arrays, target, fence_after, may_speculate=False)
     assert outcome == ()
     fields = [*lowered.arguments, *lowered.variables, *lowered.results]
     untouched = given + [np.empty(field.shape, field.dtype) for field in lowered.results]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.compiler.executable import Segment
 from eagerflow._src.compiler.interpreter import Interpreter
+from eagerflow._src.compiler.segment import Segment
 from tests.modes import assert_agree, in_tier
 
 

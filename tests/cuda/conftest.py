@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.backends.cuda import blas, contractions
-from eagerflow._src.core import gpus
+from eagerflow._src.backends.cuda import backend, blas, contractions
+from eagerflow._src.core.devices import Devices
 
 
 @pytest.fixture
@@ -19,9 +19,9 @@ def emulated(monkeypatch):
     fake = importlib.import_module("tests.cuda.fake_cupy")
     modules = {"cupy": fake.cupy, "nvmath.bindings.cublas": fake.cublas}
     loader = type("Loader", (), {"import_module": modules.__getitem__})
-    for module in (gpus, blas):
+    for module in (backend, blas):
         monkeypatch.setattr(module, "importlib", loader)
-    monkeypatch.setattr(gpus, "count_gpus", lambda: 2)
+    monkeypatch.setattr(backend, "_survey", lambda: (2, "CuPy finds 2."))
     monkeypatch.setattr(contractions, "SMALL_PRODUCT", 200)  # So that small tests reach cuBLAS.
     monkeypatch.setattr(fake.state, "memory", 2**40)
     yield fake.state
@@ -38,7 +38,7 @@ def gpu(request):
     """Makes "/GPU:0" exist. Gives n, where one case in n is to be compiled."""
     if request.param == "emulated":
         request.getfixturevalue("emulated")
-    elif not gpus.count_gpus():
+    elif not tf.test.is_gpu_available():
         pytest.skip("needs an NVIDIA GPU and the gpu extra")
     return 1 if request.param == "real" else int(os.environ.get("EAGERFLOW_CUDA_SAMPLE", "12"))
 
@@ -46,5 +46,5 @@ def gpu(request):
 @pytest.fixture(autouse=True)
 def _forget_gpus():
     yield
-    gpus.gpu_number.cache_clear()
+    Devices.opened = {Devices.host.name: Devices.host}
     tf.random.set_seed(0)  # Brings the random streams back to the host.

@@ -75,7 +75,7 @@ def test_steps_are_replayed_as_graphs_without_waiting(emulated):
 
 
 def test_values_that_users_hold_never_change(gpu):
-    settings.compile_at_once = True
+    settings.tier = "always"
     with tf.device("/GPU:0"):
         v = tf.Variable([1.0, 2.0])
         bump = tf.function(lambda: v.assign_add([1.0, 1.0]) * 1)
@@ -87,7 +87,7 @@ def test_values_that_users_hold_never_change(gpu):
 
 
 def test_a_bad_index_stops_later_writes_and_raises_at_the_next_read(gpu):
-    settings.compile_at_once = True
+    settings.tier = "always"
     with tf.device("/GPU:0"):
         total, table = tf.Variable(0.0), tf.constant([1.0, 10.0])
         add = tf.function(lambda i: total.assign_add(tf.gather(table, i)) * 1)
@@ -104,7 +104,7 @@ def test_a_bad_index_stops_later_writes_and_raises_at_the_next_read(gpu):
 
 @offline
 def test_running_out_of_memory_leaves_variables_intact(emulated):
-    settings.compile_at_once = True
+    settings.tier = "always"
     with tf.device("/GPU:0"):
         v = tf.Variable(1.0)
         emulated.memory = 10_000
@@ -129,7 +129,7 @@ def test_a_session_places_nodes_where_they_were_made(gpu):
         sess.run(v.initializer)
         assert [sess.run(total, {x: [1, 2]}) for _ in range(4)] == [10, 16, 22, 28]
         assert type(sess.run(v)) is np.ndarray
-        assert sess.cell_of(v.slot).array.gpu.number == 0
+        assert sess.cell_of(v.slot).array.backend.name == "/device:GPU:0"
 
 
 @offline
@@ -153,6 +153,6 @@ def test_visible_gpus_are_numbered_from_zero(emulated):
     assert tf.config.get_visible_devices("GPU") == [second]
     with tf.device("/GPU:0"):
         x = tf.ones([2]) * 2
-    assert (place(x), x.array.gpu.card) == ("GPU:0", 1)
+    assert (place(x), x.array.backend.card) == ("GPU:0", 1)
     with pytest.raises(RuntimeError, match="cannot change"):
         tf.config.set_visible_devices(first, "GPU")

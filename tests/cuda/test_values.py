@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from eagerflow._src.compiler.partition import slots_of
 from eagerflow._src.core.subgraph import FunctionGraph
 from tests.compiler.random_graphs import Program
 from tests.modes import assert_agree, compiled, eager, in_tier
+from tests.native import compiled_code_runs
 from tests.ops.table import Draw, all_rows
 
 SHARDS = 4
@@ -29,7 +31,8 @@ def test_the_op_table(gpu, shard):
         for device, mode in [("/CPU:0", eager), ("/GPU:0", eager), ("/GPU:0", compiled)]:
             if mode is eager or number % gpu == 0:
                 tf.random.set_seed(number)
-                with tf.device(device):
+                check = compiled_code_runs("/device:GPU:0") if mode is compiled else nullcontext()
+                with tf.device(device), check:
                     results.append(mode(row.function, *inputs))
                 try:
                     assert_agree(results[-1], results[0])

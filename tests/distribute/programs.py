@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 import eagerflow as tf
-from eagerflow._src.compiler.executable import Segment
+from eagerflow._src.compiler.segment import Segment
 from eagerflow.compat import v1
 from tests.distribute.jobs import serve
 
@@ -83,7 +83,7 @@ def native_parts(strategy):
     for _ in range(3):
         traced(tf.ones([3]))
     steps = traced.get_concrete_function(tf.ones([3])).executable.steps
-    return [bool(s.compiled) if isinstance(s, Segment) else s.node.type for s in steps]
+    return [bool(s.prices.compiled) if isinstance(s, Segment) else s.node.type for s in steps]
 
 
 def collectives(strategy):

@@ -49,7 +49,7 @@ DIALECTS = [{}, {"na_value": "-1"}, {"use_quote_delim": False}, {"select_cols": 
 
 @pytest.fixture(autouse=True)
 def _scan_from_the_start():
-    settings.compile_at_once = True
+    settings.tier = "always"
 
 
 def usual_rows(seed, dialect):
@@ -126,7 +126,7 @@ KINDS = {"ids": tf.int64, "scores": tf.float32, "näme": tf.string}
 
 def rows_of(*batches):
     features = {key: tf.io.RaggedFeature(dtype) for key, dtype in KINDS.items()}
-    settings.never_compile = len(batches) > 1
+    settings.tier = "never" if len(batches) > 1 else "always"
     try:
         parsed = [tf.io.parse_example(batch, features) for batch in batches]
     except tf.errors.InvalidArgumentError:

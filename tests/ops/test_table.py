@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import zlib
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ from eagerflow._src import ops
 from eagerflow._src.core.context import Recorder, overridden
 from eagerflow._src.core.op import Effect, Op
 from eagerflow.testing import check_gradients
-from tests.modes import MODES, assert_agree, eager, gradient_of, in_tier, session
+from tests.modes import MODES, assert_agree, eager, gradient_of, in_tier, interpreted, session
+from tests.native import compiled_code_runs
 from tests.ops.table import Draw, all_rows
 
 ROWS = all_rows()
@@ -37,7 +39,8 @@ def test_all_modes_give_the_reference_value(row):
         if row.reference is not None:
             assert_agree(expected, row.reference(*map(widened, inputs)), check_dtype=False)
         for mode in list(MODES.values())[1:] if number in (0, len(cases)) else [MODES["compiled"]]:
-            assert_agree(mode(row.function, *inputs), expected)
+            with nullcontext() if mode is interpreted else compiled_code_runs():
+                assert_agree(mode(row.function, *inputs), expected)
 
 
 def weighted_gradient(function):
@@ -61,8 +64,15 @@ def test_gradients_are_right_to_second_order_in_all_modes(row):
     with in_tier(compiled=False):
         # Compiling second derivatives too would double the table's time.
         check_gradients(row.function, *inputs, compiled=False)
+    expected = eager(first, *inputs)
     for mode in ("compiled", "session"):
-        assert_agree(MODES[mode](first, *inputs), eager(first, *inputs))
+        with compiled_code_runs():
+            assert_agree(MODES[mode](first, *inputs), expected)
+
+
+def test_a_compiled_mode_fails_without_the_compiler():
+    with pytest.raises(AssertionError), compiled_code_runs():
+        interpreted(tf.exp, np.ones(3))
 
 
 def varied(array, number):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.compiler.executable import Segment
 from eagerflow._src.compiler.interpreter import Interpreter
+from eagerflow._src.compiler.segment import Segment
 from tests.modes import assert_agree, eager, gradient_of, in_tier
 
 X, W = np.float32([[0.5, -1], [2, 0.25], [1, 1]]), np.float32([[0.3, -0.7], [0.9, 0.2]])

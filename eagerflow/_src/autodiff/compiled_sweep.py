@@ -10,16 +10,15 @@ from eagerflow._src.autodiff.journal import Journal
 from eagerflow._src.autodiff.results import seeds_for
 from eagerflow._src.autodiff.rules import Ghost
 from eagerflow._src.autodiff.sweep import Record, backpropagate
+from eagerflow._src.compiler import tiers
 from eagerflow._src.compiler.executable import Executable
 from eagerflow._src.core import nest
 from eagerflow._src.core.context import state
 from eagerflow._src.core.dispatch import spec_of
-from eagerflow._src.core.settings import settings
 from eagerflow._src.core.subgraph import FunctionGraph
 from eagerflow._src.core.tensor import Array, EagerTensor
 from eagerflow._src.ops.arrays.conversion import identity
 
-_SIGHTINGS_BEFORE_COMPILING = 3
 _MOST_RECORDS = 4000
 _MOST_SAVED_BYTES = 256 << 20  # Beyond this, freeing records one by one matters more than speed.
 _MOST_STRUCTURES = 8
@@ -61,7 +60,6 @@ class _CompiledSweep:
         return {sources[n]: result for n, result in zip(self.positions, results)}  # noqa: B905
 
 
-_sightings: dict[int, int] = {}
 # Each with its key, newest first. Comparing a long key with a few others beats hashing it.
 _sweeps: list[tuple[list[Any], _CompiledSweep]] = []
 
@@ -70,9 +68,9 @@ def run_compiled(
     journal: Journal, targets: Sequence[Any], sources: list[int]
 ) -> dict[int, Any] | None:
     """The gradients by uid, or None if the sweep should run op by op."""
-    if state.graph is not None or state.recorders or settings.never_compile:
+    if state.graph is not None or state.recorders or not tiers.may_compile():
         return None
-    if settings.inspector is not None or not 0 < len(journal) <= _MOST_RECORDS:
+    if not 0 < len(journal) <= _MOST_RECORDS:
         return None
     for op in journal.ops:
         # Such a rule may be user code, which has to run every time.
@@ -97,17 +95,11 @@ def _admitted(
     sources: list[int],
     arrays: list[Array],
 ) -> _CompiledSweep | None:
-    if len(_sightings) > 1024:
-        _sightings.clear()
-    digest = hash(tuple(key))
-    count = _sightings[digest] = _sightings.get(digest, 0) + 1
-    # Once the cache is full, a newcomer has to recur for much longer to displace another.
-    patience = _SIGHTINGS_BEFORE_COMPILING * (1 if len(_sweeps) < _MOST_STRUCTURES else 100)
-    if count < patience and not settings.compile_at_once:
+    if not tiers.is_sweep_due(digest := hash(tuple(key)), len(_sweeps) >= _MOST_STRUCTURES):
         return None
     if sum(array.nbytes for array in arrays) > _MOST_SAVED_BYTES:
         return None
-    _sightings.pop(digest, None)
+    tiers.ledger.close(digest)
     sweep = _CompiledSweep(journal.records(), targets, sources, arrays)
     _sweeps[:] = [(key, sweep), *_sweeps[: _MOST_STRUCTURES - 1]]
     return sweep

@@ -21,9 +21,17 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.op import Op
 from eagerflow._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
+from eagerflow._src.ops.arrays import lists
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.creation import zeros_like
 from eagerflow._src.ops.arrays.shaping import shape_of
+
+
+def _as_long_as(cotangent: Any, tangent: Tensor) -> Tensor:
+    """A list's cotangent may have rows that the list, and so its tangent, lacks."""
+    if type(cotangent) is not lists.Cotangent:
+        return tangent
+    return lists.add_lists(zeros_like(cotangent.value), tangent)
 
 
 def _transposed(
@@ -35,7 +43,7 @@ def _transposed(
     with GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
         pairs = [
-            (dense(cotangent), dense(tangent))
+            (dense(cotangent), _as_long_as(cotangent, dense(tangent)))
             for cotangent, tangent in zip(rule(seeds), tangents, strict=False)
             if cotangent is not None and tangent is not None
         ]

@@ -69,7 +69,7 @@ def backpropagate(
     skipped = {
         tensor.uid
         for use, _ in path
-        if use.op.plain is not None and _takes_shortcut(use, made)
+        if use.op.plain is not None and _goes_to_origin(use, made)
         for tensor in use.inputs[:-1]
         if tensor.uid in sources
     }
@@ -92,7 +92,7 @@ def _relevant(
     return path, reached
 
 
-def _takes_shortcut(use: Application, made: set[int]) -> bool:
+def _goes_to_origin(use: Application, made: set[int]) -> bool:
     return all(tensor.uid in made for tensor in use.inputs[:-1])
 
 
@@ -140,8 +140,8 @@ def _pass(
     cotangents: _Totals,
 ) -> None:
     if use.op.plain is not None:
-        if _takes_shortcut(use, made):
-            cotangents.add(use.inputs[-1].uid, _shortcut(use, incoming[0]))
+        if _goes_to_origin(use, made):
+            cotangents.add(use.inputs[-1].uid, _origin_gradient(use, incoming[0]))
             return
         use, needed = Record(use.op.plain, use.inputs[:1], use.outputs, {}, False), needed[:1]
     results = pull_back(use, incoming, needed)
@@ -150,7 +150,7 @@ def _pass(
             cotangents.add(tensor.uid, result)
 
 
-def _shortcut(use: Application, g: Any) -> Any:
+def _origin_gradient(use: Application, g: Any) -> Any:
     rule = derivative_of(use.op).joint
     assert rule is not None
     return rule(use, dense(g), ())

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from eagerflow._src.loops import indices as ix
-from eagerflow._src.loops.control import Loop, Region
+from eagerflow._src.loops.control import Call, Loop, Region
 from eagerflow._src.loops.expressions import Expr, in_order
 from eagerflow._src.loops.fields import Field, Indices, instantiate
 from eagerflow._src.loops.indices import Axis, Digit, Index, Lookup
@@ -41,7 +41,7 @@ class Member(NamedTuple):
 
 
 class Group:
-    """One kernel's worth of fields, or one loop or branch."""
+    """One kernel's worth of fields, or one loop, branch or call."""
 
     def __init__(self, owner: Field) -> None:
         self.owner = owner
@@ -213,6 +213,10 @@ class _Fusion:
         control = result.control
         group = Group(result)
         self.groups.append(group)
+        if isinstance(control, Call):
+            for operand in control.operands:
+                self.read(group, operand, Use())
+            return
         is_loop = isinstance(control, Loop)
         if is_loop:
             control.drop_unread(self.readers.__contains__)

@@ -101,6 +101,13 @@ class Kernel:
     def points(self) -> int:
         return math.prod(axis.extent for axis in self.axes + self.inner_axes)
 
+    @property
+    def summary(self) -> str:
+        shape = [axis.extent for axis in self.axes]
+        kinds = dict.fromkeys(n.kind for n in self.nodes if n.kind not in ("load", "const"))
+        over = f" over {[axis.extent for axis in self.inner_axes]}" if self.inner_axes else ""
+        return f"{shape}{over}: {', '.join(kinds) or 'copy'}"
+
     def __str__(self) -> str:
         names = {node: f"t{number}" for number, node in enumerate(self.nodes)}
         extents = [f"i{axis.number} < {axis.extent}" for axis in self.axes + self.inner_axes]

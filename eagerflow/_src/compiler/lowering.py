@@ -1,27 +1,29 @@
 """Specialises nodes to concrete shapes and lowers them to fields.
 
-Constants fold and repeated work is shared on the way. No arithmetic is rearranged.
+Constants fold and repeated work is shared on the way. An op's lowering or a back end's rule may
+reorder a sum or use another method, so results agree with the interpreter's only within rounding.
 """
 
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from eagerflow._src.compiler.attention import ATTENTION, AttentionFinder
 from eagerflow._src.compiler.control import PASSED, lower_control, lower_growing_write
 from eagerflow._src.compiler.schedule import Buffer, Delivery, Step, schedule
 from eagerflow._src.core import shapes
+from eagerflow._src.core.backend import on_host
 from eagerflow._src.core.context import QUIET
 from eagerflow._src.core.dispatch import as_array
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.errors import OpError
-from eagerflow._src.core.gpus import on_host
 from eagerflow._src.core.graph import CONST, Body, Node
-from eagerflow._src.core.op import Effect, Op, Spec, frozen
+from eagerflow._src.core.op import Effect, Op, Rule, Spec, frozen
 from eagerflow._src.core.partial_values import Shaped, python_value
 from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import Array, SymbolicTensor
@@ -63,7 +65,7 @@ def lower_call(
     variables: dict[Slot, Array],
     capacities: dict[Any, int] | None = None,
     strided: Sequence[int] = (),
-    takes_shortcuts: bool = False,
+    rules: Mapping[Any, Rule] | None = None,
 ) -> Lowered:
     """Lower `body` for arguments like `arrays`.
 
@@ -74,7 +76,7 @@ def lower_call(
     lowering = Lowering(
         {**before, PASSED: fields.full((), np.dtype(bool), True)},
         {} if capacities is None else capacities,
-        takes_shortcuts,
+        rules or {},
     )
     inputs = [
         fields.constant(arrays[n].copy()) if n in fixed else f for n, f in enumerate(arguments)
@@ -121,16 +123,17 @@ class Lowering:
     """Lowers bodies in turn, following the values that they leave in variables."""
 
     def __init__(
-        self, state: dict[Any, Field], capacities: dict[Any, int], takes_shortcuts: bool
+        self, state: dict[Any, Field], capacities: dict[Any, int], rules: Mapping[Any, Rule]
     ) -> None:
         self.state = state
-        self.takes_shortcuts = takes_shortcuts
+        self.rules = rules
+        self._attention = AttentionFinder(rules) if ATTENTION in rules else None
         self.capacities = capacities
         self._seen: ChainMap[Hashable, list[Field]] = ChainMap()
 
     def nested(self, state: dict[Any, Field]) -> Lowering:
         """For a body that may not run, whose work therefore cannot be shared outside it."""
-        inner = Lowering(self.state | state, self.capacities, self.takes_shortcuts)
+        inner = Lowering(self.state | state, self.capacities, self.rules)
         inner._seen = self._seen.new_child()
         return inner
 
@@ -215,8 +218,14 @@ class Lowering:
             )
         if op.effect is not Effect.CHECK and not any(shapes.element_count(s.dims) for s in specs):
             return [fields.full(spec.dims, spec.dtype.numpy, 0) for spec in specs]
-        shortcut = self.takes_shortcuts and op.shortcut and op.shortcut(out, *inputs, **attrs)
-        lowered: Any = shortcut or op.lower(out, *inputs, **attrs)
+        lowered: Any = self._by_back_end(op, out, inputs, attrs) or op.lower(out, *inputs, **attrs)
+        if self._attention is not None:
+            lowered = self._attention.follow(op, inputs, attrs, lowered)
         results = lowered if isinstance(out, list) else [lowered]
         assert list(map(spec_of_field, results)) == specs, f"{op} lowered to the wrong type"
         return list(results)
+
+    def _by_back_end(self, op: Op, out: Any, inputs: list[Field], attrs: dict[str, Any]) -> Any:
+        if op.pure is not None:
+            op, attrs = op.pure, {name: value for name, value in attrs.items() if name != "slot"}
+        return self.rules[op](out, *inputs, **attrs) if op in self.rules else None

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Launch, Step
+from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Invoke, Launch, Step
 from eagerflow._src.core.storage import ALIGNMENT
 
 
@@ -31,7 +31,7 @@ class _Lifetimes:
 
     def walk(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if isinstance(step, Launch):
+            if isinstance(step, Launch | Invoke):
                 self.touch(step.buffers)
             elif isinstance(step, Copy):
                 self.touch(step)

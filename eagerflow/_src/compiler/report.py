@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import time
+import dataclasses
 from collections.abc import Iterator, Sequence
 
-from eagerflow._src.compiler.executable import Executable, HostStep, Segment
-from eagerflow._src.compiler.kernels import Kernel
-from eagerflow._src.compiler.lowering import RefusedError, lower_call
+from eagerflow._src.compiler.executable import Executable, HostStep
+from eagerflow._src.compiler.lowering import RefusedError
+from eagerflow._src.compiler.schedule import Launch, flattened
+from eagerflow._src.compiler.segment import Segment
+from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Body
-from eagerflow._src.core.storage import Cell, aligned_copy
+from eagerflow._src.core.storage import Cell
 from eagerflow._src.core.tensor import Array, SymbolicTensor
 from eagerflow._src.loops.fields import CannotLowerError
-
-_TIMED_CALLS = 20
 
 
 def describe(executable: Executable, arrays: Sequence[Array], source: bool = False) -> str:
@@ -47,58 +47,28 @@ def _size(body: Body) -> str:
 
 
 def _native(segment: Segment, values: dict[SymbolicTensor, Array], source: bool) -> Iterator[str]:
-    from eagerflow._src.backends.cpu.codegen import llvm_source  # Loads LLVM.
-    from eagerflow._src.backends.cpu.program import Program
-
-    arrays = [aligned_copy(values[tensor]) for tensor in segment.body.inputs]
+    arrays = [values[tensor] for tensor in segment.body.inputs]
     variables = {slot: slot.value_in(cell) for slot, cell in segment.cells.items()}
-    capacities = {key: n for v in segment.variants.values() for key, n in v.capacities.items()}
-    takes_shortcuts = all(variant.takes_shortcuts for variant in segment.variants.values())
+    own = segment.variant_for(arrays)
+    # Each array is held here too, so a step that writes one takes a copy.
+    cells = {slot: Cell(array) for slot, array in variables.items()}
+    variant = dataclasses.replace(own, cells=cells, capacities=dict(own.capacities))
     try:
-        lowered = lower_call(
-            segment.body,
-            arrays,
-            segment.fixed,
-            variables,
-            capacities,
-            takes_shortcuts=takes_shortcuts,
-        )
-        program = Program(lowered, is_timed=True)
+        variant.compile(arrays)
+        results = variant.run(arrays, Entry(), lambda: None)
     except RefusedError as error:
-        refused = {**segment.refused, error.node: str(error)}
-        yield from _parts(Executable(segment.body, segment.cell_of, refused), values, source)
+        yield from _parts(segment.cut(segment.part, {error.node: str(error)}, ()), values, source)
         return
     except CannotLowerError as error:
         yield f"interpreted: {_size(segment.body)}, because {error}"
         return
-    native = program.instantiate(
-        {s: Cell(aligned_copy(a)) for s, a in variables.items()}.__getitem__
-    )
-    results = native(*arrays)
     if type(results) is tuple:
         values.update(zip(segment.body.outputs, results, strict=True))
-    ticks = program.ticks or {}
-    for counter in ticks.values():
-        counter[...] = 0
-    start, calls = time.perf_counter(), 0
-    while calls < _TIMED_CALLS and time.perf_counter() - start < 1:
-        native(*arrays)
-        calls += 1
-    microseconds = (time.perf_counter() - start) / calls * 1e6
-    scale = microseconds / max(int(ticks[None]), 1)
-    yield (
-        f"native: {_size(segment.body)} as {len(program.kernels)} kernels, "
-        f"{microseconds:,.1f} µs, arena of {program.layout.size:,} bytes"
-    )
-    for kernel in program.kernels:
-        yield f"  {int(ticks.get(kernel, 0)) * scale:10,.1f} µs  {_summary(kernel)}"
-        if source:
-            yield from (f"      {line}" for line in str(kernel).splitlines())
-            yield from (f"      {line}" for line in llvm_source(kernel).splitlines())
-
-
-def _summary(kernel: Kernel) -> str:
-    shape = [axis.extent for axis in kernel.axes]
-    kinds = dict.fromkeys(n.kind for n in kernel.nodes if n.kind not in ("load", "const"))
-    over = f" over {[axis.extent for axis in kernel.inner_axes]}" if kernel.inner_axes else ""
-    return f"{shape}{over}: {', '.join(kinds) or 'copy'}"
+    lowered = variant.lowered(arrays)
+    kernels = [step.kernel for step in flattened(lowered.steps) if isinstance(step, Launch)]
+    untimed = [
+        f"{len(kernels)} kernels on {own.backend.name}",
+        *[f"  {k.summary}" for k in kernels],
+    ]
+    first, *rest = own.backend.profile(lowered, [*arrays, *variables.values()], source) or untimed
+    yield from [f"native: {_size(segment.body)} as {first}", *rest]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from eagerflow._src.compiler.fusion import Group, fuse
 from eagerflow._src.compiler.kernels import Kernel, build_kernels
 from eagerflow._src.compiler.ordering import in_running_order
-from eagerflow._src.loops.control import Branch, Loop, Region, base_of
+from eagerflow._src.loops.control import Branch, Call, Loop, Region, base_of
 from eagerflow._src.loops.fields import Field
 
 
@@ -32,6 +32,13 @@ class Launch(NamedTuple):
     buffers: list[Buffer]
 
 
+class Invoke(NamedTuple):
+    """Runs a back end's own routine, on the buffers of its operands and then of its results."""
+
+    routine: Any
+    buffers: list[Buffer]
+
+
 class Copy(NamedTuple):
     target: Buffer
     source: Buffer
@@ -49,7 +56,7 @@ class Choose(NamedTuple):
     arms: list[list[Step]]
 
 
-Step: TypeAlias = Launch | Copy | Repeat | Choose
+Step: TypeAlias = Launch | Invoke | Copy | Repeat | Choose
 
 
 def bodies_of(step: Step) -> list[list[Step]]:
@@ -184,6 +191,8 @@ class _RegionPlan:
             return [*steps, self.loop(control, group)]
         if isinstance(control, Branch):
             return [*steps, self.branch(control, group)]
+        if isinstance(control, Call):
+            return [Invoke(control.routine, [*map(self.home, control.operands + control.results)])]
         if group.members[0].body.kind == "blank":
             return steps
         self.reuse_dying_inputs(group)

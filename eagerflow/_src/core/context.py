@@ -45,6 +45,9 @@ class ThreadState(threading.local):
     name_scope: str = ""  # Eager mode's; a graph has its own.
     device: str = ""
     line: SourceLine | None = None  # Set while ops are replayed or differentiated.
+    # These follow from the graph and the device, and spare the quick paths a lookup.
+    is_away: bool = False  # A device other than the host is asked for.
+    may_detour: bool = False  # True at least while there is a graph, or `is_away`.
 
 
 state = ThreadState()
@@ -55,9 +58,26 @@ QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
 
+def _is_away(device: str) -> bool:
+    return bool(device) and ":CPU:" not in device
+
+
+def set_defaults(**changes: Any) -> None:
+    """Change the graph or the device of every thread that has none of its own."""
+    for name, value in changes.items():
+        setattr(ThreadState, name, value)
+    ThreadState.is_away = _is_away(ThreadState.device)
+    ThreadState.may_detour = ThreadState.is_away or ThreadState.graph is not None
+
+
 @contextmanager
 def overridden(**changes: Any) -> Iterator[None]:
     """Change fields of this thread's state for the length of a block."""
+    if "device" in changes:
+        changes["is_away"] = _is_away(changes["device"])
+    if "graph" in changes or changes.get("is_away"):
+        is_away = changes.get("is_away", state.is_away)
+        changes["may_detour"] = is_away or changes["graph"] is not None
     own = vars(state)
     before = {name: own[name] for name in changes if name in own}
     own.update(changes)

@@ -1,23 +1,69 @@
-"""Device names, and the choice of where ops run."""
+"""The kinds of device, their names, and `device`."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from eagerflow._src.core import gpus
-from eagerflow._src.core.context import ThreadState, overridden, state
+from eagerflow._src.core.backend import Backend
+from eagerflow._src.core.context import overridden, set_defaults, state
 from eagerflow._src.core.errors import InvalidArgumentError, locate
 from eagerflow._src.core.settings import settings
 
 _DEVICE_NAME = re.compile(
-    r"(?:/job:\w+)?(?:/replica:\d+)?(?:/task:\d+)?/?(?:device:)?(cpu|gpu)(?::(\d+|\*))?",
+    r"(?:/job:\w+)?(?:/replica:\d+)?(?:/task:\d+)?/?(?:device:)?([a-z]+)(?::(\d+|\*))?",
     re.IGNORECASE,
 )
+
+
+class Devices:
+    """The back ends that have been registered, and those of their devices that have been used."""
+
+    host: ClassVar[Backend]
+    kinds: ClassVar[dict[str, type[Backend]]] = {}
+    opened: ClassVar[dict[str, Backend]] = {}
+
+
+def register_backend(kind: str, backend: type[Backend]) -> None:
+    """Add devices with names such as "/{kind}:0"."""
+    Devices.kinds[kind] = backend
+    if kind == "CPU":
+        Devices.host = Devices.opened["/device:CPU:0"] = backend("/device:CPU:0", 0)
+
+
+def _visible_cards(kind: str) -> Sequence[int]:
+    """Those that ops may use, in the order of their device names."""
+    chosen = settings.visible_cards.get(kind)
+    return range(Devices.kinds[kind].survey()[0]) if chosen is None else chosen
+
+
+def _why_no_more(kind: str) -> str:
+    count, reason = Devices.kinds[kind].survey()
+    return "set_visible_devices has hidden some." if len(_visible_cards(kind)) < count else reason
+
+
+def backend_named(name: str) -> Backend | None:
+    """The device for a name in the form "/device:GPU:0", if there is such a one."""
+    if name not in Devices.opened:
+        _, kind, number = name.split(":")
+        if int(number) >= len(cards := _visible_cards(kind)):
+            return None
+        Devices.opened.setdefault(name, Devices.kinds[kind](name, cards[int(number)]))
+    return Devices.opened[name]
+
+
+def backend_for_dlpack(dlpack_type: int, card: int) -> Backend | None:
+    """The device that holds another library's array; None for the host."""
+    for kind, backend in Devices.kinds.items():
+        if backend.dlpack_type == dlpack_type:
+            if card not in (cards := _visible_cards(kind)):
+                message = f"the array is on {kind} {card}. {_why_no_more(kind)}"
+                raise locate(InvalidArgumentError(message))
+            return backend_named(f"/device:{kind}:{cards.index(card)}")
+    return None
 
 
 class PhysicalDevice(NamedTuple):
@@ -33,19 +79,21 @@ class LogicalDevice(PhysicalDevice):
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The devices of one type ("CPU" or "GPU"), or all of them."""
-    kinds = [kind for kind in ("CPU", "GPU") if device_type in (None, kind)]
     return [
-        PhysicalDevice(f"/physical_device:{kind}:{number}", kind)
-        for kind in kinds
-        for number in range(1 if kind == "CPU" else gpus.count_gpus())
+        _physical(kind, card)
+        for kind, backend in Devices.kinds.items()
+        for card in range(backend.survey()[0] if device_type in (None, kind) else 0)
     ]
+
+
+def _physical(kind: str, card: int) -> PhysicalDevice:
+    return PhysicalDevice(f"/physical_device:{kind}:{card}", kind)
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The physical devices that ops may use. The CPU is always one."""
-    cards = [] if device_type == "CPU" else gpus.visible_cards()
-    found = list_physical_devices("CPU") + [list_physical_devices("GPU")[card] for card in cards]
-    return [device for device in found if device_type in (None, device.device_type)]
+    kinds = [kind for kind in Devices.kinds if device_type in (None, kind)]
+    return [_physical(kind, card) for kind in kinds for card in _visible_cards(kind)]
 
 
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
@@ -53,11 +101,12 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
     chosen = [devices] if isinstance(devices, PhysicalDevice) else list(devices)
     if unknown := [device for device in chosen if device not in list_physical_devices(device_type)]:
         raise ValueError(f"{unknown[0]!r} is not one of list_physical_devices({device_type!r})")
-    if device_type in (None, "GPU"):
-        cards = [n for n, device in enumerate(list_physical_devices("GPU")) if device in chosen]
-        if settings.uses_gpu and cards != list(gpus.visible_cards()):
-            raise RuntimeError("the visible devices cannot change once a GPU has been used")
-        settings.visible_cards = cards
+    for kind in [kind for kind in Devices.kinds if kind != "CPU" and device_type in (None, kind)]:
+        cards = [n for n, device in enumerate(list_physical_devices(kind)) if device in chosen]
+        is_used = any(name.split(":")[1] == kind for name in Devices.opened)
+        if is_used and cards != list(_visible_cards(kind)):
+            raise RuntimeError(f"the visible devices cannot change once a {kind} has been used")
+        settings.visible_cards = settings.visible_cards | {kind: cards}
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
@@ -68,7 +117,7 @@ def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
 
 def is_gpu_available(cuda_only: bool = False) -> bool:
     """Whether ops can run on a GPU. Only CUDA's are supported."""
-    return bool(gpus.visible_cards())
+    return bool(_visible_cards("GPU"))
 
 
 def gpu_device_name() -> str:
@@ -92,7 +141,7 @@ def get_memory_growth(device: PhysicalDevice) -> bool:
 
 def canonical_name(device_name: str) -> str:
     match = _DEVICE_NAME.fullmatch(device_name)
-    if match is None:
+    if match is None or match[1].upper() not in Devices.kinds:
         raise ValueError(f'{device_name!r} is not a device name, such as "/CPU:0"')
     return f"/device:{match[1].upper()}:{int(match[2]) if (match[2] or '*') != '*' else 0}"
 
@@ -111,14 +160,19 @@ def require_device(
     name: str, soft_placement: bool, advice: str = "Turn soft placement on to use the CPU instead."
 ) -> None:
     """Raise unless the device exists or ops may move off it."""
-    if name and not soft_placement:
-        _, kind, number = name.split(":")
-        if int(number) >= len(get_visible_devices(kind)):
-            reason = gpus.explain_count() if kind == "GPU" else "All the cores are one device."
-            raise locate(InvalidArgumentError(f"there is no device {name}. {reason} {advice}"))
-    gpus.gpu_named(name)  # From now on, ops look at where they should run.
+    if name and not soft_placement and backend_named(name) is None:
+        reason = _why_no_more(name.split(":")[1])
+        raise locate(InvalidArgumentError(f"there is no device {name}. {reason} {advice}"))
 
 
-if _default := os.environ.get("EAGERFLOW_DEVICE"):
-    ThreadState.device = canonical_name(_default)
-    require_device(ThreadState.device, False, "Unset EAGERFLOW_DEVICE to use the CPU instead.")
+def set_default_device(device_name: str, advice: str = "") -> None:
+    """Make every thread use a device where it asks for none."""
+    require_device(name := canonical_name(device_name), False, advice)
+    set_defaults(device=name)
+
+
+def take_own_default_device(worker: int) -> None:
+    """Of the devices like the default one, take the share of this worker of its machine."""
+    if default := type(state).device:
+        kind = default.split(":")[1]
+        set_default_device(f"{kind}:{worker % len(_visible_cards(kind))}")

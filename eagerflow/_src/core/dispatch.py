@@ -8,13 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from eagerflow._src.core import shapes
+from eagerflow._src.core.backend import DeviceArray, on_host
 from eagerflow._src.core.context import QUIET, state
+from eagerflow._src.core.devices import Devices
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.errors import InvalidArgumentError, OpError, locate, out_of_memory
-from eagerflow._src.core.gpu_ops import run_placed
-from eagerflow._src.core.gpus import DeviceArray, on_host
 from eagerflow._src.core.graph import Graph, Node
 from eagerflow._src.core.op import LARGE, SMALL, Effect, Op, Spec
+from eagerflow._src.core.placement import is_host_work, run_placed
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import SourceLine, user_line
 from eagerflow._src.core.tensor import (
@@ -32,31 +33,27 @@ _new = object.__new__
 _MOST_INPUTS_SHOWN = 4
 
 
-class Native:
-    """The compiler plugs in here, to run recurring eager ops. None leaves an op to NumPy."""
-
-    run: Callable[[Op, list[Array], dict[str, Any]], Array | None]
-
-
 def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Tensor:
     """Apply an op that has one output. The inputs are tensors already.
 
     Every line here costs each eager op, which is why it avoids even calling a constructor.
     """
-    if state.graph is not None:
+    if (is_placed := state.may_detour) and state.graph is not None:
         return add_node(op, inputs, attrs, name).outputs[0]
     try:
         arrays = []
         for tensor in inputs:
-            arrays.append(tensor.array)  # noqa: PERF401 (a comprehension is a call)
+            if type(array := tensor.array) is not _ndarray:
+                is_placed = True
+            arrays.append(array)
         array = None
-        if settings.uses_gpu:
+        if is_placed and not is_host_work(arrays):
             op.infer(*inputs, **attrs)
             array = run_impl(op, arrays, attrs)
         elif op.is_view:
             array = op.impl(np, *arrays, **attrs)
         elif arrays and (arrays[0].size >= op.compiled_from or arrays[-1].size >= op.compiled_from):
-            array = Native.run(op, arrays, attrs)
+            array = Devices.host.run_recurring(op, arrays, attrs)
         if array is None:
             if not op.checks_itself:
                 op.infer(*inputs, **attrs)
@@ -81,14 +78,16 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
 
 def apply_pair(op: Op, x: EagerTensor, y: EagerTensor, name: str | None) -> Tensor:
     """`apply` for an elementwise op on two eager tensors, which is most of an eager program."""
-    if state.graph is not None or settings.inspector is not None or settings.uses_gpu:
+    if state.may_detour or settings.inspector is not None:
         return apply(op, x, y, name=name)
     a, b = x.array, y.array
+    if type(a) is not _ndarray or type(b) is not _ndarray:
+        return apply(op, x, y, name=name)
     m, n, array = a.size, b.size, None
     try:
         # NumPy is quick on operands of one size and with scalars, and slow to broadcast others.
         if (m >= SMALL or n >= SMALL) and (1 != m != n != 1 or m >= LARGE or n >= LARGE):
-            array = Native.run(op, [a, b], {})
+            array = Devices.host.run_recurring(op, [a, b], {})
         if array is None:
             array = _quiet().run(op.impl, np, a, b)
     except Exception as error:
@@ -124,9 +123,9 @@ def run_impl(op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
     """Call `op.impl`. Only users' own code, in a callback, sees their NumPy error settings."""
     if op.effect is Effect.CALLBACK:
         return op.impl(np, *map(on_host, arrays), **attrs)
-    if settings.uses_gpu:
-        return _quiet().run(run_placed, op, arrays, attrs)
-    return _quiet().run(op.impl, np, *arrays, **attrs)
+    if is_host_work(arrays):
+        return _quiet().run(op.impl, np, *arrays, **attrs)
+    return _quiet().run(run_placed, op, arrays, attrs)
 
 
 def as_array(result: Any) -> Array:

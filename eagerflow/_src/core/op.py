@@ -71,9 +71,6 @@ class Op:
     gradient: Rule | tuple[Rule | None, ...] | None = None
     # `lower(out, *fields, **attrs)` gives the `loops.Field` with the `Spec` `out`, or a list.
     lower: Rule | None = None
-    # As `lower`, by a method that CPUs find quicker; it gives None where that does not pay. If one
-    # of its checks fails with `fields.SHORTCUT_FAILED`, the step is compiled again without any.
-    shortcut: Rule | None = None
     # The op applied across a leading batch axis; see `ops/batch_rules.py`.
     batch: Rule | None = None
     effect: Effect = Effect.NONE
@@ -96,9 +93,11 @@ class Op:
     replay: Rule | None = None
     # The default name of its graph nodes, where that is not the type name.
     node_name: str = ""
-    # A HOST op whose `impl` takes CuPy's arrays when its inputs are on a GPU.
-    runs_on_gpu: bool = False
-    # Set on first use, by `autodiff.rules`.
+    # A HOST op whose `impl` takes a device's own arrays when its inputs are there.
+    takes_device_arrays: bool = False
+    # For an UPDATE: the op that gives the new value.
+    pure: Op | None = None
+    # Set on first use, by `autodiff/rules.py`.
     derivative: Any = field(default=None, init=False)
 
     # The size of input from which a recurring eager use is quicker compiled than in NumPy.

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import os
-import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+
+from eagerflow._src.core.entries import close_entries
 
 
 @dataclass(slots=True)
 class Settings:
     """The public `config` functions read and set these."""
 
-    # Compile on the first call instead of starting in the interpreter.
-    compile_at_once: bool = os.environ.get("EAGERFLOW_COMPILE") == "always"
-    never_compile: bool = os.environ.get("EAGERFLOW_COMPILE") == "never"
+    tier: str = os.environ.get("EAGERFLOW_COMPILE", "")  # "always" or "never"; see `tiers.py`.
+    is_deterministic: bool = False
     functions_run_eagerly: bool = False
     # Called as `inspector(op, inputs, outputs, line)` on the arrays of each op. Set it with
     # `set_inspector`, which also keeps everything in the interpreter.
     inspector: Callable[..., None] | None = None
-    uses_gpu: bool = False  # Set when a GPU is first asked for; until then no op looks for one.
-    visible_cards: list[int] | None = None  # None: every GPU.
+    visible_cards: dict[str, list[int]] = field(default_factory=dict)  # By kind; else all.
     allows_tf32: bool = False
     soft_placement: bool = False
     tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.
@@ -29,18 +27,13 @@ class Settings:
 
 
 settings = Settings()
-# The compiler's segments. `forget_native()` sends one's next call the slow way.
-native_holders: weakref.WeakSet[Any] = weakref.WeakSet()
-
-
-def forget_native_code() -> None:
-    for holder in list(native_holders):
-        holder.forget_native()
+if settings.tier not in ("", "always", "never"):
+    raise ValueError(f'EAGERFLOW_COMPILE must be "always" or "never", got {settings.tier!r}')
 
 
 def set_inspector(inspector: Callable[..., None] | None) -> None:
     settings.inspector = inspector
-    forget_native_code()
+    close_entries()
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:
@@ -74,8 +67,11 @@ def get_soft_device_placement() -> bool:
 
 
 def enable_op_determinism() -> None:
-    """Compile from the first call, so that a resumed run has the same bits as an unbroken one."""
-    settings.compile_at_once = True
+    """Make results depend on nothing but the inputs: not on earlier calls, nor on timing.
+
+    A resumed run then has the same bits as an unbroken one.
+    """
+    settings.is_deterministic = True
 
 
 def set_intra_op_parallelism_threads(num_threads: int) -> None:

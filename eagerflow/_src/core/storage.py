@@ -11,13 +11,15 @@ import math
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from eagerflow._src.core import shapes
 from eagerflow._src.core.dtypes import DType
+from eagerflow._src.core.entries import close_entries
 from eagerflow._src.core.errors import (
     FailedPreconditionError,
     ResourceExhaustedError,
@@ -25,7 +27,6 @@ from eagerflow._src.core.errors import (
     locate,
 )
 from eagerflow._src.core.forking import Depth, hold_across_forks
-from eagerflow._src.core.settings import native_holders
 from eagerflow._src.core.shapes import Dims
 from eagerflow._src.core.tensor import Array, next_uid
 
@@ -40,10 +41,24 @@ WRITE_LOCK = threading.RLock()
 _POLLS_BEFORE_SUSPICION = 1000
 
 
+class NativeWriter(Protocol):
+    """Native code that changes cells' arrays in place."""
+
+    cells: list[Cell]
+
+    def is_running_here(self) -> bool:
+        """Whether this thread is inside it, as a signal handler can be."""
+
+
+native_writers: weakref.WeakSet[NativeWriter] = weakref.WeakSet()
+
+
 def _stop_native_writers() -> None:
     """With `WRITE_LOCK` held, none can start again."""
-    for holder in list(native_holders):
-        holder.finish_writing()
+    close_entries()
+    for writer in list(native_writers):
+        for cell in writer.cells:
+            cell.get()
 
 
 hold_across_forks(WRITE_LOCK, Depth.VARIABLES, then=_stop_native_writers)
@@ -105,7 +120,7 @@ class Cell:
             time.sleep(2e-5)
             polls += 1
             if polls == _POLLS_BEFORE_SUSPICION and any(
-                holder.is_paused_writing(self) for holder in list(native_holders)
+                self in writer.cells and writer.is_running_here() for writer in list(native_writers)
             ):
                 message = (
                     "a signal handler cannot use a variable that the loop it interrupted is "

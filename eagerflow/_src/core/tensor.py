@@ -25,7 +25,6 @@ TensorLike: TypeAlias = Any  # Anything that `convert` takes.
 _Unary: TypeAlias = "Callable[[Any], Tensor]"
 _Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 
-CPU_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 next_uid = itertools.count().__next__
 
 
@@ -117,8 +116,9 @@ class Operand:
     @property
     def device(self) -> str:
         slot = getattr(self, "slot", None)  # Reading a variable would add a node to a graph.
-        gpu = getattr(self.array if slot is None else slot.cell.array, "gpu", None)
-        return CPU_DEVICE if gpu is None else CPU_DEVICE.removesuffix("/device:CPU:0") + gpu.name
+        array = self.array if slot is None else slot.cell.array
+        name = array.backend.name if hasattr(array, "backend") else "/device:CPU:0"
+        return f"/job:localhost/replica:0/task:0{name}"
 
     def get_shape(self) -> TensorShape:
         return self.shape
@@ -155,7 +155,7 @@ class Operand:
             raise locate(out_of_memory(error)) from None
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        if hasattr(self.array, "gpu"):
+        if hasattr(self.array, "backend"):
             return self.exported().__dlpack__(copy=copy, **options)
         if copy is False:
             raise BufferError("a tensor is immutable, so what is exported is a copy")

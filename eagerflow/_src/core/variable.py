@@ -13,8 +13,8 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.context import QUIET, state
 from eagerflow._src.core.convert import convert, plain_dtype
 from eagerflow._src.core.dispatch import add_node, as_array, raise_explained, run_impl
-from eagerflow._src.core.gpus import placement
 from eagerflow._src.core.op import Effect, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.placement import is_host_work, placement
 from eagerflow._src.core.scopes import current_name_scope
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.shapes import Dims, merge
@@ -78,7 +78,7 @@ def updating(name: str, op: Op, infer: Callable[..., Spec] | None = None) -> Op:
         in_place=without_slot(op.in_place),
         infer=infer or without_slot(op.infer),
         lower=without_slot(op.lower),
-        shortcut=without_slot(op.shortcut),
+        pure=op,
         gradient=None,
         batch=None,
         effect=Effect.UPDATE,
@@ -109,8 +109,10 @@ def write_slot(
     if state.graph is not None:
         return add_node(op, inputs, attrs, name).outputs[0]
     with WRITE_LOCK:
+        in_place = op.in_place if COUNTS_HOLDERS else None
+        if in_place and not is_host_work([slot.cell.array, *[x.array for x in inputs]]):
+            in_place = None
         # Holding the array keeps native calls from writing to it meanwhile.
-        in_place = op.in_place if COUNTS_HOLDERS and not settings.uses_gpu else None
         current = slot.cell.exclusive() if in_place else slot.cell.get()
         needs_check = bool(inputs)
         if op.effect is Effect.UPDATE:
@@ -173,12 +175,8 @@ class Variable(Operand):
         if shape is not None or not validate_shape:
             slot.dims = as_dims(shape)
             slot.check_fits(value.dims)
-        gpu = (
-            placement([value.array])
-            if settings.uses_gpu and value.dtype is not dtypes.string
-            else None
-        )
-        slot.cell.array = gpu.holding(value.array) if gpu else aligned_copy(value.array)
+        device = "/device:CPU:0" if value.dtype is dtypes.string else ""
+        slot.cell.array = placement([value.array], device).holding(value.array)
         self._adopt(slot, trainable, constraint, synchronization, aggregation)
         for listener in CREATION_LISTENERS:
             listener(self)

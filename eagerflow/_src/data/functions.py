@@ -69,7 +69,7 @@ class Traced:
     @property
     def rows_at_once(self) -> int:
         """The elements in one call of `for_blocks`, or 0. Bits may depend on where blocks start."""
-        return self.for_blocks.rows if not settings.compile_at_once and self.for_blocks else 0
+        return self.for_blocks.rows if not settings.is_deterministic and self.for_blocks else 0
 
 
 class _Runner:

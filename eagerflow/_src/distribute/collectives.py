@@ -42,7 +42,7 @@ ALL_SUM = Op(
     infer=lambda *inputs, what: [Spec(x.dims, require_dtype(dtypes.NUMBERS, x)) for x in inputs],
     gradient=_all_sum_gradient,
     effect=Effect.HOST,
-    runs_on_gpu=True,
+    takes_device_arrays=True,
     node_name="all_reduce",
 )
 

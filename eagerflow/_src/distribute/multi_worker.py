@@ -7,9 +7,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from eagerflow._src.core import gpus
-from eagerflow._src.core.context import ThreadState, state
+from eagerflow._src.core.context import state
 from eagerflow._src.core.cores import available_cores
+from eagerflow._src.core.devices import take_own_default_device
 from eagerflow._src.core.errors import UnimplementedError, locate
 from eagerflow._src.core.replicas import Workers, running
 from eagerflow._src.core.settings import settings
@@ -58,8 +58,7 @@ def _join_job() -> Mirrors:
     Workers.count, Workers.number = job.count, job.number
     Workers.sum_gradients, Workers.wait_for_write = mirrors.sum_gradients, job.wait_for_write
     settings.threads = settings.threads or max(1, available_cores() // job.machine.size)
-    if "GPU" in ThreadState.device:
-        ThreadState.device = gpus.gpu_number(job.machine.rank % len(gpus.visible_cards())).name
+    take_own_default_device(job.machine.rank)
     return mirrors
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from eagerflow._src.core import shapes
+from eagerflow._src.core.backend import on_host
 from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dtypes import as_dtype
-from eagerflow._src.core.gpus import on_host
 from eagerflow._src.core.graph import Graph
 from eagerflow._src.core.replicas import Workers, running
 from eagerflow._src.core.scopes import init_scope

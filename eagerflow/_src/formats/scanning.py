@@ -12,24 +12,16 @@ import numpy as np
 
 from eagerflow._src.backends.cpu.builder import Function, Module, Number, Value
 from eagerflow._src.backends.cpu.jit import Library, c_address
+from eagerflow._src.compiler.tiers import is_scanner_due
 from eagerflow._src.core.caching import cached_property
-from eagerflow._src.core.settings import settings
 
 DECLINED = -1  # What a scanner gives for anything unusual or damaged.
 _FEWEST_ROWS = 8
-_ROWS_BEFORE_COMPILING = 4096  # So that a program that parses little does not wait for LLVM.
-
-
-class _Demand:
-    rows = 0
 
 
 def is_worth_scanning(rows: int) -> bool:
     """Whether a batch should go to a scanner. Either way gives the same values."""
-    if rows < _FEWEST_ROWS or settings.never_compile:
-        return False
-    _Demand.rows += rows
-    return settings.compile_at_once or _Demand.rows > _ROWS_BEFORE_COMPILING
+    return rows >= _FEWEST_ROWS and is_scanner_due(rows)
 
 
 class Scanner:

@@ -1,4 +1,4 @@
-"""Loops and branches over fields.
+"""Loops and branches over fields, and calls of routines that are not made of loops.
 
 The fields made between a region's `first_serial` and its results belong to it, and are computed
 each time that it runs. Older fields are computed once, outside.
@@ -19,7 +19,7 @@ class Region(NamedTuple):
     outputs: list[Field]
 
 
-def _results(control: Loop | Branch, examples: Sequence[Field]) -> list[Field]:
+def _results(control: Loop | Branch | Call, examples: Sequence[Field]) -> list[Field]:
     results = [Field(example.shape, example.dtype) for example in examples]
     for result in results:
         result.control = control
@@ -84,6 +84,15 @@ class Branch:
         while field is not None and field.serial > self.arms[0].first_serial:
             field = base_of(field)
         return field
+
+
+class Call:
+    """A back end's own `routine`, which reads dense operands and fills results like `examples`."""
+
+    def __init__(self, routine: Any, operands: Sequence[Field], examples: Sequence[Field]) -> None:
+        self.routine, self.operands = routine, list(operands)
+        self.bases: list[Field | None] = [None] * len(examples)
+        self.results = _results(self, examples)
 
 
 def base_of(field: Field) -> Field | None:

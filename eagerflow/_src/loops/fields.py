@@ -18,7 +18,7 @@ Shape: TypeAlias = tuple[int, ...]
 Indices: TypeAlias = tuple[Index, ...]
 
 FIRST_REDUCED_AXIS = 1000  # Keeps reduced axes apart from those of any field or kernel.
-SHORTCUT_FAILED = 2  # The status of a step whose data did not suit an op's `shortcut`.
+SPECULATION_FAILED = 2  # The status of a step whose data did not suit a back end's rule.
 next_serial = itertools.count().__next__
 
 
@@ -72,7 +72,7 @@ class Field:
     def __init__(self, shape: Sequence[int], dtype: Type, body: Expr | None = None) -> None:
         self.shape, self.dtype, self.body = tuple(shape), dtype, body
         self.patch: Patch | None = None
-        self.control: Any = None  # The `Loop` or `Branch` that gives this field.
+        self.control: Any = None  # The `Loop`, `Branch` or `Call` that gives this field.
         self.density = 1.0 if body is None else density(body)
         self.known: Any = None  # The array, for a constant.
         # Costs no more to recompute than to load, so readers use the formula instead.
@@ -224,15 +224,6 @@ def fold(
     inner = term(ix.counters(shape), ix.counters(extents, FIRST_REDUCED_AXIS))
     axes = tuple(axis for axis in ix.axes_for(extents, FIRST_REDUCED_AXIS) if axis.extent > 1)
     return Field(shape, dtype, Expr("reduce", dtype, (inner,), (combine, axes)) if axes else inner)
-
-
-def running(combine: str, field: Field, axis: int) -> Field:
-    """Each element combined with all before it along an axis. Only CPUs have this."""
-    dtype, counter = compute_type(field.dtype), ix.axes_for(field.shape)[axis]
-    if counter.extent == 1:
-        return stored_as(field, dtype)
-    term = field[ix.counters(field.shape)]
-    return Field(field.shape, dtype, Expr("scan", dtype, (term,), (combine, (counter,))))
 
 
 _LONG_REDUCTION = 1 << 15

@@ -82,12 +82,11 @@ def against_forward_mode(comparison: Comparison) -> Disagreement | None:
 def in_tier(compiled: bool) -> Iterator[None]:
     """Keeps to one tier: an op that is compiled once it recurs would round in two ways."""
     with _TIER_LOCK:
-        before = settings.compile_at_once, settings.never_compile
-        settings.compile_at_once, settings.never_compile = compiled, not compiled
+        before, settings.tier = settings.tier, "always" if compiled else "never"
         try:
             yield
         finally:
-            settings.compile_at_once, settings.never_compile = before
+            settings.tier = before
 
 
 def against_native_code(comparison: Comparison) -> Disagreement | None:

@@ -301,9 +301,13 @@ class ConcreteFunction:
         }:
             graph.variables_used = weakref.WeakValueDictionary(graph.variables_used)
 
-    def call_flat(self, tensors: Sequence[Tensor]) -> Any:
-        """Run on the tensors of a matching call."""
-        tensors = [*tensors, *self._captured]
+    def call_flat(self, operands: Sequence[Any]) -> Any:
+        """Run on the tensors or arrays of a matching call."""
+        if not (state.may_detour or state.recorders or self._captured):
+            arrays = self.executable.entry.call(*operands)
+            if type(arrays) is tuple:
+                return self.wrap(arrays)
+        tensors = [*map(convert, operands), *self._captured]
         if state.graph is not None or state.recorders:
             for listener in CALL_LISTENERS if state.graph is None else ():
                 listener(self)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from eagerflow._src.compiler.report import describe
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.graph import Body
 from eagerflow._src.core.tensor_spec import TensorSpec
@@ -27,8 +28,6 @@ def _listing(body: Body, indent: str) -> Iterator[str]:
 
 
 def explanation(trace: Trace, history: History, tensors: Sequence[Any], hidden: Any) -> str:
-    from eagerflow._src.compiler.report import describe  # Loads LLVM.
-
     if any(isinstance(tensor, TensorSpec) for tensor in tensors):
         raise TypeError("explain times the kernels, so it needs values rather than a TensorSpec")
     concrete = trace.concrete if hidden is None else trace.runner.concrete

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import inspect
 import traceback
@@ -12,9 +11,11 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from eagerflow._src.compiler import tiers
 from eagerflow._src.core import nest, shapes
 from eagerflow._src.core.context import state
 from eagerflow._src.core.convert import convert
+from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.errors import OperatorNotAllowedInGraphError
 from eagerflow._src.core.forking import lock_freed_by_fork
 from eagerflow._src.core.settings import settings
@@ -40,7 +41,6 @@ from eagerflow._src.tracing.traces import Runner, Trace, Traces
 
 _MOST_ROUTES = 1024
 _UNREPEATABLE = "state that it advances, or a debugger,", "as traced", "not"
-_EAGER_CALLS = 32  # After this many, a trace adds little to what a shape has cost.
 
 
 class Options(NamedTuple):
@@ -68,23 +68,25 @@ class Function:
         self._has_defaults = any(p.default is not p.empty for p in parameters)
         self._traces = Traces()
         self._history = History(self.name)
-        self._sightings: collections.Counter[Hashable] = collections.Counter()
+        self._eager_calls = tiers.Ledger()
         self._needs_graph = False
         self._bound: dict[int, Function] = {}
         self._lock = lock_freed_by_fork()
-        # Two shortcuts past binding and describing the arguments. The first is the last trace, if
-        # its call had only tensors as arguments: native code checks those by itself.
-        self._recent: tuple[Callable[[], Any], Any, Callable[..., Any]] | None = None
+        # What earlier calls found out, so that later ones need not bind and describe arguments.
         self._routes: dict[Hashable, Runner] = {}
+        # The last of those, if its call had only tensors: native code checks such by itself.
+        self._recent: tuple[Callable[[], Any], Entry, Callable[..., Any]] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Finds a trace, and runs it by `call_flat`, whose first step is repeated here."""
         if settings.functions_run_eagerly:
             return self.python_function(*args, **kwargs)
-        if state.graph is not None or state.recorders:
-            return self._call(args, kwargs)
         recent = self._recent
-        if recent is not None and not kwargs and (hidden := recent[0]()) is not None:
-            arrays = recent[1].native(*args + hidden)
+        if state.may_detour or state.recorders:
+            if state.graph is not None or state.recorders:
+                return self._call(args, kwargs)
+        elif recent is not None and not kwargs and (hidden := recent[0]()) is not None:
+            arrays = recent[1].call(*args + hidden)
             if type(arrays) is tuple:
                 return recent[2](arrays)
         key: list[Any] = [tuple(kwargs)] if kwargs else []
@@ -95,12 +97,8 @@ class Function:
         runner = self._routes.get(route := tuple(key))
         if runner is None or (hidden := runner[0]()) is None:
             return self._call(args, kwargs, route, operands)
-        concrete = runner[1]
         operands += hidden
-        arrays = concrete.executable.whole.native(*operands)
-        if type(arrays) is tuple:
-            return concrete.wrap(arrays)
-        return concrete.call_flat(list(map(convert, operands)))
+        return runner[1].call_flat(operands)
 
     def _place(self, name: str) -> tuple[int, str]:
         """Orders keywords as binding does."""
@@ -124,8 +122,8 @@ class Function:
                     self._routes.clear()
                 check, later = self._routes[route] = trace.runner
                 is_flat = not kwargs and len(args) == len(operands) and all(map(_is_operand, args))
-                if is_flat and later.executable.is_whole:
-                    self._recent = (check, later.executable.whole, later.wrap)
+                if is_flat and later.executable.whole:
+                    self._recent = (check, later.executable.entry, later.wrap)
         return trace.run(arguments, call.tensors, hidden)
 
     def _is_rare(self, call: Call) -> bool:
@@ -135,11 +133,8 @@ class Function:
         with self._lock:
             if self._options.reduce_retracing or self._traces.matching(call):
                 return False
-            if len(self._sightings) >= _MOST_ROUTES * 4:
-                self._sightings.clear()
-            self._sightings[shape := (call.key, call.dims)] += 1
             is_known = bool(self._traces.shapes_for(call)) and not self._needs_graph
-            return is_known and self._sightings[shape] <= _EAGER_CALLS
+            return is_known and not tiers.is_trace_due(self._eager_calls, call[:2])
 
     @staticmethod
     def _are_same(operands: Sequence[Any], tensors: Sequence[Tensor]) -> bool:

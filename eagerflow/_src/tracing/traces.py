@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from eagerflow._src.compiler.executable import Segment
+from eagerflow._src.compiler.segment import Segment
 from eagerflow._src.core import nest, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.replicas import Workers, running
@@ -130,7 +130,7 @@ class Trace:
             else:
                 owners.append(home.value())
         self.moves.owners = self.moves.olds = []
-        result = concrete.call_flat([*tensors, *map(convert, hidden or ())])
+        result = concrete.call_flat([*tensors, *(hidden or ())])
         if owners:
             result, values = result
             self.moves.make(owners, values)

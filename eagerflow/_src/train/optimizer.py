@@ -183,12 +183,12 @@ class Optimizer(Module):
             with overridden(recorders=()):
                 return self._update(grads, variables)
         uids = tuple([getattr(variable, "uid", None) for variable in variables])
-        if (recent := self._updates.get(uids)) is not None:
+        if (recent := self._updates.get(uids)) is not None and not state.is_away:
             check, concrete = recent.runner
             hidden = check()
             if (
                 hidden is not None
-                and type(concrete.executable.whole.native(*grads, *hidden)) is tuple
+                and type(concrete.executable.entry.call(*grads, *hidden)) is tuple
             ):
                 return None
         return self._run_traced(list(grads), variables, uids)

@@ -45,15 +45,19 @@ class Emitted(NamedTuple):
 
 
 def emit_kernel(
-    module: Module, name: str, kernel: Kernel, target: Target, steady: frozenset[int] = frozenset()
+    module: Module,
+    name: str,
+    kernel: Kernel,
+    target: Target,
+    prepacked: frozenset[int] = frozenset(),
 ) -> Emitted:
-    """Add a kernel's LLVM function to `module`. `steady` is as in `choose_tiling`."""
+    """Add a kernel's LLVM function to `module`. `prepacked` is as in `choose_tiling`."""
     emitter = Emitter(module, name, for_cpu(kernel))
     anchor = emitter.kernel.anchor
     nest = Nest(emitter, target)
     is_free_to_reorder = not kernel.is_ordered or kernel.stores[-1].combine is not None
     if anchor is not None and anchor.kind == "contract" and is_free_to_reorder:
-        t = choose_tiling(emitter, target, steady, nest.cycles)
+        t = choose_tiling(emitter, target, prepacked, nest.cycles)
         if t is not None:
             work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t, target).emit()
             return Emitted(name, work, emit_packers(module, name, emitter.kernel, t))
@@ -63,8 +67,8 @@ def emit_kernel(
 def compile_kernels(
     kernels: Mapping[Kernel, frozenset[int]], target: Target
 ) -> dict[Kernel, CompiledKernel]:
-    """Each kernel comes with the numbers of its steady buffers."""
-    keys = {kernel: (target, kernel.structure, steady) for kernel, steady in kernels.items()}
+    """Each kernel comes with the numbers of its prepacked buffers."""
+    keys = {kernel: (target, kernel.structure, prepacked) for kernel, prepacked in kernels.items()}
     with COMPILE_LOCK:
         found = {key: _COMPILED.get(key) for key in keys.values()}
         missing = {key: kernel for kernel, key in keys.items() if found[key] is None}

@@ -42,13 +42,13 @@ def _even_block(extent: int, most: int, multiple: int = 1) -> int:
 
 
 def choose_tiling(
-    emitter: Emitter, target: Target, steady: frozenset[int], untiled: float
+    emitter: Emitter, target: Target, prepacked: frozenset[int], untiled: float
 ) -> Tiling | None:
     """The cheapest tiling, if there is one that takes fewer cycles than `untiled`.
 
-    The buffers `steady` can be packed once for many launches.
+    The buffers `prepacked` can be packed once for many launches.
     """
-    model = _CostModel(emitter, target, steady)
+    model = _CostModel(emitter, target, prepacked)
     # What affects the order of sums is chosen for two threads, so that results never vary.
     best = min((model.blocked(t, 2) for t in model.candidates()), key=_cycles, default=None)
     if best is None or best.cycles >= untiled:
@@ -71,9 +71,9 @@ def _split_k(axes: tuple[Axis, ...], longest: int) -> tuple[list[Axis], Axis, Ax
 
 
 class _CostModel:
-    def __init__(self, emitter: Emitter, target: Target, steady: frozenset[int]) -> None:
+    def __init__(self, emitter: Emitter, target: Target, prepacked: frozenset[int]) -> None:
         self.emitter, self.kernel, self.target = emitter, emitter.kernel, target
-        self.steady = steady
+        self.prepacked = prepacked
         assert self.kernel.anchor is not None
         self.anchor: Expr = self.kernel.anchor
         self.itemsize = self.anchor.dtype.itemsize
@@ -101,7 +101,7 @@ class _CostModel:
         Where all kernels are divided along theirs, each core keeps its own part of each array.
         """
         loads = [
-            n for n in self.kernel.nodes if n.kind == "load" and n.detail[0] not in self.steady
+            n for n in self.kernel.nodes if n.kind == "load" and n.detail[0] not in self.prepacked
         ]
 
         def reach(axis: Axis) -> int:
@@ -287,15 +287,15 @@ class _CostModel:
 
     def _packing_b(self, t: Tiling, batches: int) -> float:
         """The same for B, which is copied for each block or else once for all."""
-        is_steady = sole_buffer(t.b) in self.steady
+        is_prepacked = sole_buffer(t.b) in self.prepacked
         t.packs_b = t.skips_zeros or not is_contiguous(self.emitter, t.b, t.column_axis)
-        if not t.packs_b and (is_steady or t.row_axis.extent > 2 * t.tile_rows):
+        if not t.packs_b and (is_prepacked or t.row_axis.extent > 2 * t.tile_rows):
             step = abs(stride(t.b, t.innermost_k_axis))
             t.packs_b = step > 2 * t.tile_columns and t.depth * step * self.itemsize > 32 << 10
         elements = self.terms * t.column_axis.extent
         cycles = self._copying(t, t.b, t.column_axis, t.innermost_k_axis) * t.packs_b
         alone = cycles * elements * t.row_runs
-        shared = 0 if is_steady else _shared(cycles, elements, t.b_batch_axes) / batches
+        shared = 0 if is_prepacked else _shared(cycles, elements, t.b_batch_axes) / batches
         t.shares_b = t.packs_b and t.shared_b_bytes <= _MOST_SHARED_BYTES and shared < alone
         return (shared if t.shares_b else alone) + 0.05 * elements * t.row_runs
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import compress, starmap, zip_longest
@@ -23,7 +24,15 @@ from eagerflow._src.compiler.lowering import Lowered
 from eagerflow._src.compiler.memory import Layout, plan_arena
 from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
 from eagerflow._src.core.recycling import allocator
-from eagerflow._src.core.storage import UNSET, WRITE_LOCK, Cell, Slot, aligned_copy, aligned_empty
+from eagerflow._src.core.storage import (
+    UNSET,
+    WRITE_LOCK,
+    Cell,
+    Slot,
+    aligned_copy,
+    aligned_empty,
+    native_writers,
+)
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.loops.fields import CannotLowerError
 
@@ -49,6 +58,18 @@ class _Table(np.ndarray[Any, Any]):
     """A step's header, which also keeps alive all that its addresses point to."""
 
     kept: list[Any]
+
+
+class _Writer:
+    """A `storage.NativeWriter`, which lives as long as its table."""
+
+    def __init__(self, table: _Table, cells: list[Cell]) -> None:
+        self._table, self.cells = weakref.ref(table), cells
+        native_writers.add(self)
+
+    def is_running_here(self) -> bool:
+        table = self._table()
+        return table is not None and bool(table[Header.BUSY] == threading.get_ident())
 
 
 def _kernels_in(steps: Sequence[Step]) -> list[Kernel]:
@@ -98,7 +119,7 @@ class Program:
             raise CannotLowerError("native code cannot read this Python's arrays")
         self.lowered, self.target = lowered, target or host_target()
         panels = SharedPanels(lowered.steps)
-        kernels = {kernel: panels.steady(kernel) for kernel in _kernels_in(lowered.steps)}
+        kernels = {kernel: panels.prepacked(kernel) for kernel in _kernels_in(lowered.steps)}
         self.kernels = compile_kernels(kernels, self.target)
         steps = panels.with_packers(lowered.steps, self.kernels)
         self.layout = plan(steps)
@@ -155,6 +176,7 @@ class Program:
             elif isinstance(step, Repeat):
                 cycles += self._repeat(step)
             else:
+                assert isinstance(step, Choose), "no rule of the CPU's calls a library"
                 cycles += self._choose(step)
         return cycles
 
@@ -230,12 +252,8 @@ class Program:
             runtime().pool.resize()
         native = runtime().bind(table)
         written = [slot in lowered.written for slot in lowered.slots]
+        table.kept.append(_Writer(table, [*compress(cells, written)]))
         return native if cells is shared else _on_copies(native, shared, cells, written)
-
-    @staticmethod
-    def is_running_here(instance: Any) -> bool:
-        """Whether this thread is inside `instance`, as a signal handler can be."""
-        return bool(instance.__self__[Header.BUSY] == threading.get_ident())
 
     def _resolved(self, arena: Any) -> tuple[Any, Any]:
         """The instructions with addresses filled in, and where those of operands will go."""

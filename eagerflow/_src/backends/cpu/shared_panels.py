@@ -73,7 +73,7 @@ class SharedPanels:
             for body in bodies_of(step):
                 self._find_spells(body)
 
-    def steady(self, kernel: Kernel) -> frozenset[int]:
+    def prepacked(self, kernel: Kernel) -> frozenset[int]:
         """The buffers that many launches of this kernel will find the same."""
         spells = {n: self._spells.get((kernel, n)) for n in range(len(kernel.buffer_types))}
         return frozenset(n for n, s in spells.items() if s and s.launches >= _MANY_LAUNCHES)

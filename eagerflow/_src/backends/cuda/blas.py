@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow._src.backends.cuda.backend import Gpu
 from eagerflow._src.backends.cuda.contractions import Product
-from eagerflow._src.core.gpus import Gpu
 from eagerflow._src.core.settings import settings
 
 # cudaDataType and cublasComputeType_t.

@@ -9,10 +9,10 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from eagerflow._src.compiler.kernels import Kernel, Store, axes_used
-from eagerflow._src.compiler.schedule import Buffer, Launch, Step, rewritten
+from eagerflow._src.compiler.schedule import Buffer, Invoke, Launch, Step, rewritten
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.expressions import Expr, Type, in_order, rewrite
 from eagerflow._src.loops.indices import Axis, Index
@@ -34,7 +34,7 @@ class Matrix(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """A launch of C = A B on the buffers of A, B and C. C is dense."""
+    """A call of C = A B on the buffers of A, B and C. C is dense."""
 
     batches: int
     rows: int
@@ -88,9 +88,7 @@ class _Split:
         dtype = types.pop() if len(types) == 1 else self.anchor.dtype
         left, left_buffer = self._matrix(a, dtype, batch, rows, terms)
         right, right_buffer = self._matrix(b, dtype, batch, terms, columns)
-        product: Any = Product(
-            sizes[0], sizes[1], sizes[2], sizes[3], left, right, self.anchor.dtype
-        )
+        product = Product(sizes[0], sizes[1], sizes[2], sizes[3], left, right, self.anchor.dtype)
         position = _flat(batch + rows + columns)
         target, value, _, combine = kernel.stores[0]
         is_bare = (
@@ -102,7 +100,7 @@ class _Split:
         else:
             sums = Buffer(_count(kernel.axes) * self.anchor.dtype.itemsize)
             after = [self._epilogue(sums, position)]
-        return [*self.before, Launch(product, [left_buffer, right_buffer, sums]), *after]
+        return [*self.before, Invoke(product, [left_buffer, right_buffer, sums]), *after]
 
     def _matrix(
         self,

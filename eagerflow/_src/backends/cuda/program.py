@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from eagerflow._src.backends.cuda.backend import Gpu
 from eagerflow._src.backends.cuda.blas import blas_for
-from eagerflow._src.backends.cuda.contractions import Product, with_library_calls
+from eagerflow._src.backends.cuda.contractions import with_library_calls
 from eagerflow._src.backends.cuda.expressions import PRELUDE
 from eagerflow._src.backends.cuda.nests import Rendered, render
-from eagerflow._src.compiler.kernels import Kernel
 from eagerflow._src.compiler.lowering import Lowered
 from eagerflow._src.compiler.memory import plan_arena
-from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
-from eagerflow._src.core.gpus import DeviceArray, Gpu
+from eagerflow._src.compiler.schedule import (
+    Buffer,
+    Choose,
+    Copy,
+    Invoke,
+    Launch,
+    Repeat,
+    Step,
+    flattened,
+)
+from eagerflow._src.core.backend import DeviceArray
+from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.settings import settings
-from eagerflow._src.core.storage import Cell, Slot, is_shared
+from eagerflow._src.core.storage import WRITE_LOCK, Cell, Slot, is_shared
 from eagerflow._src.core.tensor import Array
 
 NVRTC_OPTIONS = ("--fmad=false",)  # Products are rounded, as they are in eager mode.
@@ -38,9 +48,9 @@ extern "C" __global__ void finish(int* status) { if (!status[0]) ++status[1]; }
 def cuda_source(steps: Sequence[Step]) -> tuple[str, dict[Hashable, tuple[str, Rendered]]]:
     """One module for the steps' kernels, and each distinct kernel's name and rendering by key."""
     kernels = [s.kernel for s in flattened(steps) if isinstance(s, Launch)]
-    distinct = {kernel.key: kernel for kernel in kernels if isinstance(kernel, Kernel)}
+    distinct = {kernel.key: kernel for kernel in kernels}
     rendered = {
-        key: (f"k{n}", render(f"k{n}", kernel, allows_atomics=not settings.compile_at_once))
+        key: (f"k{n}", render(f"k{n}", kernel, allows_atomics=not settings.is_deterministic))
         for n, (key, kernel) in enumerate(distinct.items())
     }
     return "\n".join([PRELUDE, _UTILITIES, *[r.source for _, r in rendered.values()]]), rendered
@@ -49,21 +59,19 @@ def cuda_source(steps: Sequence[Step]) -> tuple[str, dict[Hashable, tuple[str, R
 class CudaProgram:
     """Arguments and results are copied through fixed buffers, so that a graph can be replayed."""
 
-    def __init__(self, lowered: Lowered, gpu: Gpu) -> None:
-        self.lowered, self.gpu, cupy = lowered, gpu, gpu.cupy
+    def __init__(self, lowered: Lowered, cells: Mapping[Slot, Cell], gpu: Gpu) -> None:
+        self.lowered, self.cells, self.gpu, cupy = lowered, cells, gpu, gpu.cupy
         self.steps = with_library_calls(lowered.steps)
         steps = list(flattened(self.steps))
         self._has_control = any(isinstance(step, Repeat | Choose) for step in steps)
-        kernels = [
-            s.kernel for s in steps if isinstance(s, Launch) and isinstance(s.kernel, Kernel)
-        ]
+        kernels = [s.kernel for s in steps if isinstance(s, Launch)]
         self._may_fail = any(node.kind == "check" for kernel in kernels for node in kernel.nodes)
         self._layout = plan_arena(self.steps)
         source, rendered = cuda_source(self.steps)
         buffers = [
             b
             for s in steps
-            for b in (s.buffers if isinstance(s, Launch) else s)
+            for b in (s.buffers if isinstance(s, Launch | Invoke) else s)
             if isinstance(b, Buffer)
         ]
         with gpu.in_use():
@@ -71,9 +79,7 @@ class CudaProgram:
             functions = {key: (module.get_function(name), r) for key, (name, r) in rendered.items()}
             self._functions = {kernel: functions[kernel.key] for kernel in kernels}
             self._copy, self._finish = module.get_function("copy"), module.get_function("finish")
-            self._blas = (
-                blas_for(gpu) if len(kernels) < sum(isinstance(s, Launch) for s in steps) else None
-            )
+            self._blas = blas_for(gpu) if any(isinstance(s, Invoke) for s in steps) else None
             self._arena = cupy.empty(self._layout.size, np.uint8)
             self._constants = {
                 b: gpu.holding(b.constant).data for b in set(buffers) if b.constant is not None
@@ -84,12 +90,10 @@ class CudaProgram:
         self._operands: list[Any] = []
         self.size = self._layout.size + sum(a.nbytes for a in self._arguments + self._results)
 
-    def run(
-        self, arrays: Sequence[Array], cells: dict[Slot, Cell], repeat: Callable[[], Any]
-    ) -> Any:
+    def run(self, arrays: Sequence[Array], entry: Entry, rerun: Callable[[], Any]) -> Any:
         """Queue the step, and give its results. With control flow, a failure gives its status."""
-        gpu, cupy = self.gpu, self.gpu.cupy
-        with gpu.in_use():
+        gpu, cupy, cells = self.gpu, self.gpu.cupy, self.cells
+        with WRITE_LOCK, gpu.in_use():
             if self._has_control:
                 gpu.settle()
             # Whatever can run out of memory comes before any variable changes.
@@ -112,7 +116,7 @@ class CudaProgram:
                 return gpu.take_status()[0] or results
             if self._may_fail or not gpu.is_settled:
                 self._finish((1,), (1,), (gpu.status,))
-                gpu.expect(repeat, results)
+                gpu.expect(rerun, results)
         return results
 
     def _variable(self, cell: Cell, slot: Slot) -> Any:
@@ -175,15 +179,10 @@ class CudaProgram:
                     self._launch(step.body + step.test)
             elif isinstance(step, Choose):
                 self._launch(step.arms[min(self._read(step.selector) % 2**32, len(step.arms) - 1)])
+            elif isinstance(step, Invoke):
+                assert self._blas is not None
+                self._blas.multiply(step.routine, list(map(self._address, step.buffers)))
             else:
-                self._launch_kernel(step.kernel, list(map(self._address, step.buffers)))
-
-    def _launch_kernel(self, kernel: Kernel | Product, addresses: list[int]) -> None:
-        if isinstance(kernel, Product):
-            assert self._blas is not None
-            self._blas.multiply(kernel, addresses)
-        else:
-            function, shape = self._functions[kernel]
-            function(
-                (shape.blocks,), (shape.threads,), (self.gpu.status, *map(np.uint64, addresses))
-            )
+                function, shape = self._functions[step.kernel]
+                addresses = [np.uint64(self._address(buffer)) for buffer in step.buffers]
+                function((shape.blocks,), (shape.threads,), (self.gpu.status, *addresses))

@@ -16,7 +16,7 @@ import numpy as np
 from eagerflow._src.compat.v1.dimension import disable_v2_tensorshape, enable_v2_tensorshape
 from eagerflow._src.core import graph as core
 from eagerflow._src.core import nest, scopes
-from eagerflow._src.core.context import ThreadState, state
+from eagerflow._src.core.context import ThreadState, set_defaults, state
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.devices import device
 from eagerflow._src.core.dispatch import add_node, apply
@@ -285,12 +285,12 @@ def reset_default_graph() -> None:
 
 def disable_eager_execution() -> None:
     """From now on, and on every thread, add ops to the default graph instead of running them."""
-    ThreadState.graph = _Default.graph
+    set_defaults(graph=_Default.graph)
 
 
 def enable_eager_execution(config: Any = None) -> None:
     """Run ops at once again. `config` holds performance hints, and is ignored."""
-    ThreadState.graph = None
+    set_defaults(graph=None)
 
 
 def disable_v2_behavior() -> None:

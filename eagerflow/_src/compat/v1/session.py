@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from eagerflow._src.compat.v1.pruning import prune
 from eagerflow._src.compat.v1.values import packed
 from eagerflow._src.compiler.executable import Executable
 from eagerflow._src.core import dtypes, nest, shapes
-from eagerflow._src.core.context import QUIET
+from eagerflow._src.core.context import QUIET, overridden, state
 from eagerflow._src.core.convert import to_array
 from eagerflow._src.core.devices import require_device
 from eagerflow._src.core.errors import DTypeError, ShapeError, locate
@@ -57,21 +57,22 @@ class _Plan:
         for node in body.nodes:
             require_device(node.device, session.soft_placement)
         self.executable = Executable(body, session.cell_of)
-        self.whole = self.executable.whole
+        self.entry = self.executable.entry
         self.slow_runs = 0
         # For each fetch: which output it is, or None for an operation.
         outputs = iter(range(len(body.outputs)))
         self.places = [None if isinstance(e, Node) else next(outputs) for e in elements]
 
     def run(self, values: Any) -> list[Any]:
-        arrays = self.whole.native(*values)
+        arrays = self.entry.call(*values)
         if type(arrays) is not tuple:
             self.slow_runs += 1
             converted = list(map(_fed_array, self.feeds, values))
-            arrays = self.whole.native(*converted)
+            arrays = self.entry.call(*converted)
             if type(arrays) is not tuple:
                 # Outside native code, results and variables may share memory with the inputs.
-                arrays = [a.copy() for a in self.executable.run([a.copy() for a in converted])]
+                with overridden(device="") if state.is_away else nullcontext():  # Nodes say where.
+                    arrays = [a.copy() for a in self.executable.run([a.copy() for a in converted])]
         return [None if place is None else arrays[place][()] for place in self.places]
 
 

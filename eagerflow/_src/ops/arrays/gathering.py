@@ -24,7 +24,7 @@ from eagerflow._src.ops.arrays.conversion import convert_to_tensor, get_static_v
 from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.creation import zeros
 from eagerflow._src.ops.arrays.joining import concat
-from eagerflow._src.ops.arrays.scattered_sums import Scattering, accurately, add_at, unless_crowded
+from eagerflow._src.ops.arrays.scattered_sums import Scattering, accurately, add_at
 from eagerflow._src.ops.arrays.shaping import ensure_shape, reshape, shape_of, single_axis, size
 from eagerflow._src.ops.batch_rules import all_batched, past_batch, sizes_of
 from eagerflow._src.ops.math.logic import equal, keep_where
@@ -276,8 +276,7 @@ def scatter_op(
         in_place=in_place,
         infer=infer,
         gradient=_scatter_gradients(picking, lambda: op),
-        lower=lambda out, *inputs, **attrs: accurately(scattering(*inputs, **attrs)),
-        shortcut=lambda out, *inputs, **attrs: unless_crowded(scattering(*inputs, **attrs)),
+        lower=lambda out, *inputs, method=accurately, **attrs: method(scattering(*inputs, **attrs)),
         batch=batch,
     )
     return op

@@ -11,18 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eagerflow._src.core.dtypes import HALVES, OF_NUMPY
+from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.expressions import INT64, Expr
-from eagerflow._src.loops.fields import SHORTCUT_FAILED, Field, Indices, Shape
-from eagerflow._src.ops.arrays.broadcasting import MOST_NARROW_TERMS, running_sum_dtype
+from eagerflow._src.loops.fields import Field, Indices, Shape
+from eagerflow._src.ops.arrays.broadcasting import running_sum_dtype
 
-_SCRAMBLER = 0x9E3779B97F4A7C15
-_UPDATES_PER_BUCKET = 8
-_CROWDED = 8  # Updates per element from which a wide copy of the whole array costs next to nothing.
+CROWDED = 8  # Updates per element from which a wide copy of the whole array costs next to nothing.
 
 
 def _wide_type(dtype: Any, repeats: int) -> Any:
@@ -118,37 +116,3 @@ def _totals_in_one_update(scattering: Scattering, term: Callable[[Indices], Expr
         "add",
     )
     return fields.reshape(totals, scattering.shape)
-
-
-def unless_crowded(scattering: Scattering) -> Field | None:
-    """A shortcut that adds in place, and fails if too many updates may meet in one slice."""
-    x, picks = scattering.x, scattering.picks
-    is_small = x.size * _CROWDED <= math.prod(scattering.shape)
-    if scattering.wide == x.dtype or OF_NUMPY[x.dtype] in HALVES or is_small:
-        return None
-    # Slices that share a bucket are counted together, which errs on the safe side.
-    bits = (math.prod(picks) // _UPDATES_PER_BUCKET).bit_length() + 1
-
-    def hashed(at: Indices) -> Expr:
-        return (ex.position(scattering.key(at)).view(np.uint64) * _SCRAMBLER) >> (64 - bits)
-
-    bucket = fields.index_table(fields.tabulate(picks, hashed), 1 << bits)
-    counts = fields.patched(
-        fields.full([1 << bits], INT64, 0),
-        picks,
-        lambda at: [bucket(at)],
-        lambda at: ex.const(1, INT64),
-        "add",
-    )
-    is_sparse = fields.pointwise(
-        lambda most: ex.checked(ex.const(0, INT64), most <= MOST_NARROW_TERMS, SHORTCUT_FAILED),
-        fields.reduce("max", counts, [0]),
-    )
-    # The writes depend on the check through an offset of 0, so they come after it.
-    offset = fields.index_table(is_sparse, 1)(())
-
-    def target(at: Indices) -> Indices:
-        first, *rest = scattering.target(at)
-        return first + offset, *rest
-
-    return scattering._replace(target=target).into(x, scattering.updates.broadcast_at)

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow._src.core import gpus
 from eagerflow._src.core.convert import convert
+from eagerflow._src.core.devices import backend_for_dlpack
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.tensor import EagerTensor, Tensor, TensorLike
 from eagerflow._src.ops.arrays.conversion import convert_to_tensor
-
-_CUDA = 2  # DLPack's number for this kind of device.
 
 
 class _Capsule:
@@ -32,8 +30,9 @@ def to_dlpack(tf_tensor: TensorLike) -> Any:
 
 def from_dlpack(dlcapsule: Any) -> Tensor:
     """A tensor from a capsule of host memory, or from any object that has `__dlpack__`."""
-    if hasattr(dlcapsule, "__dlpack_device__") and dlcapsule.__dlpack_device__()[0] == _CUDA:
-        array = gpus.from_dlpack(dlcapsule)
+    is_placed = hasattr(dlcapsule, "__dlpack_device__")
+    if is_placed and (backend := backend_for_dlpack(*dlcapsule.__dlpack_device__())):
+        array = backend.from_dlpack(dlcapsule)
         return EagerTensor(array, OF_NUMPY[array.dtype])
     source = dlcapsule if hasattr(dlcapsule, "__dlpack__") else _Capsule(dlcapsule)
     return convert_to_tensor(np.from_dlpack(source))

@@ -44,14 +44,16 @@ def _matmul(xp: Any, a: Array, b: Array, *, transpose_a: bool, transpose_b: bool
         return left @ right
 
 
-def _lower(out: Any, a: Field, b: Field, *, transpose_a: bool, transpose_b: bool) -> Field:
+def _lower(
+    out: Any, a: Field, b: Field, *, transpose_a: bool, transpose_b: bool, **how: Any
+) -> Field:
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
         batch, row, column = at[:-2], at[-2], at[-1]
         left = (k[0], row) if transpose_a else (row, k[0])
         right = (column, k[0]) if transpose_b else (k[0], column)
         return a.broadcast_at(batch + left), b.broadcast_at(batch + right)
 
-    return products.product(out.dims, a.shape[-2 if transpose_a else -1], factors, a.dtype)
+    return products.product(out.dims, a.shape[-2 if transpose_a else -1], factors, a.dtype, **how)
 
 
 def _by_a(g: Tensor, b: Tensor, a_shape: Any, transpose_a: bool, transpose_b: bool) -> Tensor:

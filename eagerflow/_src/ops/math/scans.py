@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Collection, Sequence
@@ -71,30 +70,12 @@ def _on_fields(scan: Rule, inputs: Sequence[Field], axis: Any, reverse: bool) ->
     return fields.stored_as(fields.view(result, shape, target), inputs[0].dtype)
 
 
-def _delayed(x: Field, steps: int, first: float, axis: int = -1) -> Field:
+def delayed(x: Field, steps: int, first: float, axis: int = -1) -> Field:
     """`x` moved along an axis, with `first` in the places left empty."""
     axis %= x.rank
     kept = fields.view(x, replaced(x.shape, axis, x.shape[axis] - steps), lambda at: at)
     margins = replaced([(0, 0)] * x.rank, axis, (steps, 0))
     return fields.padded(kept, margins, ex.const(first, compute_type(x.dtype)))
-
-
-def _in_one_pass(
-    combine: str, out: Spec, x: Field, *, axis: Any, exclusive: bool, reverse: bool
-) -> Field | None:
-    """A CPU has few enough threads to give each of them whole rows."""
-    if len(axes := positive_axes(axis, x.rank)) != 1:
-        return None
-    (axis,) = axes
-
-    def turned(rows: Field) -> Field:
-        last = x.shape[axis] - 1
-        return fields.view(rows, x.shape, lambda at: replaced(at, axis, last - at[axis]))
-
-    rows = turned(x) if reverse else x
-    rows = _delayed(rows, 1, fields.identity_of(combine, x.dtype), axis) if exclusive else rows
-    totals = fields.running(combine, rows, axis)
-    return fields.stored_as(turned(totals) if reverse else totals, x.dtype)
 
 
 def _doublings(length: int) -> list[int]:
@@ -120,9 +101,9 @@ def _scan(
 
     def lower(out: Spec, x: Field, *, axis: Any, exclusive: bool, reverse: bool) -> Field:
         def scan(rows: Field) -> Field:
-            rows = _delayed(rows, 1, first) if exclusive else rows
+            rows = delayed(rows, 1, first) if exclusive else rows
             for steps in _doublings(rows.shape[-1]):
-                rows = fields.pointwise(combine, _delayed(rows, steps, first), rows)
+                rows = fields.pointwise(combine, delayed(rows, steps, first), rows)
             return rows
 
         return _on_fields(scan, [x], axis, reverse)
@@ -131,14 +112,12 @@ def _scan(
         reduced_dims(x.dims, axis, True)  # Checks the axis.
         return Spec(x.dims, require_dtype(allowed, x))
 
-    reduction = {"add": "add", "multiply": "mul"}.get(ufunc)
     return Op(
         name,
         impl=impl,
         infer=infer,
         gradient=gradient,
         lower=lower,
-        shortcut=functools.partial(_in_one_pass, reduction) if reduction else None,
         batch=same_op("axis"),
     )
 
@@ -156,7 +135,7 @@ def _recur(xp: Any, a: Array, b: Array, *, axis: Any, reverse: bool) -> Array:
 
 def _with_earlier(factors: Field, terms: Field, steps: int) -> Field:
     """Each term plus its factor times the term `steps` before it, where there is one."""
-    earlier = _delayed(terms, steps, 0)
+    earlier = delayed(terms, steps, 0)
 
     def element(at: Indices) -> Expr:
         carried = factors[at] * earlier[at]
@@ -168,8 +147,8 @@ def _with_earlier(factors: Field, terms: Field, steps: int) -> Field:
 def _lower_recurrence(factors: Field, terms: Field) -> Field:
     for steps in _doublings(terms.shape[-1]):
         terms = _with_earlier(factors, terms, steps)
-        factors = fields.pointwise(operator.mul, factors, _delayed(factors, steps, 1))
-    return _delayed(terms, 1, 0)
+        factors = fields.pointwise(operator.mul, factors, delayed(factors, steps, 1))
+    return delayed(terms, 1, 0)
 
 
 def _recurrence_gradient(g: Tensor, a: Tensor, out: Tensor, axis: Any, reverse: bool) -> Any:

@@ -9,8 +9,10 @@ from eagerflow._src.core.op import Op, Rule
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.ops.arrays.conversion import stop_gradient
+from eagerflow._src.ops.arrays.masking import where
 from eagerflow._src.ops.families import binary, elementwise, unary
 from eagerflow._src.ops.math.arithmetic import maximum, rsqrt, square
+from eagerflow._src.ops.math.logic import equal
 
 
 def _function(name: str, derivative: Rule, lower: Rule | None = None) -> Op:
@@ -31,7 +33,8 @@ def _one_minus_square(x: Tensor) -> Tensor:
 
 
 def _over_squared_radius(part: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """`part / (x² + y²)`, without squares that overflow or underflow."""
+    """`part / (x² + y²)`, without squares that overflow or underflow. It is 0 at the origin."""
+    x = where(equal(x, 0) & equal(y, 0), 1, x)
     scale = stop_gradient(maximum(abs(x), abs(y)))
     return part / scale / (square(x / scale) + square(y / scale)) / scale
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -60,8 +59,12 @@ def _spread(x: Any, approximate: bool, erf: Rule, tanh: Rule) -> Any:
 
 def _gelu(xp: Any, x: Array, *, approximate: bool) -> Array:
     wide = widened(x)
-    spread = _spread(wide, approximate, functools.partial(from_scipy, "erf"), xp.tanh)
-    return (wide * 0.5 * (spread + 1)).astype(x.dtype, copy=False)
+    # Not `1 + spread`, which cancels in the left tail.
+    if approximate:
+        share = 1 / (1 + xp.exp(_spread(wide, True, erf, lambda inner: inner * -2)))
+    else:
+        share = from_scipy("ndtr", wide)
+    return (wide * share).astype(x.dtype, copy=False)
 
 
 def _gelu_derivative(x: Tensor, approximate: bool) -> Tensor:

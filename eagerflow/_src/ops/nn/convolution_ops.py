@@ -23,7 +23,7 @@ from eagerflow._src.ops.arrays.shaping import requested_dims, reshape
 from eagerflow._src.ops.arrays.transposing import permute
 from eagerflow._src.ops.batch_rules import all_batched, sizes_of
 from eagerflow._src.ops.math.exponentials import widened
-from eagerflow._src.ops.nn import window_lowering, winograd
+from eagerflow._src.ops.nn import window_lowering
 from eagerflow._src.ops.nn.window_geometry import (
     Axis,
     of_window_rank,
@@ -180,7 +180,6 @@ CONVOLUTION: Op = Op(
         ),
     ),
     lower=window_lowering.convolution,
-    shortcut=winograd.convolution,
     batch=_batch,
 )
 # `(y, filters)` to the `x` of the attribute `shape`.
@@ -195,7 +194,6 @@ CONVOLUTION_BY_INPUT: Op = Op(
         ),
     ),
     lower=window_lowering.convolution_by_input,
-    shortcut=winograd.convolution_by_input,
     batch=_batch,
 )
 # `(x, y)` to the filters of the attribute `shape`.

@@ -15,7 +15,6 @@ from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields, indices
 from eagerflow._src.loops.expressions import Expr
 from eagerflow._src.loops.fields import Field, Indices
-from eagerflow._src.loops.products import long_sum
 from eagerflow._src.ops.arrays.broadcasting import running_sum_dtype
 from eagerflow._src.ops.nn.window_geometry import Axis, window_axes
 
@@ -91,7 +90,9 @@ def convolution_by_input(out: Any, y: Field, filters: Field, *, shape: Any, **at
     return fields.reshape(_added_back(grouped, axes, shares, y.dtype), shape)
 
 
-def convolution_by_filters(out: Any, x: Field, y: Field, *, shape: Any, **attrs: Any) -> Field:
+def convolution_by_filters(
+    out: Any, x: Field, y: Field, *, shape: Any, contract: Any = fields.contract, **attrs: Any
+) -> Field:
     axes, groups = window_axes(x.shape, shape[:-2], **attrs), x.shape[-1] // shape[-2]
     source, seeds = _in_groups(padded(x, axes), groups), _in_groups(y, groups)
 
@@ -100,7 +101,7 @@ def convolution_by_filters(out: Any, x: Field, y: Field, *, shape: Any, **attrs:
         return source[(*under(k, at, axes), group, channel)], seeds[(*k, group, output)]
 
     dims = (*shape[:-1], *seeds.shape[-2:])
-    return fields.reshape(long_sum(dims, y.shape[:-1], factors, x.dtype), shape)
+    return fields.reshape(contract(dims, y.shape[:-1], factors, x.dtype), shape)
 
 
 def _over_taps(

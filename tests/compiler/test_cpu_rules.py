@@ -7,9 +7,8 @@ import pytest
 from scipy import signal
 
 import eagerflow as tf
-from eagerflow._src.backends.cpu import jit, program
+from eagerflow._src.backends.cpu import jit, program, winograd
 from eagerflow._src.core.settings import settings
-from eagerflow._src.ops.nn import winograd
 from tests.modes import assert_agree, compiled, eager, gradient_of, in_tier
 
 
@@ -85,14 +84,14 @@ def test_exact_zeros_and_counts_stay_exact(transformed, weights):
     assert transformed
 
 
-def test_one_zero_among_the_weights_keeps_the_shortcut():
+def test_one_zero_among_the_weights_keeps_winograd():
     x, w = (np.random.default_rng(0).normal(size=s) for s in [(8, 16, 16, 64), (3, 3, 64, 64)])
     w[1, 1, 5, 7] = 0
     traced = tf.function(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"))
     with in_tier(compiled=True):
         traced(np.float32(x), np.float32(w))
     (variant,) = traced.concrete_functions()[0].executable.whole.variants.values()
-    assert variant.takes_shortcuts
+    assert variant.may_speculate
 
 
 @pytest.mark.skipif(not jit.is_x86(), reason="only x86 cores flush")

@@ -25,7 +25,7 @@ def _work(node: Node) -> float:
     return 1 + sum(sizes) / ELEMENTS_PER_NODE
 
 
-def cuts_around_steady_runs(body: Body, changing: Collection[SymbolicTensor]) -> set[Node]:
+def cuts_around_unaffected_runs(body: Body, changing: Collection[SymbolicTensor]) -> set[Node]:
     """The nodes that should start a new part.
 
     There are none if the body writes variables, as a failure must leave all of those unchanged.
@@ -35,7 +35,7 @@ def cuts_around_steady_runs(body: Body, changing: Collection[SymbolicTensor]) ->
         return set()
     affected = set(changing)  # Their shapes may change, or their values if they may be sizes.
 
-    def is_steady(node: Node) -> bool:
+    def is_unaffected(node: Node) -> bool:
         reached = [tensor for tensor in node.operands if tensor in affected]
         if reached:
             affected.update(
@@ -47,8 +47,10 @@ def cuts_around_steady_runs(body: Body, changing: Collection[SymbolicTensor]) ->
 
     nodes = [node for node in body.nodes if node.op is not CONST]
     cuts, was_cut_out = set(), False
-    for steady, run in ((key, [*group]) for key, group in itertools.groupby(nodes, is_steady)):
-        is_cut_out = steady and sum(map(_work, run)) >= _LEAST_WORK
+    for unaffected, run in (
+        (key, [*group]) for key, group in itertools.groupby(nodes, is_unaffected)
+    ):
+        is_cut_out = unaffected and sum(map(_work, run)) >= _LEAST_WORK
         if is_cut_out != was_cut_out and run[0] is not nodes[0]:
             cuts.add(run[0])
         was_cut_out = is_cut_out

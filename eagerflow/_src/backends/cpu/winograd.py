@@ -146,7 +146,7 @@ def _at_point(x: Field, at: Indices, point: Any, taps: Indices, channel: Any, pl
 
 def _checked(result: Field, is_sound: Field) -> Field:
     def if_sound(x: Expr, is_sound: Expr) -> Expr:
-        return ex.checked(x, is_sound & (abs(x) < math.inf), fields.SHORTCUT_FAILED)
+        return ex.checked(x, is_sound & (abs(x) < math.inf), fields.SPECULATION_FAILED)
 
     return fields.pointwise(if_sound, result, is_sound)
 

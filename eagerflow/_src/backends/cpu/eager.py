@@ -7,21 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow._src.compiler import tiers
 from eagerflow._src.compiler.layouts import is_plain_view
 from eagerflow._src.core.context import overridden
-from eagerflow._src.core.dispatch import Native, spec_of
+from eagerflow._src.core.dispatch import spec_of
 from eagerflow._src.core.op import LARGE, Effect, Op
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.subgraph import FunctionGraph
 from eagerflow._src.core.tensor import Array
 
-# Work is counted in nanoseconds that NumPy would roughly take. No clock is read, so runs repeat.
-_WORK_PER_CALL, _WORK_PER_ELEMENT = 5000, 3
-_FIRST_THRESHOLD, _LAST_THRESHOLD = 1_000_000, 30_000_000
-_MOST_COMPILED, _MOST_COUNTED, _MOST_BYTES = 512, 4096, 256 << 20
+_MOST_COMPILED, _MOST_BYTES = 512, 256 << 20
 
 _compiled: dict[Hashable, Any] = {}  # A `Segment`, or None where the op would not compile.
-_work: dict[Hashable, int] = {}
 
 
 def run_if_hot(op: Op, arrays: list[Array], attrs: dict[str, Any]) -> Array | None:
@@ -31,14 +28,14 @@ def run_if_hot(op: Op, arrays: list[Array], attrs: dict[str, Any]) -> Array | No
         parts += array.shape, array.strides, array.dtype
     key = tuple(parts)
     try:
-        segment = _compiled.get(key, _work)
+        segment = _compiled.get(key, _compiled)
     except TypeError:  # An attribute is unhashable.
         return None
-    if segment is _work:
+    if segment is _compiled:
         segment = _admitted(key, op, arrays, attrs)
-    if segment is None or settings.never_compile or settings.inspector is not None:
+    if segment is None or settings.tier == "never" or settings.inspector is not None:
         return None
-    results = segment.native(*arrays)
+    results = segment.entry.call(*arrays)
     if type(results) is not tuple:
         results = segment.run_natively(arrays)
     return results[0] if type(results) is tuple else None
@@ -47,25 +44,15 @@ def run_if_hot(op: Op, arrays: list[Array], attrs: dict[str, Any]) -> Array | No
 def _admitted(key: Hashable, op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
     # A rearrangement of one tensor is a view in NumPy, which no copy can beat.
     is_view = op.rearranges and len(arrays) == 1
-    if settings.never_compile or op.effect is not Effect.NONE or op.lower is None or is_view:
+    if not tiers.may_compile() or op.effect is not Effect.NONE or op.lower is None or is_view:
         return None
     shape = attrs.get("shape")
     elements = sum(array.size for array in arrays) + (
         int(np.prod(shape)) if type(shape) is tuple else 0
     )
-    if settings.compile_at_once:  # The tier must depend on nothing but the shapes.
-        if elements < LARGE:
-            return None
-    else:
-        if len(_work) > _MOST_COUNTED:
-            _work.clear()
-        # The more has been compiled, the less likely it is that one more will pay.
-        threshold = min(_FIRST_THRESHOLD * (1 + len(_compiled) // 16), _LAST_THRESHOLD)
-        work = min(_WORK_PER_CALL + _WORK_PER_ELEMENT * elements, threshold // 3)
-        work = _work[key] = _work.get(key, 0) + work
-        if work < threshold:
-            return None
-        del _work[key]
+    if not tiers.is_op_due(key, elements, len(_compiled)):
+        return None
+    tiers.ledger.close(key)
     segment = _segment(op, arrays, attrs)
     while (
         len(_compiled) >= _MOST_COMPILED
@@ -89,7 +76,4 @@ def _segment(op: Op, arrays: Sequence[Array], attrs: dict[str, Any]) -> Any:
     if not all(tensor.dtype in NATIVE_DTYPES for tensor in (*inputs, *graph.outputs)):
         return None
     segment = Executable(graph.body(), follows_strides=True).whole
-    return segment if type(segment.run_natively(arrays)) is tuple else None
-
-
-Native.run = run_if_hot
+    return segment if segment and type(segment.run_natively(arrays)) is tuple else None

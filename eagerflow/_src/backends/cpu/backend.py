@@ -1,0 +1,43 @@
+"""The host: NumPy for single ops, and LLVM for steps. All but the first is loaded on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from eagerflow._src.backends.cpu.eager import run_if_hot
+from eagerflow._src.core.backend import Backend, Program, on_host
+from eagerflow._src.core.op import Op, Rule
+from eagerflow._src.core.storage import aligned_copy
+
+
+class Cpu(Backend):
+    reads_views = True
+    run_recurring = staticmethod(run_if_hot)
+
+    @staticmethod
+    def survey() -> tuple[int, str]:
+        return 1, "All the cores are one device."
+
+    def holding(self, array: Any) -> Any:
+        return aligned_copy(array)
+
+    def run_op(self, op: Op, arrays: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        return op.impl(np, *map(on_host, arrays), **attrs)
+
+    def rules(self, may_speculate: bool) -> Mapping[Any, Rule]:
+        from eagerflow._src.backends.cpu.rules import ALL_RULES, SURE_RULES
+
+        return ALL_RULES if may_speculate else SURE_RULES
+
+    def compile(self, lowered: Any, cells: Mapping[Any, Any]) -> Program:
+        from eagerflow._src.backends.cpu.binding import Binding
+
+        return Binding(lowered, cells)
+
+    def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str]:
+        from eagerflow._src.backends.cpu.profile import timed_kernels
+
+        return timed_kernels(lowered, operands, source)

@@ -1,0 +1,32 @@
+"""The quick ways into compiled code, and the closing of them all."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+_ENTRIES: weakref.WeakSet[Entry] = weakref.WeakSet()
+
+
+def _decline(*arguments: Any) -> None:
+    """What a closed entry does."""
+
+
+class Entry:
+    """`call(*arguments)` is the host's code that ran last for some graph.
+
+    It takes arrays or eager tensors, and checks them itself. It gives a tuple of new arrays if it
+    could run. Anything else means that nothing happened, and the caller must go the whole way.
+    """
+
+    __slots__ = ("__weakref__", "call")
+
+    def __init__(self) -> None:
+        self.call: Callable[..., Any] = _decline
+        _ENTRIES.add(self)
+
+
+def close_entries() -> None:
+    for entry in list(_ENTRIES):
+        entry.call = _decline
