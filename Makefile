@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-CORPUS := ../shared/conformance/run.py
+CORPUS := tests/conformance/run.py
 
 .PHONY: example test test-3.14 lint conformance benchmark docs
 
@@ -24,8 +24,8 @@ lint: $(READY)
 
 # Results recorded from TensorFlow. Both tiers run, or most cases would never meet the compiler.
 conformance: $(READY)
-	$(BIN)/python $(CORPUS) $$(cat tests/conformance_areas.txt)
-	EAGERFLOW_COMPILE=always $(BIN)/python $(CORPUS) $$(cat tests/conformance_areas.txt)
+	$(BIN)/python $(CORPUS)
+	EAGERFLOW_COMPILE=always $(BIN)/python $(CORPUS)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -81,6 +81,7 @@ if TYPE_CHECKING:
         is_symbolic_tensor,
         is_tensor,
         stop_gradient,
+        type_spec_from_value,
     )
     from eagerflow._src.ops.arrays.conversion import identity as guarantee_const
     from eagerflow._src.ops.arrays.coordinates import (
@@ -102,7 +103,7 @@ if TYPE_CHECKING:
         zeros,
         zeros_like,
     )
-    from eagerflow._src.ops.arrays.gathering import IndexedSlices, gather
+    from eagerflow._src.ops.arrays.gathering import IndexedSlices, IndexedSlicesSpec, gather
     from eagerflow._src.ops.arrays.grids import (
         broadcast_dynamic_shape,
         linspace,
@@ -133,11 +134,6 @@ if TYPE_CHECKING:
         squeeze,
     )
     from eagerflow._src.ops.arrays.transposing import transpose
-    from eagerflow._src.ops.composite_specs import (
-        IndexedSlicesSpec,
-        RaggedTensorSpec,
-        type_spec_from_value,
-    )
     from eagerflow._src.ops.debugging.assertions import (
         Assert,
         assert_equal,
@@ -183,7 +179,7 @@ if TYPE_CHECKING:
     from eagerflow._src.ops.nn.initializers import RandomNormal as random_normal_initializer
     from eagerflow._src.ops.nn.initializers import RandomUniform as random_uniform_initializer
     from eagerflow._src.ops.nn.initializers import Zeros as zeros_initializer
-    from eagerflow._src.ops.ragged.tensor import RaggedTensor
+    from eagerflow._src.ops.ragged.tensor import RaggedTensor, RaggedTensorSpec
     from eagerflow._src.ops.signal.fourier import fftnd, ifftnd, irfftnd, rfftnd
     from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorSpec
     from eagerflow._src.ops.text.edit_distance import edit_distance

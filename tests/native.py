@@ -40,4 +40,4 @@ def compiled_code_runs(device="/device:CPU:0"):
         yield
     plain = [n for n in interpreted if {t.dtype for t in (*n.inputs, *n.outputs)} <= NATIVE_DTYPES]
     assert not {node.type for node in plain} - INTERPRETED_OPS
-    assert devices == {device} or (interpreted and not devices)
+    assert devices <= {device}

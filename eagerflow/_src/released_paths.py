@@ -13,6 +13,8 @@ _FOLDERS = "arrays math linalg nn image random text sparse ragged signal debuggi
 # Where the names of a module went, if not to the same path in `_src`, or into a folder of `ops`.
 _MOVED = {
     "autodiff.vectorizing": "tracing.vectorizing",
+    "compat.v1.nn.spellings": "ops.nn.normalisation",
+    "ops.composite_specs": "ops.arrays.conversion ops.arrays.gathering ops.ragged.tensor",
     "nn.ctc": "train.ctc",
     "tracing.autograph.conversion": "tracing.autograph.calls",
     "ops.matmul": "ops.arrays.transposing",
@@ -26,7 +28,7 @@ _MOVED = {
 def _homes(path: str) -> list[str]:
     """The modules that may hold what `path` did."""
     first, _, rest = path.replace("ops.maths", "ops.math").partition(".")
-    paths = [*_MOVED.get(path, "").split(), f"{first}.{rest}".rstrip(".")]
+    paths = [f"{first}.{rest}".rstrip("."), *_MOVED.get(path, "").split()]
     if first == "ops" and rest and "." not in rest:
         paths += [f"ops.{name}.{rest.removeprefix(f'{name}_')}" for name in _FOLDERS.split()]
     return [name for each in paths if _exists(name := f"eagerflow._src.{each}")]

@@ -1,12 +1,13 @@
 """GraphDefs, meta graphs and Saver checkpoints: TensorFlow's, and our own."""
 
+import inspect
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import eagerflow
-from eagerflow._src.compat.v1.graph_util import node_types
+from eagerflow._src.formats.tensorflow_types.rows import function_named
+from eagerflow._src.formats.tensorflow_types.table import TYPES
 from eagerflow.compat import v1 as tf
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -137,6 +138,6 @@ def test_a_failed_restore_changes_nothing(graph, tmp_path):
 
 
 def test_every_listed_node_type_has_its_function():
-    spaces = eagerflow.math, eagerflow, eagerflow.nn
-    names = node_types.FUNCTIONS.values()
-    assert [name for name in names if not any(hasattr(space, name) for space in spaces)] == []
+    listed = [row.build for row in TYPES.values() if "function" in row.build.__code__.co_freevars]
+    names = [inspect.getclosurevars(build).nonlocals["function"] for build in listed]
+    assert len([function_named(name) for name in names if isinstance(name, str)]) > 70

@@ -158,6 +158,34 @@ def test_defaults_of_the_function_itself():
     assert traced(ONE) == 3
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda d: d,
+        lambda d: [{"inner": d}],
+        lambda d: tf.stack(list(d.values())),
+        lambda d: tf.stack([*tf.nest.map_structure(tf.square, d).values()]),
+        lambda d: tf.nest.map_structure(tf.square, [d]),
+        lambda d: (lambda **named: tf.stack([*named.values()]))(**d),
+        lambda d: tf.cond(d["x"] > 0, lambda: d, lambda: d),
+        lambda d: tf.function(lambda inner: tf.stack([*inner.values()]))(d),
+        lambda d: tf.constant(repr(d.keys())),
+        lambda d: d | {},
+        lambda d: d.copy().popitem()[1],
+    ],
+)
+def test_each_way_to_tell_the_order_of_an_argument(use):
+    traced, x, y = tf.function(use), tf.constant(1.0), tf.constant(2.0)
+    for d in ({"x": x, "y": y}, {"y": y, "x": x}) * 2:
+        assert repr(traced(d)) == repr(use(d))
+
+
+def test_an_order_that_nothing_can_tell_causes_no_trace():
+    traced, x, y = tf.function(lambda d: d["x"] - d["y"]), tf.constant(1.0), tf.constant(2.0)
+    assert traced({"x": x, "y": y}) == traced({"y": y, "x": x}) == -1
+    assert traced.experimental_get_tracing_count() == 1
+
+
 def test_the_order_of_a_dictionary_and_of_keywords():
     a, b = tf.constant(1), tf.constant(2)
     listed = tf.function(lambda given: list(given.values()))
@@ -390,7 +418,7 @@ def test_which_variables_a_module_holds():
 def test_flags(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["program"])
     flags = tf.compat.v1.flags.FlagValues()
-    tf.compat.v1.flags.DEFINE_float("rate", 1.0, "", flags)
+    tf.compat.v1.flags.DEFINE_float("rate", 1.0, "", flag_values=flags)
     traced = tf.function(lambda x: x * flags.rate)
     assert traced(ONE) == 1
     flags.rate = 2.0

@@ -14,7 +14,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.graph import Body
-from eagerflow._src.core.op import Op, Spec
+from eagerflow._src.core.op import Kind, Op, Spec
 from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.subgraph import FunctionGraph, replay_body
 from eagerflow._src.core.tensor import Operand, Tensor
@@ -82,6 +82,8 @@ CUSTOM_GRADIENT = Op(
     gradient=_gradient,
     lower=lambda out, *values, count, **attrs: list(values[:count]),
     checks_itself=True,
+    variant="custom",
+    attributes={"count": Kind.INTS, "targets": Kind.OTHER, "backward": Kind.OTHER},
 )
 
 

@@ -89,10 +89,15 @@ def define_op(
         if gradient is not None and count != (len(gradient) if isinstance(gradient, tuple) else 1):
             raise TypeError(f"{name}: an elementwise op needs a derivative for each input")
         op = families.elementwise(
-            name, dtypes=dtypes.FLOATS, impl=impl, lower=lower, derivative=gradient
+            name,
+            dtypes=dtypes.FLOATS,
+            impl=impl,
+            lower=lower,
+            derivative=gradient,
+            is_registered=False,
         )
     else:
-        op = Op(name, impl, _normalised(infer), gradient, lower)
+        op = Op(name, impl, _normalised(infer), gradient, lower, is_registered=False)
     op = dataclasses.replace(op, impl=_guarded(impl, op.infer), batch=batch, checks_itself=True)
 
     def applied(*inputs: Any, **attrs: Any) -> Any:

@@ -12,7 +12,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.context import QUIET
 from eagerflow._src.core.dtypes import OF_NUMPY, DType
 from eagerflow._src.core.errors import DTypeError, ShapeError, locate, out_of_memory
-from eagerflow._src.core.nest import Composite, Ragged
+from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.partial_values import python_value, static_value
 from eagerflow._src.core.recycling import recycled_copy
 from eagerflow._src.core.tensor import (
@@ -229,14 +229,6 @@ def _why_unconvertible(items: Array) -> str:
     is_shape = item is None and len(items) > 1
     advice = " For a size that is unknown while tracing, use tf.shape(x)." * is_shape
     return f"cannot convert {item!r:.80} to a tensor.{advice}"
-
-
-def first_ragged(values: Sequence[Any]) -> Any:
-    """The first ragged tensor among some operands, or None."""
-    for value in values:
-        if isinstance(value, Ragged):
-            return value
-    return None
 
 
 def convert_pair(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,7 @@ from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.errors import InvalidArgumentError, OpError, locate
 from eagerflow._src.core.forking import lock_freed_by_fork
-from eagerflow._src.core.op import Effect, Op, Spec
+from eagerflow._src.core.op import Effect, Kind, Op, Spec
 from eagerflow._src.core.partial_values import known_attribute, propagate_known
 from eagerflow._src.core.source import user_line
 from eagerflow._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
@@ -35,8 +35,14 @@ CONST = Op(
     "Const",
     impl=lambda xp, *, value: value,
     infer=lambda *, value: Spec(value.shape, OF_NUMPY[value.dtype]),
+    attributes={"value": Kind.ARRAY},
 )
-PLACEHOLDER = Op("Placeholder", impl=_unfed, infer=lambda *, dims, dtype: Spec(dims, dtype))
+PLACEHOLDER = Op(
+    "Placeholder",
+    impl=_unfed,
+    infer=lambda *, dims, dtype: Spec(dims, dtype),
+    attributes={"dims": Kind.INTS, "dtype": Kind.DTYPE},
+)
 NO_OP = Op("NoOp", impl=lambda xp: [], infer=list)
 
 

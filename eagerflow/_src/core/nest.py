@@ -9,7 +9,10 @@ from typing import Any
 
 
 class Composite:
-    """A value made of several tensors, which `expand_composites` looks inside."""
+    """A value made of several tensors, which `expand_composites` looks inside.
+
+    It gives functions their meaning for it in `core/overrides.py`.
+    """
 
     __slots__ = ()
 
@@ -21,17 +24,10 @@ class Composite:
         """A value like this one around other tensors. It must not keep or check the old ones."""
         raise NotImplementedError
 
-
-class Ragged(Composite):
-    """Lets the ops below `RaggedTensor` know one, and hand their work to its methods."""
-
-    __slots__ = ()
-
-    values: Any
-    with_values: Callable[..., Any]
-    picked: Callable[..., Any]
-    reduced: Callable[..., Any]
-    expanded: Callable[..., Any]
+    @property
+    def type_spec(self) -> Any:
+        """What describes this value in a signature or a dataset."""
+        raise TypeError(f"no spec describes a {type(self).__name__}")
 
 
 @functools.lru_cache(maxsize=1024)

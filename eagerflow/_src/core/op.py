@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -49,13 +49,29 @@ class Effect(enum.Enum):
     CALLBACK = enum.auto()  # As HOST, and runs code that may use variables.
 
 
+class Kind(enum.Flag):
+    """What an attribute's value may be. Kinds combine with `|`."""
+
+    INTS = enum.auto()  # An integer, None, or nested tuples of those.
+    NUMBER = enum.auto()
+    FLAG = enum.auto()  # Only its truth matters.
+    TEXT = enum.auto()  # Or None.
+    DTYPE = enum.auto()
+    ARRAY = enum.auto()
+    INDEX = enum.auto()  # A tuple that NumPy takes as a basic index.
+    SLOT = enum.auto()
+    BODIES = enum.auto()
+    OTHER = enum.auto()  # The op checks it. It can be saved only if it is plain data.
+
+
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Op:
     """One operation. `docs/architecture.md` shows how to add one.
 
     Tensors are inputs; everything else is an attribute. An integer attribute (a shape, an axis)
-    may be *late*: a symbolic tensor, from `as_attribute`. `impl` and `lower` then still get
-    Python values, `infer` gets what is known, and `gradient` gets the tensor.
+    may be *late*: a symbolic tensor, from `as_attribute`. `impl` still gets a Python value, `infer`
+    gets what is known, and `gradient` gets the tensor. The node is lowered only if the value
+    follows from shapes, constants and arguments that the program is specialised for.
     """
 
     # TensorFlow's type name.
@@ -97,6 +113,12 @@ class Op:
     takes_device_arrays: bool = False
     # For an UPDATE: the op that gives the new value.
     pure: Op | None = None
+    # The kind of each attribute. A saved graph with any other is refused.
+    attributes: Mapping[str, Kind] = field(default_factory=dict)
+    # Tells apart ops with one type name.
+    variant: str = ""
+    # False for a user's op, which may have any name and cannot be saved.
+    is_registered: bool = True
     # Set on first use, by `autodiff/rules.py`.
     derivative: Any = field(default=None, init=False)
 
@@ -114,14 +136,24 @@ class Op:
             # Functions of one value tend to cost far more per element than arithmetic does.
             size = SMALL if isinstance(self.gradient, tuple) and len(self.gradient) == 1 else LARGE
         object.__setattr__(self, "compiled_from", size)
+        if self.is_registered and REGISTRY.setdefault(self.identifier, self) is not self:
+            raise ValueError(f"there is an op {self.identifier} already: give this one a variant")
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
 
     @property
+    def identifier(self) -> str:
+        """Its name in the registry and in saved graphs. Once released, it cannot change."""
+        return f"{self.name}:{self.variant}" if self.variant else self.name
+
+    @property
     def label(self) -> str:
         """The name that errors use."""
         return self.node_name or self.name
+
+
+REGISTRY: dict[str, Op] = {}  # Those of the modules loaded so far; see `registry.op_named`.
 
 
 class _Unknown:

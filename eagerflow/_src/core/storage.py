@@ -104,7 +104,7 @@ UNSET: Any = _Unset()
 class Cell:
     """A variable's current array."""
 
-    __slots__ = ("array",)  # Native code relies on this being the only field.
+    __slots__ = ("array",)  # Native code relies on this being the first field.
 
     def __init__(self, array: Array = UNSET) -> None:
         self.array = array

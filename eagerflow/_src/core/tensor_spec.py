@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from eagerflow._src.core import dtypes, shapes
+from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.tensor_shape import TensorShape, as_dims
 
 
@@ -64,3 +65,33 @@ class TensorSpec(TypeSpec):
 
     def __repr__(self) -> str:
         return f"TensorSpec(shape={self.shape}, dtype={self.dtype!r}, name={self.name!r})"
+
+
+class CompositeSpec(TypeSpec, Composite):
+    """Describes values of `value_type`. Its components describe theirs, and rebuild one."""
+
+    value_type: ClassVar[type]
+
+    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
+        self.shape, self.dtype = TensorShape(shape), dtypes.as_dtype(dtype)
+
+    @classmethod
+    def from_value(cls, value: Any) -> Any:
+        return cls(value.shape, value.dtype)
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        is_alike = isinstance(spec_or_value, (self.value_type, type(self)))
+        return (
+            is_alike
+            and spec_or_value.dtype is self.dtype
+            and self.shape.is_compatible_with(spec_or_value.shape)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, vars(self).values()))})"

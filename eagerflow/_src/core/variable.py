@@ -13,7 +13,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.context import QUIET, state
 from eagerflow._src.core.convert import convert, plain_dtype
 from eagerflow._src.core.dispatch import add_node, as_array, raise_explained, run_impl
-from eagerflow._src.core.op import Effect, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Effect, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.placement import is_host_work, placement
 from eagerflow._src.core.scopes import current_name_scope
 from eagerflow._src.core.settings import settings
@@ -54,6 +54,7 @@ READ = Op(
     impl=lambda xp, *, slot: slot.value_in(slot.cell),
     infer=lambda *, slot: Spec(slot.dims, slot.dtype),
     effect=Effect.READ,
+    attributes={"slot": Kind.SLOT},
 )
 ASSIGN = Op(
     "Assign",
@@ -61,6 +62,7 @@ ASSIGN = Op(
     infer=_infer_assign,
     lower=lambda out, value, *, slot: value,
     effect=Effect.WRITE,
+    attributes={"slot": Kind.SLOT},
 )
 
 
@@ -79,6 +81,7 @@ def updating(name: str, op: Op, infer: Callable[..., Spec] | None = None) -> Op:
         infer=infer or without_slot(op.infer),
         lower=without_slot(op.lower),
         pure=op,
+        attributes={**op.attributes, "slot": Kind.SLOT},
         gradient=None,
         batch=None,
         effect=Effect.UPDATE,

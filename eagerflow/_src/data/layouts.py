@@ -14,7 +14,7 @@ from eagerflow._src.core.tensor import Array
 from eagerflow._src.core.tensor_spec import TensorSpec
 from eagerflow._src.data.plans import Element, require_one_shape
 from eagerflow._src.data.sources import Slices
-from eagerflow._src.ops.composite_specs import RaggedTensorSpec
+from eagerflow._src.ops.ragged.tensor import RaggedTensorSpec
 from eagerflow._src.ops.sparse.tensor import SparseTensorSpec
 
 

@@ -16,7 +16,7 @@ from eagerflow._src.core.errors import (
     InvalidArgumentError,
     OutOfRangeError,
 )
-from eagerflow._src.core.op import Effect, Op, Spec
+from eagerflow._src.core.op import Effect, Kind, Op, Spec
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.data import encoding
 from eagerflow._src.data.draws import CellSource, Pass
@@ -121,6 +121,7 @@ def _reading(name: str, impl: Any, *leading: Spec) -> Op:
         infer=lambda reader, *, specs: [*leading, *specs],
         effect=Effect.CALLBACK,
         checks_itself=True,
+        attributes={"specs": Kind.OTHER},
     )
 
 
@@ -132,6 +133,7 @@ NEW_READER = Op(
     impl=lambda xp, dataset, *, cell_of: boxed(Reader().start(dataset.item(), cell_of)),
     infer=lambda dataset, *, cell_of: HANDLE,
     effect=Effect.CALLBACK,
+    attributes={"cell_of": Kind.OTHER},
 )
 
 

@@ -12,7 +12,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import DTypeError, ShapeError, locate
-from eagerflow._src.core.op import Op, Spec
+from eagerflow._src.core.op import Kind, Op, Spec
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.data.functions import Bound, Traced
@@ -62,7 +62,11 @@ def _make_plan(xp: Any, *arrays: Array, build: Callable[..., Plan], binders: Any
 
 
 MAKE_DATASET = Op(
-    "Dataset", impl=_make_plan, infer=lambda *inputs, **attrs: HANDLE, checks_itself=True
+    "Dataset",
+    impl=_make_plan,
+    infer=lambda *inputs, **attrs: HANDLE,
+    checks_itself=True,
+    attributes={"build": Kind.OTHER, "binders": Kind.OTHER},
 )
 CARDINALITY = Op(
     "DatasetCardinality",

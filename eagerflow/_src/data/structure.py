@@ -14,9 +14,7 @@ from eagerflow._src.core.tensor import EagerTensor, Tensor
 from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow._src.data.layouts import Dense, dims_of, layout_of, stack_arrays
 from eagerflow._src.data.plans import Element, Stack
-from eagerflow._src.ops.composite_specs import RaggedTensorSpec
-from eagerflow._src.ops.ragged.tensor import RaggedTensor
-from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorSpec, SparseTensorValue
+from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorValue
 
 HANDLE = Spec((), dtypes.string)
 
@@ -75,6 +73,10 @@ class Handled(nest.Composite):
     def trace_key(self) -> Structure:
         return self._structure
 
+    @property
+    def type_spec(self) -> Any:
+        return self.spec_type(self.element_spec)
+
     def components(self) -> tuple[Any, ...]:
         return (self._handle,)
 
@@ -110,11 +112,8 @@ def normalised(value: Any, spec: Any = None) -> Any:
 def _spec_of(leaf: Any) -> Any:
     if leaf is None:
         return None
-    if isinstance(leaf, Handled):
-        return leaf.spec_type(leaf.element_spec)
-    if isinstance(leaf, SparseTensor | RaggedTensor):
-        kind = SparseTensorSpec if isinstance(leaf, SparseTensor) else RaggedTensorSpec
-        return kind.from_value(leaf)
+    if isinstance(leaf, nest.Composite):
+        return leaf.type_spec
     if not isinstance(leaf, Tensor):
         raise TypeError(f"a dataset's element cannot hold a {type(leaf).__name__}")
     return TensorSpec(leaf.dims, leaf.dtype)

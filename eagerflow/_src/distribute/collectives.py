@@ -11,7 +11,7 @@ import numpy as np
 from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply_multiple, spec_of
-from eagerflow._src.core.op import Effect, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Effect, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.distribute.job import this_job
 from eagerflow._src.ops.arrays.conversion import cast
@@ -44,6 +44,7 @@ ALL_SUM = Op(
     effect=Effect.HOST,
     takes_device_arrays=True,
     node_name="all_reduce",
+    attributes={"what": Kind.TEXT},
 )
 
 
@@ -101,6 +102,7 @@ ALL_GATHER = Op(
     ],
     effect=Effect.HOST,
     node_name="all_gather",
+    attributes={"axis": Kind.INTS},
 )
 
 

@@ -20,7 +20,6 @@ from eagerflow._src.core.tensor import SymbolicTensor
 from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.formats import protos
 from eagerflow._src.formats.graph_def_exact import exact_attribute, restart_attributes
-from eagerflow._src.formats.graph_def_forms import Form, form_of
 from eagerflow._src.formats.tensor_protos import (
     array_from_proto,
     array_to_proto,
@@ -28,6 +27,8 @@ from eagerflow._src.formats.tensor_protos import (
     shape_from_proto,
     shape_to_proto,
 )
+from eagerflow._src.formats.tensorflow_types.rows import Form
+from eagerflow._src.formats.tensorflow_types.table import form_of
 
 EXACT = "_eagerflow"
 _PRODUCER = 134  # The GraphDef version of TensorFlow 1.15.
@@ -89,11 +90,11 @@ class _Writer:
         self.uses: Counter[str] = Counter()
         self.holders = {n.attrs["slot"]: n.name for n in graph.nodes if n.type == "VariableV2"}
 
-    def write(self, name: str, form: Form, control_inputs: Iterable[Node] = ()) -> Any:
+    def write(self, name: str, type: str, form: Form, control_inputs: Iterable[Node] = ()) -> Any:
         inputs = [self._input(f"{name}/{key}", value) for key, value in form.inputs.items()]
         inputs += [f"^{node.name}" for node in control_inputs]
         attrs = {key: attr_value(value) for key, value in sorted(form.attrs.items())}
-        return self.graph_def.node.add(name=name, op=form.type, input=inputs, attr=attrs)
+        return self.graph_def.node.add(name=name, op=type, input=inputs, attr=attrs)
 
     def _unique(self, name: str) -> str:
         unique = name
@@ -110,7 +111,7 @@ class _Writer:
             return self._holder(value)
         array = np.array(value, np.int32)
         name = self._unique(name)
-        self.write(name, Form(CONST.name, {}, {"dtype": int32, "value": array}))
+        self.write(name, CONST.name, Form({}, {"dtype": int32, "value": array}))
         return name
 
     def _holder(self, slot: Slot) -> str:
@@ -118,16 +119,16 @@ class _Writer:
         if slot not in self.holders:
             name = self.holders[slot] = self._unique(slot.name.partition(":")[0].replace(" ", "_"))
             attrs = {"dtype": slot.dtype, "shape": TensorShape.of(slot.dims)}
-            self.write(name, Form("VarHandleOp", {}, attrs | restart_attributes(slot)))
+            self.write(name, "VarHandleOp", Form({}, attrs | restart_attributes(slot)))
         return self.holders[slot]
 
     def add(self, node: Node) -> None:
-        form = form_of(node) or _exact_form(node)
+        type, form = form_of(node) or (node.type, _exact_form(node))
         if node.type == "VariableV2":
             form.attrs.update(restart_attributes(node.attrs["slot"]))
         if self.add_shapes:
             form.attrs["_output_shapes"] = [output.shape for output in node.outputs]
-        self.write(node.name, form, node.control_inputs).device = node.device
+        self.write(node.name, type, form, node.control_inputs).device = node.device
 
 
 def _exact_form(node: Node) -> Form:
@@ -136,7 +137,7 @@ def _exact_form(node: Node) -> Form:
     shown = {k: v for k, v in node.attrs.items() if isinstance(v, int | float | str | DType)}
     shown = {k: v for k, v in shown.items() if not isinstance(v, int) or abs(v) < 2**63}
     exact = exact_attribute(node, operands, slots)
-    return Form(node.type, dict(enumerate([*operands, *slots])), shown | {EXACT: exact})
+    return Form(dict(enumerate([*operands, *slots])), shown | {EXACT: exact})
 
 
 def to_graph_def(

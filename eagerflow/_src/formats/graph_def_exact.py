@@ -14,7 +14,6 @@ from eagerflow._src.core.subgraph import replay_body
 from eagerflow._src.core.tensor import Array, SymbolicTensor, Tensor
 from eagerflow._src.formats import protos
 from eagerflow._src.formats.graph_file import GraphDecoder, GraphEncoder, reading
-from eagerflow._src.formats.op_identifiers import op_table
 from eagerflow._src.formats.plain_data import item_at
 from eagerflow._src.formats.tensor_protos import array_from_proto, array_to_proto
 from eagerflow._src.ops.random.streams import first_key
@@ -24,7 +23,7 @@ RESTARTS = "restarts"
 
 def exact_attribute(node: Node, operands: list[SymbolicTensor], slots: Sequence[Slot]) -> Any:
     """A list that holds JSON and its arrays; or a string, for a node that cannot be saved."""
-    encoder = GraphEncoder(op_table("compat"))
+    encoder = GraphEncoder()
     encoder.slots = {slot: number for number, slot in enumerate(slots)}
     try:
         text = json.dumps(encoder.body(Body([node], operands, node.outputs)))
@@ -42,7 +41,6 @@ def replay_exact(
         encoded = json.loads(attribute.list.s[0])
         operands, holders = inputs[: len(encoded["inputs"])], inputs[len(encoded["inputs"]) :]
         decoder = GraphDecoder(
-            op_table("compat"),
             lambda number: array_from_proto(item_at(attribute.list.tensor, number)),
             lambda number: state_of(item_at(holders, number)),
         )

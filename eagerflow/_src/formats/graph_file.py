@@ -16,18 +16,23 @@ from eagerflow._src.core.dtypes import as_dtype
 from eagerflow._src.core.errors import DataLossError, OpError, UnimplementedError, locate
 from eagerflow._src.core.graph import PLACEHOLDER, Body, Node
 from eagerflow._src.core.op import Effect, Op, Spec
+from eagerflow._src.core.registry import check_attributes, op_named
 from eagerflow._src.core.shapes import Dims
 from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.subgraph import FunctionGraph
 from eagerflow._src.core.tensor import Array, SymbolicTensor
 from eagerflow._src.core.variable import Variable
-from eagerflow._src.formats.op_identifiers import OpTable
 from eagerflow._src.formats.plain_data import Decoder, Encoder, item_at, require
 
 _MOST_RANK = 64
 _MOST_NESTING = 50
-_SLOT_EFFECTS = (Effect.READ, Effect.WRITE, Effect.UPDATE)
+# Files of version 0.1 have "Type/CONSTANT". The second part matters only for these.
+_RENAMED = {
+    "Identity/SNAPSHOT": "Identity:snapshot",
+    "IdentityN/CUSTOM_GRADIENT": "IdentityN:custom",
+    **{f"Log/LOG_OF.{kind}": f"Log:{kind}" for kind in ("sigmoid", "1-sigmoid", "softmax")},
+}
 
 
 def _require_contained(op: Op, attrs: Mapping[str, Any]) -> None:
@@ -35,14 +40,22 @@ def _require_contained(op: Op, attrs: Mapping[str, Any]) -> None:
     prints = op.name == "PrintV2" and attrs.get("stream") in ("stdout", "stderr")
     if op.effect in (Effect.HOST, Effect.CALLBACK) and not prints:
         raise UnimplementedError(f"{op.name} acts outside the graph, which a saved graph may not.")
+    if not op.is_registered:
+        raise UnimplementedError(f"the op {op.name} cannot be saved.")
+
+
+def saved_op(identifier: str) -> Op:
+    op = op_named(_RENAMED.get(identifier, identifier.partition("/")[0]))
+    if op is None:
+        raise UnimplementedError(f"this version of eagerflow has no op {identifier!r:.80}.")
+    return op
 
 
 class GraphEncoder(Encoder):
     """Encodes bodies. Their slots are numbered in `slots`, and the caller saves those."""
 
-    def __init__(self, ops: OpTable) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.ops = ops
         self.slots: dict[Slot, int] = {}
 
     def tagged(self, value: Any) -> tuple[str, Any]:
@@ -64,9 +77,10 @@ class GraphEncoder(Encoder):
         for node in body.nodes:
             try:
                 _require_contained(node.op, node.attrs)
+                check_attributes(node.op, node.attrs)
                 nodes.append(
                     {
-                        "op": self.ops.identifier(node.op),
+                        "op": node.op.identifier,
                         "inputs": [numbers[tensor] for tensor in node.inputs],
                         "late": {name: numbers[node.attrs[name]] for name in node.late},
                         "attrs": self.attributes(node),
@@ -97,12 +111,11 @@ class GraphDecoder(Decoder):
 
     def __init__(
         self,
-        ops: OpTable,
         array: Callable[[int], Array],
         state: Callable[[int], Variable | Slot],
     ) -> None:
         super().__init__(array)
-        self.ops, self._state = ops, state
+        self._state = state
         self._graphs: list[FunctionGraph] = []
 
     def tagged(self, tag: str, content: Any) -> Any:
@@ -131,7 +144,7 @@ class GraphDecoder(Decoder):
     def _node(
         self, graph: FunctionGraph, encoded: Mapping[str, Any], tensors: Sequence[SymbolicTensor]
     ) -> Node:
-        op, inputs = self.ops.op(encoded["op"]), [item_at(tensors, n) for n in encoded["inputs"]]
+        op, inputs = saved_op(encoded["op"]), [item_at(tensors, n) for n in encoded["inputs"]]
         attrs = {name: self.value(value) for name, value in encoded["attrs"].items()}
         attrs |= {name: item_at(tensors, n) for name, n in encoded["late"].items()}
         _require_contained(op, attrs)
@@ -147,15 +160,8 @@ def check_node(op: Op, inputs: Sequence[SymbolicTensor], attrs: Mapping[str, Any
     """Check what inference takes on trust from the functions that make nodes."""
     current = [None] * (op.effect is Effect.UPDATE)
     signature_of(op.impl).bind(None, *current, *inputs, **attrs)
-    # The compiler goes by these attributes, whatever the op.
-    is_control = op.name in ("Case", "While")
-    require(("bodies" in attrs) == is_control, f"{op.name} has the wrong attributes")
-    require(op.name == "TensorListSetItem" or "growth_key" not in attrs, "a list is misplaced")
-    if op.effect in _SLOT_EFFECTS or "slot" in attrs:
-        require(isinstance(attrs["slot"], Slot), f"{op.name} has no variable")
-        require(op.effect is not Effect.NONE, f"{op.name} takes no variable")
-    if is_control:
-        require(all(isinstance(body, Body) for body in attrs["bodies"]), "a body is missing")
+    check_attributes(op, attrs)
+    if "bodies" in attrs:
         (_check_case if op.name == "Case" else _check_while)(inputs, **attrs)
 
 

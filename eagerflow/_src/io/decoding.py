@@ -17,7 +17,7 @@ from eagerflow._src.core.convert import as_attribute, convert
 from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import DataLossError, DTypeError, InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.formats import fields, protos, streams
 from eagerflow._src.formats.tensor_protos import array_from_proto, array_to_proto
@@ -53,7 +53,13 @@ def _infer_raw(data: Typed, *, dtype: DType, little_endian: bool, length: Any) -
     return Spec(None if data.dims is None else (*data.dims, count), dtype)
 
 
-DECODE_RAW = Op("DecodeRaw", impl=_decode_raw, infer=_infer_raw, batch=same_op())
+DECODE_RAW = Op(
+    "DecodeRaw",
+    impl=_decode_raw,
+    infer=_infer_raw,
+    batch=same_op(),
+    attributes={"dtype": Kind.DTYPE, "little_endian": Kind.FLAG, "length": Kind.INTS},
+)
 
 
 def decode_raw(
@@ -108,7 +114,12 @@ def _infer_csv(records: Typed, *inputs: Typed, defaults: Any, dialect: Any) -> l
 
 
 DECODE_CSV = Op(
-    "DecodeCSV", impl=_decode_csv, infer=_infer_csv, batch=batch_records, checks_itself=True
+    "DecodeCSV",
+    impl=_decode_csv,
+    infer=_infer_csv,
+    batch=batch_records,
+    checks_itself=True,
+    attributes={"defaults": Kind.OTHER, "dialect": Kind.OTHER},
 )
 
 
@@ -184,7 +195,9 @@ def _serialize(xp: Any, x: Array) -> Any:
 
 
 SERIALIZE_TENSOR = Op("SerializeTensor", impl=_serialize, infer=lambda x: Spec((), dtypes.string))
-PARSE_TENSOR = Op("ParseTensor", impl=_parse_tensor, infer=_infer_parse_tensor)
+PARSE_TENSOR = Op(
+    "ParseTensor", impl=_parse_tensor, infer=_infer_parse_tensor, attributes={"dtype": Kind.DTYPE}
+)
 
 
 def serialize_tensor(tensor: TensorLike, name: str | None = None) -> Tensor:
@@ -198,12 +211,16 @@ def parse_tensor(serialized: TensorLike, out_type: Any, name: str | None = None)
     return apply(PARSE_TENSOR, data, name=name, dtype=as_dtype(out_type))
 
 
-def _each_string(name: str, change: Callable[..., bytes]) -> Op:
+def _each_string(name: str, change: Callable[..., bytes], **attributes: Kind) -> Op:
     def impl(xp: Any, data: Array, **attrs: Any) -> Array:
         return fields.strings([change(item, **attrs) for item in data.flat]).reshape(data.shape)
 
     return Op(
-        name, impl=impl, infer=lambda data, **attrs: Spec(data.dims, dtypes.string), batch=same_op()
+        name,
+        impl=impl,
+        infer=lambda data, **attrs: Spec(data.dims, dtypes.string),
+        batch=same_op(),
+        attributes=attributes,
     )
 
 
@@ -237,9 +254,9 @@ def _inflate(data: bytes, compression: str) -> bytes:
         raise DataLossError(f"the string is damaged or is not {compression}: {error}.") from None
 
 
-ENCODE_BASE64 = _each_string("EncodeBase64", _to_base64)
+ENCODE_BASE64 = _each_string("EncodeBase64", _to_base64, pad=Kind.FLAG)
 DECODE_BASE64 = _each_string("DecodeBase64", _from_base64)
-DECODE_COMPRESSED = _each_string("DecodeCompressed", _inflate)
+DECODE_COMPRESSED = _each_string("DecodeCompressed", _inflate, compression=Kind.TEXT)
 
 
 def encode_base64(input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.errors import InvalidArgumentError
-from eagerflow._src.core.op import Op, Spec, Typed
+from eagerflow._src.core.op import Kind, Op, Spec, Typed
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.formats import examples, protos
 from eagerflow._src.formats.example_batches import regular_values
@@ -183,8 +183,17 @@ def _batch(op: Op, inputs: Sequence[Tensor], *rest: Any, **attrs: Any) -> Any:
 
 
 PARSE_EXAMPLE = Op(
-    "ParseExampleV2", impl=_parse_example, infer=_infer, batch=_batch, checks_itself=True
+    "ParseExampleV2",
+    impl=_parse_example,
+    infer=_infer,
+    batch=_batch,
+    checks_itself=True,
+    attributes={"features": Kind.OTHER, "defaults": Kind.OTHER},
 )
 PARSE_SEQUENCE_EXAMPLE = Op(
-    "ParseSequenceExampleV2", impl=_parse_sequence_example, infer=_infer, checks_itself=True
+    "ParseSequenceExampleV2",
+    impl=_parse_sequence_example,
+    infer=_infer,
+    checks_itself=True,
+    attributes={"features": Kind.OTHER, "lists": Kind.OTHER, "defaults": Kind.OTHER},
 )

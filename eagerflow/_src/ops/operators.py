@@ -7,7 +7,8 @@ from typing import Any
 
 from eagerflow._src.core import shapes
 from eagerflow._src.core.convert import Hooks, convert_pair
-from eagerflow._src.core.nest import Ragged
+from eagerflow._src.core.nest import Composite
+from eagerflow._src.core.overrides import is_overridden
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.tensor import EagerTensor, Operand, Tensor
 from eagerflow._src.core.variable import Variable
@@ -16,6 +17,7 @@ from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.indexing import get_item
 from eagerflow._src.ops.arrays.joining import stack
 from eagerflow._src.ops.arrays.shaping import reshape, shape
+from eagerflow._src.ops.families import binary
 from eagerflow._src.ops.interop.numpy_protocols import WhileFollowing, array_function, array_ufunc
 from eagerflow._src.ops.linalg.matmul import matmul
 from eagerflow._src.ops.math import arithmetic, bitwise, exponentials, logic
@@ -43,9 +45,11 @@ def equality(compare: _Binary, when_unlike: bool) -> Any:
     def method(x: Any, y: Any) -> Any:
         if not settings.tensor_equality:
             return (x is y) != when_unlike
+        if isinstance(y, Composite) and is_overridden(binary, y):
+            return compare(x, y)
         if y is None or not (hasattr(y, "__array__") or isinstance(y, _COMPARABLE)):
             return when_unlike
-        if isinstance(x, Ragged) or isinstance(y, Ragged):
+        if isinstance(x, Composite):
             return compare(x, y)
         left, right = convert_pair(x, y)
         try:
@@ -57,7 +61,7 @@ def equality(compare: _Binary, when_unlike: bool) -> Any:
     return method
 
 
-_COMPARABLE = (int, float, complex, str, bytes, list, tuple, Ragged)
+_COMPARABLE = (int, float, complex, str, bytes, list, tuple)
 
 
 def bind() -> None:

@@ -17,9 +17,8 @@ from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.core.tensor_spec import TensorSpec
 from eagerflow._src.core.variable import Variable
-from eagerflow._src.formats.op_identifiers import op_table
 from eagerflow._src.saving.functions import FunctionEncoder, LoadedFunction, Signature
-from eagerflow._src.saving.model_files import ARRAY_KEY, OP_PACKAGES, write_model
+from eagerflow._src.saving.model_files import ARRAY_KEY, write_model
 from eagerflow._src.saving.object_graph import arrays_to_save, value_key
 from eagerflow._src.saving.random_state import seeded_streams
 from eagerflow._src.saving.restoring import catch_up
@@ -78,7 +77,7 @@ def _traces(function: Any) -> list[ConcreteFunction]:
     for trace in function.concrete_functions():
         args, kwargs = trace.structured_input_signature
         try:
-            FunctionEncoder(op_table(*OP_PACKAGES)).value((args, kwargs))
+            FunctionEncoder().value((args, kwargs))
         except UnimplementedError as error:
             warnings.warn(f"a trace of {function.name} is left out: {error}", stacklevel=4)
         else:
@@ -194,7 +193,7 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
                     f"{trace.name} uses the variable {variable.name}, which is not an attribute "
                     "of the saved object or of anything in it. Make it one."
                 )
-    encoder, streams = FunctionEncoder(op_table(*OP_PACKAGES)), seeded_streams()
+    encoder, streams = FunctionEncoder(), seeded_streams()
 
     def described_slot(slot: Slot) -> dict[str, Any]:
         if slot in numbers or slot in streams:

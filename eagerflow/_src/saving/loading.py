@@ -16,11 +16,10 @@ from eagerflow._src.core.tensor import Array
 from eagerflow._src.core.variable import Variable, VariableAggregation, VariableSynchronization
 from eagerflow._src.formats.bundle import BundleReader
 from eagerflow._src.formats.graph_file import checked_dims, reading
-from eagerflow._src.formats.op_identifiers import op_table
 from eagerflow._src.formats.plain_data import item_at, require
 from eagerflow._src.saving.exporting import SERVING
 from eagerflow._src.saving.functions import FunctionDecoder, LoadedFunction
-from eagerflow._src.saving.model_files import ARRAY_KEY, GRAPH_FILE, OP_PACKAGES, open_model
+from eagerflow._src.saving.model_files import ARRAY_KEY, GRAPH_FILE, open_model
 from eagerflow._src.saving.random_state import stream_for
 
 
@@ -55,7 +54,6 @@ class _Loader:
         self._objects: list[Any] = []
         self._keys: set[str] = set()
         self._decoder = FunctionDecoder(
-            op_table(*OP_PACKAGES),
             lambda number: self._read(ARRAY_KEY.format(number)),
             functools.cache(self._state),
         )

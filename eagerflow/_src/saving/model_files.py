@@ -35,7 +35,6 @@ from eagerflow._src.saving.checkpoint import SAVED_MODEL_VARIABLES
 FORMAT, VERSION = "eagerflow saved model", 1
 GRAPH_FILE = "eagerflow_model.json"
 ARRAY_KEY = "_EAGERFLOW_ARRAYS/{}"
-OP_PACKAGES = ("io",)  # Besides those that every table of ops has.
 _DIGEST_KEY = "_EAGERFLOW_GRAPH_SHA256"
 _NEW = ".new"
 

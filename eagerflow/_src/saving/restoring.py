@@ -216,29 +216,33 @@ def catch_up(changed: Any = None) -> None:
                 restore.look_again(changed)
 
 
-class _UnusedCell(Cell):
-    """The cell of a variable that was made while a restore waited, until its first use."""
+class _AwaitingCell(Cell):
+    """The cell of a variable that was made while a restore waited. Its first use prompts that."""
 
-    __slots__ = ()
+    __slots__ = ("is_unused",)
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.is_unused = array, True
 
     def get(self) -> Array:
-        with uninterrupted():
-            try:
-                if not any(restore._is_searching for restore in _WAITING):
-                    catch_up()
-            finally:
-                self.__class__ = Cell  # type: ignore[assignment]
+        if self.is_unused:
+            with uninterrupted():
+                try:
+                    if not any(restore._is_searching for restore in _WAITING):
+                        catch_up()
+                finally:
+                    self.is_unused = False
         return Cell.get(self)
 
 
 def _is_unused(value: Any) -> bool:
-    return isinstance(value, Variable) and type(value.slot.cell) is _UnusedCell
+    return isinstance(value, Variable) and getattr(value.slot.cell, "is_unused", False)
 
 
 def _mark_unused(variable: Variable) -> None:
     if _WAITING:
-        variable.slot.cell.__class__ = _UnusedCell
+        variable.slot.cell = _AwaitingCell(variable.slot.cell.array)
 
 
 ATTRIBUTE_LISTENERS.append(catch_up)
-CREATION_LISTENERS.append(_mark_unused)
+CREATION_LISTENERS.insert(0, _mark_unused)  # Before another can keep the cell.

@@ -13,7 +13,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.op import Effect, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Effect, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.scopes import current_name_scope, inside_function, name_scope
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.formats import protos
@@ -86,7 +86,13 @@ def _write(
     return np.array(True)
 
 
-WRITE_SUMMARY = Op("WriteSummary", impl=_write, infer=_infer, effect=Effect.HOST)
+WRITE_SUMMARY = Op(
+    "WriteSummary",
+    impl=_write,
+    infer=_infer,
+    effect=Effect.HOST,
+    attributes={"kind": Kind.OTHER, "tag": Kind.TEXT, "metadata": Kind.OTHER, "events": Kind.OTHER},
+)
 
 
 def should_record_summaries() -> Tensor:

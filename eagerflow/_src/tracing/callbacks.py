@@ -15,7 +15,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import add_node, apply_multiple, graph_for, wrap
 from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.errors import DTypeError, InvalidArgumentError, locate
-from eagerflow._src.core.op import Effect, Op, Spec
+from eagerflow._src.core.op import Effect, Kind, Op, Spec
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.core.tensor_spec import TensorSpec
 from eagerflow._src.ops.arrays.creation import zeros_like
@@ -124,6 +124,7 @@ PY_FUNCTION: Op = Op(
     ),
     effect=Effect.CALLBACK,
     replay=_replay,
+    attributes={"func": Kind.OTHER, "types": Kind.OTHER},
 )
 # Higher derivatives do call the function again.
 PY_FUNCTION_GRADIENT: Op = Op(
@@ -135,6 +136,7 @@ PY_FUNCTION_GRADIENT: Op = Op(
         *_pulled_back(PY_FUNCTION, (), g, inputs, out, func, types),
     ],
     effect=Effect.CALLBACK,
+    attributes={"func": Kind.OTHER, "types": Kind.OTHER},
 )
 
 
@@ -149,7 +151,13 @@ def _run_numpy(xp: Any, *inputs: Array, func: _Flat, types: Sequence[DType]) -> 
     return arrays
 
 
-NUMPY_FUNCTION = Op("PyFunc", impl=_run_numpy, infer=_infer, effect=Effect.CALLBACK)
+NUMPY_FUNCTION = Op(
+    "PyFunc",
+    impl=_run_numpy,
+    infer=_infer,
+    effect=Effect.CALLBACK,
+    attributes={"func": Kind.OTHER, "types": Kind.OTHER},
+)
 
 
 def _apply(op: Op, func: _Flat, inp: Sequence[Any], declared: Any, name: str | None) -> Any:

@@ -19,7 +19,7 @@ from eagerflow._src.core.dispatch import add_node, apply
 from eagerflow._src.core.dtypes import int32
 from eagerflow._src.core.errors import InternalError
 from eagerflow._src.core.graph import CONST, PLACEHOLDER, Body, Node
-from eagerflow._src.core.op import Effect, Op, Spec, Typed
+from eagerflow._src.core.op import Effect, Kind, Op, Spec, Typed
 from eagerflow._src.core.subgraph import FunctionGraph, replay_body
 from eagerflow._src.core.tensor import EagerTensor, SymbolicTensor, Tensor
 from eagerflow._src.ops.arrays.conversion import IDENTITY, cast, in_float32_at_least
@@ -384,6 +384,7 @@ CASE = Op(
     gradient=_case_gradient,
     replay=_replay_case,
     node_name="cond",
+    attributes={"bodies": Kind.BODIES, "owners": Kind.INTS},
 )
 WHILE = Op(
     "While",
@@ -392,4 +393,5 @@ WHILE = Op(
     gradient=_while_gradient,
     replay=_replay_while,
     node_name="while",
+    attributes={"bodies": Kind.BODIES, "carried": Kind.INTS, "limit": Kind.INTS},
 )

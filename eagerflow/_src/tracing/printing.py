@@ -9,7 +9,7 @@ from typing import Any
 from eagerflow._src.core import nest
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import add_node, apply_multiple, graph_for
-from eagerflow._src.core.op import Effect, Op
+from eagerflow._src.core.op import Effect, Kind, Op
 from eagerflow._src.core.tensor import Array, Operand, Tensor
 from eagerflow._src.ops.text.formatting import interleaved_text
 
@@ -26,7 +26,13 @@ def _print(xp: Any, *inputs: Array, pieces: tuple[str, ...], summarize: int, str
     return []
 
 
-PRINT = Op("PrintV2", impl=_print, infer=lambda *inputs, **attrs: [], effect=Effect.HOST)
+PRINT = Op(
+    "PrintV2",
+    impl=_print,
+    infer=lambda *inputs, **attrs: [],
+    effect=Effect.HOST,
+    attributes={"pieces": Kind.OTHER, "summarize": Kind.INTS, "stream": Kind.TEXT},
+)
 
 
 class _Text(str):

@@ -48,7 +48,7 @@ class History:
         self, arguments: Iterable[tuple[str, Any]], change: tuple[str, str, str] | None
     ) -> None:
         """A trace is being made, for new arguments unless there is a `change` of Python state."""
-        old, new = self._arguments, {n: (*describe_call(v)[:2], shown(v)) for n, v in arguments}
+        old, new = self._arguments, {name: _described(value) for name, value in arguments}
         self._arguments = new
         if old is None:
             self.reason = "It was traced for its first call."
@@ -72,3 +72,8 @@ class History:
                 f"{self.name} keeps being traced, which is slow. {self.reason} {advice}",
                 user_line(),
             )
+
+
+def _described(value: Any) -> tuple[Any, Any, str]:
+    call = describe_call(value)
+    return (call.key, call.orders), call.dims, shown(value)

@@ -81,6 +81,7 @@ class Call(NamedTuple):
     key: Hashable  # Everything but the tensors' shapes.
     dims: tuple[Dims, ...]
     tensors: list[Any]  # Tensors, or a `TensorSpec` in place of one.
+    orders: tuple[Hashable, ...]  # Of each dictionary's keys, which only some traces depend on.
 
 
 def tensors_in(value: Any) -> list[Any] | None:
@@ -96,8 +97,11 @@ def _layout(value: Any) -> Any:
     """What tells two structures with like children apart. A composite may have a `trace_key`."""
     labels = nest.labels(value)
     named = None if labels is None else describe_call(labels).key
-    order = tuple(map(value_key, value)) if isinstance(value, Mapping) else None
-    return _value_type(value), named, order, trace_key_of(value)
+    return _value_type(value), named, trace_key_of(value)
+
+
+def _order(mapping: Mapping[Any, Any]) -> Hashable:
+    return tuple(map(value_key, mapping))
 
 
 def trace_key_of(value: Any) -> Any:
@@ -114,17 +118,20 @@ def _value_type(value: Any) -> Any:
 
 def describe_call(arguments: Any) -> Call:
     tensors: list[Any] = []
+    orders: list[Hashable] = []
 
     def key_of(value: Any) -> Any:
         if (found := tensors_in(value)) is not None:
             tensors.extend(found)
             origin: Origin | None = getattr(value, "origin", None)
             return found[0].dtype if origin is None else (found[0].dtype, *origin[:2])
+        if isinstance(value, Mapping):
+            orders.append(_order(value))
         items = nest.children(value, expand_composites=True)
         return value_key(value) if items is None else (_layout(value), *map(key_of, items))
 
     key = key_of(arguments)
-    return Call(key, tuple([tensor.dims for tensor in tensors]), tensors)
+    return Call(key, tuple([tensor.dims for tensor in tensors]), tensors, tuple(orders))
 
 
 def quick_key(values: Iterable[Any], key: list[Any], operands: list[Any]) -> None:
@@ -155,7 +162,7 @@ def quick_key(values: Iterable[Any], key: list[Any], operands: list[Any]) -> Non
             key += kind, origin and origin[:2], *[(t.dtype, t.dims) for t in found]
             operands += found
         elif (items := nest.children(value, expand_composites=True)) is not None:
-            key += _layout(value), len(items)
+            key += _layout(value), isinstance(value, Mapping) and _order(value), len(items)
             quick_key(items, key, operands)
         else:
             key.append(value_key(value))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import types
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from eagerflow._src.compiler.segment import Segment
@@ -40,6 +40,13 @@ class Runner(NamedTuple):
 def _parts(structure: Any) -> list[Any]:
     """A structure, and all those and all the leaves inside it."""
     return [structure, *[part for item in nest.children(structure) or () for part in _parts(item)]]
+
+
+def _shows_order(scope: Scope, part: Any) -> bool:
+    """Whether a trace may depend on the order of keys in a part of its arguments."""
+    if type(part) is dict:
+        return steps.WHOLE in scope.record(part).first or scope.record(part).is_changed
+    return isinstance(part, Mapping)
 
 
 class Trace:
@@ -82,6 +89,9 @@ class Trace:
                 self.moves = Moves(recording, scope, self.concrete.graph)
             self.is_reusable = recording.is_complete() and self.moves.is_repeatable
         self.draw = scope.draw
+        # Keywords reach the function in a new dictionary, whose use is not recorded.
+        shows_order = len(arguments[1]) > 1 or any(_shows_order(scope, part) for part in copies)
+        self.orders = call.orders if shows_order else None
         given = {id(part): number for number, part in enumerate(copies) if nest.is_nested(part)}
         self.guards = Guards(scope, self.concrete.graph, given, died)
         # Where to find each move's owner: by a guard's path, or among the arguments.
@@ -185,7 +195,8 @@ class Traces:
             and all(map(shapes.covers, dims, call.dims))
         ]
         general.sort(key=lambda dims: sum(99 if d is None else d.count(None) for d in dims))
-        return [*itertools.chain(*[by_dims.get(dims, ()) for dims in (call.dims, *general)])]
+        found = itertools.chain(*[by_dims.get(dims, ()) for dims in (call.dims, *general)])
+        return [trace for trace in found if trace.orders in (None, call.orders)]
 
     def add(self, trace: Trace) -> None:
         concrete = trace.concrete

@@ -14,7 +14,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import add_node, apply
 from eagerflow._src.core.errors import InvalidArgumentError, NotFoundError
 from eagerflow._src.core.graph import PLACEHOLDER, Body, Node, ancestors
-from eagerflow._src.core.op import Effect, Op
+from eagerflow._src.core.op import Effect, Kind, Op
 from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import Array, SymbolicTensor, Tensor
 from eagerflow._src.data.draws import CellSource
@@ -58,14 +58,28 @@ def _named_reader(xp: Any, name: Array, *, structure: Structure) -> Array:
     return boxed(reader)
 
 
-def _handle_op(name: str, impl: Any) -> Op:
-    return Op(name, impl=impl, infer=lambda *inputs, **attrs: HANDLE, effect=Effect.CALLBACK)
+def _handle_op(name: str, impl: Any, **attributes: Kind) -> Op:
+    return Op(
+        name,
+        impl=impl,
+        infer=lambda *inputs, **attrs: HANDLE,
+        effect=Effect.CALLBACK,
+        attributes=attributes,
+    )
 
 
-OWN_READER = _handle_op("IteratorV2", _own_reader)
+OWN_READER = _handle_op(
+    "IteratorV2", _own_reader, home=Kind.SLOT, dataset=Kind.OTHER, cell_of=Kind.OTHER
+)
 READER_NAME = _handle_op("IteratorToStringHandle", lambda xp, reader: reader.item().name)
-NAMED_READER = _handle_op("IteratorFromStringHandleV2", _named_reader)
-START = Op("MakeIterator", impl=_start, infer=lambda *inputs, **attrs: [], effect=Effect.CALLBACK)
+NAMED_READER = _handle_op("IteratorFromStringHandleV2", _named_reader, structure=Kind.OTHER)
+START = Op(
+    "MakeIterator",
+    impl=_start,
+    infer=lambda *inputs, **attrs: [],
+    effect=Effect.CALLBACK,
+    attributes={"cell_of": Kind.OTHER},
+)
 
 
 def get_output_types(dataset_or_iterator: Any) -> Any:

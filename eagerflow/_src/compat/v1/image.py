@@ -1,15 +1,12 @@
-"""`compat.v1.image`: resizing that lines up the first pixels' centres, not the images' edges."""
+"""`compat.v1.image`: the functions whose arguments or results differ in TensorFlow 2."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import eagerflow as v2
-from eagerflow._src.core.convert import as_attribute, convert
 from eagerflow._src.core.tensor import Tensor, TensorLike
-from eagerflow._src.ops.arrays.repeating import length_of, take
-from eagerflow._src.ops.image import resizing
+from eagerflow._src.ops.image.corner_resizing import resizer
 
 
 class ResizeMethod:
@@ -18,43 +15,7 @@ class ResizeMethod:
     BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
 
 
-def _resampled(x: Tensor, axis: int, new: Any, is_linear: bool, align_corners: bool) -> Tensor:
-    last = length_of(x, axis) - 1
-    spans = (last, v2.maximum(new - 1, 1)) if align_corners else (last + 1, new)
-    old_span, new_span = (v2.cast(span, v2.float32) for span in spans)
-    at = v2.cast(v2.range(new), v2.float32) * (old_span / new_span)
-
-    def pixels(places: Tensor) -> Tensor:
-        return take(x, v2.minimum(v2.cast(places, v2.int32), last), axis)
-
-    if not is_linear:
-        return pixels(at + 0.5 * align_corners)
-    low, high = v2.cast(pixels(at), v2.float32), v2.cast(pixels(at + 1), v2.float32)
-    return low + (high - low) * (at % 1)[(..., *[None] * (-1 - axis))]
-
-
-def _resizer(method: str) -> Callable[..., Tensor]:
-    def resize(
-        images: TensorLike,
-        size: Any,
-        align_corners: bool = False,
-        name: str | None = None,
-        half_pixel_centers: bool = False,
-    ) -> Tensor:
-        """Images of a new height and width."""
-        if not align_corners and (half_pixel_centers or method == "area"):
-            return resizing.resize(images, size, method, name=name)
-        if half_pixel_centers or method not in ("bilinear", "nearest"):
-            raise ValueError(f"{method} resizing needs half_pixel_centers without align_corners")
-        x = convert(images)
-        for axis, new in ((-3, size[0]), (-2, size[1])):
-            x = _resampled(x, axis, as_attribute(new), method == "bilinear", align_corners)
-        return v2.identity(x, name)
-
-    return resize
-
-
-_RESIZERS = dict(enumerate(map(_resizer, ["bilinear", "nearest", "bicubic", "area"])))
+_RESIZERS = dict(enumerate(map(resizer, ["bilinear", "nearest", "bicubic", "area"])))
 resize_bilinear, resize_nearest_neighbor, resize_bicubic, resize_area = _RESIZERS.values()
 
 

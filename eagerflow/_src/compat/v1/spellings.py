@@ -17,6 +17,7 @@ from eagerflow._src.core.op import Op, Spec
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import as_dims
 from eagerflow._src.ops.arrays.conversion import optional_dtype
+from eagerflow._src.ops.arrays.masking import where_by_rows
 
 Function = Callable[..., Tensor]
 
@@ -170,16 +171,7 @@ def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
 ) -> Tensor:
     """As in TensorFlow 2, except that a vector of conditions chooses whole rows."""
-    if x is None or y is None:
-        return v2.where(condition, x, y, name)
-    mask, (x, y) = convert(condition, dtypes.bool_), convert_pair(x, y)
-    rank = y.ndim if x.ndim is None else x.ndim
-    if mask.ndim is None or (mask.ndim == 1 and rank is None):
-        ones = v2.ones_like(v2.shape(x)[v2.rank(mask) :])
-        mask = v2.reshape(mask, v2.concat([v2.shape(mask), ones], 0))
-    elif mask.ndim == 1 and rank > 1:
-        mask = mask[(slice(None), *[None] * (rank - 1))]
-    return v2.where(mask, x, y, name or "Select")
+    return where_by_rows(condition, x, y, name)
 
 
 def expand_dims(

@@ -19,7 +19,7 @@ from eagerflow._src.core.context import executing_eagerly
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.formats import protos
 from eagerflow._src.formats.tensor_protos import array_to_proto
@@ -32,7 +32,11 @@ _BUCKETS = 30
 
 
 def _summary_op(
-    name: str, values: Callable[..., list[dict[str, Any]]], allowed: Any, rank: int | None = None
+    name: str,
+    values: Callable[..., list[dict[str, Any]]],
+    allowed: Any,
+    rank: int | None = None,
+    **attributes: Kind,
 ) -> Op:
     def infer(x: Typed, **attrs: Any) -> Spec:
         require_dtype(allowed, x)
@@ -43,7 +47,7 @@ def _summary_op(
     def impl(xp: Any, x: Array, **attrs: Any) -> bytes:
         return protos.Summary(value=values(x, **attrs)).SerializeToString()  # type: ignore[no-any-return]
 
-    return Op(name, impl=impl, infer=infer)
+    return Op(name, impl=impl, infer=infer, attributes={"tag": Kind.TEXT, **attributes})
 
 
 def _scalar(x: Array, *, tag: str) -> list[dict[str, Any]]:
@@ -104,8 +108,8 @@ def _text(x: Array, *, tag: str) -> list[dict[str, Any]]:
 
 SCALAR = _summary_op("ScalarSummary", _scalar, dtypes.REALS)
 HISTOGRAM = _summary_op("HistogramSummary", _histogram, dtypes.REALS)
-IMAGE = _summary_op("ImageSummary", _images, dtypes.FLOATS | {dtypes.uint8}, 4)
-AUDIO = _summary_op("AudioSummary", _sounds, dtypes.FLOATS)
+IMAGE = _summary_op("ImageSummary", _images, dtypes.FLOATS | {dtypes.uint8}, 4, most=Kind.INTS)
+AUDIO = _summary_op("AudioSummary", _sounds, dtypes.FLOATS, most=Kind.INTS, rate=Kind.NUMBER)
 TEXT = _summary_op("TensorSummary", _text, {dtypes.string})
 # Joining serialised messages joins their lists of values.
 MERGE = Op(

@@ -20,7 +20,7 @@ from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.dispatch import add_node, graph_for
 from eagerflow._src.core.errors import OutOfRangeError
 from eagerflow._src.core.graph import Node
-from eagerflow._src.core.op import Effect, Op, Spec
+from eagerflow._src.core.op import Effect, Kind, Op, Spec
 from eagerflow._src.core.scopes import init_scope
 from eagerflow._src.core.storage import UNSET, Slot
 from eagerflow._src.core.tensor import Array, SymbolicTensor, Tensor
@@ -37,13 +37,14 @@ from eagerflow._src.ops.arrays.conversion import IDENTITY, constant, placed
 
 VARIABLE = dataclasses.replace(READ, name="VariableV2")
 # It shares the variable's uid, so a gradient has nowhere further to go.
-SNAPSHOT = dataclasses.replace(IDENTITY, gradient=None)
+SNAPSHOT = dataclasses.replace(IDENTITY, variant="snapshot", gradient=None)
 # The interpreter fills in `cell_of`, with the running session's.
 IS_INITIALIZED = Op(
     "IsVariableInitialized",
     impl=lambda xp, *, variable, cell_of: xp.array(cell_of(variable).get() is not UNSET),
     infer=lambda *, variable, cell_of: Spec((), dtypes.bool_),
     effect=Effect.HOST,
+    attributes={"variable": Kind.OTHER, "cell_of": Kind.OTHER},
 )
 
 

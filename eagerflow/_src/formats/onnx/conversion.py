@@ -27,7 +27,6 @@ from eagerflow._src.formats.onnx.builder import (
     constant,
     declared,
 )
-from eagerflow._src.formats.op_identifiers import op_table
 
 # These give their first input. An ONNX model makes no checks and has no gradients.
 _PASSING = {
@@ -68,7 +67,6 @@ def _needed(body: Body) -> list[Node]:
 class _Conversion:
     def __init__(self, cell_of: Callable[[Slot], Cell]) -> None:
         self.weight_of = functools.cache(lambda slot: constant(slot.value_in(cell_of(slot))))
-        self.own_ops = set(op_table("compat"))  # A user's op may have any name.
 
     def inline(self, g: Builder, body: Body, inputs: Sequence[Value]) -> list[Value]:
         """Add a body's nodes to `g`, and give its outputs."""
@@ -91,7 +89,7 @@ class _Conversion:
         inputs = [values[t] for t in _operands(node)[: len(node.inputs)]]
         attrs = node.attrs | {name: _attribute(values[node.attrs[name]]) for name in node.late}
         converter = layers.LOGARITHMS.get(node.op) or CONVERTERS.get(node.type)
-        converter = converter if node.op in self.own_ops else None
+        converter = converter if node.op.is_registered else None
         if (folded := _folded(node, inputs, attrs, must=converter is None)) is not None:
             return folded
         if converter is None:

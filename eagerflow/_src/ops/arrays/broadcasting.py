@@ -11,7 +11,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import as_shape, convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.op import Op, Spec, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import TensorShape, as_dims
@@ -65,6 +65,7 @@ BROADCAST_TO = rearrangement(
     lower=lambda out, x, shape: fields.broadcast(x, shape),
     gradient=lambda g, x_shape: sum_to_shape(g, x_shape),
     batch=on_one(lambda x, size, shape: broadcast_batch(x, size, shape)),
+    attributes={"shape": Kind.INTS},
 )
 
 
@@ -114,6 +115,7 @@ SUM_TO_SHAPE = Op(
     lower=_lower_sum_to_shape,
     batch=on_one(_batch_sum_to_shape),
     checks_itself=True,
+    attributes={"shape": Kind.INTS},
 )
 
 

@@ -11,8 +11,8 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply, spec_of
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, ShapeError
-from eagerflow._src.core.nest import Ragged
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -39,13 +39,12 @@ def _nearest_within(limit: int | float, dtype: DType) -> Tensor:
     return convert(np.nextafter(value, np.zeros_like(value)) if is_beyond else value)
 
 
+@overridable
 def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """As `cast`, after clamping to the finite values that lie in the range of both types.
 
     As an integer, NaN is 0. The parts of a complex number are clamped one by one.
     """
-    if isinstance(value, Ragged):
-        return value.with_values(saturate_cast(value.values, dtype, name))  # type: ignore[no-any-return]
     x, dtype = convert(value), as_dtype(dtype)
     require_dtype(dtypes.NUMBERS, x)
     if dtype.is_bool:
@@ -86,7 +85,14 @@ def _lower_bitcast(out: Spec, x: Field, *, dtype: DType) -> Field:
     return fields.pointwise(lambda element: element.view(dtype.numpy), x)
 
 
-BITCAST = Op("Bitcast", impl=_bitcast, infer=_infer_bitcast, lower=_lower_bitcast, batch=same_op())
+BITCAST = Op(
+    "Bitcast",
+    impl=_bitcast,
+    infer=_infer_bitcast,
+    lower=_lower_bitcast,
+    batch=same_op(),
+    attributes={"dtype": Kind.DTYPE},
+)
 
 
 def bitcast(input: TensorLike, type: Any, name: str | None = None) -> Tensor:

@@ -11,7 +11,9 @@ from eagerflow._src.core.convert import Hooks, convert
 from eagerflow._src.core.dispatch import apply, wrap
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, locate
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.nest import Composite
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridden_result
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.tensor import (
     Array,
@@ -22,6 +24,7 @@ from eagerflow._src.core.tensor import (
     TensorLike,
 )
 from eagerflow._src.core.tensor_shape import as_dims
+from eagerflow._src.core.tensor_spec import TensorSpec
 from eagerflow._src.core.variable import Variable, unwrapped
 from eagerflow._src.loops import fields
 
@@ -147,14 +150,18 @@ CAST = Op(
         lambda e: e.astype(dtype.numpy), x, dtype=dtype.numpy
     ),
     elementwise=True,
+    attributes={"dtype": Kind.DTYPE},
 )
 
 
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """`x` with another dtype. Floats truncate to integers, and integers wrap."""
     dtype = as_dtype(dtype)
-    if hasattr(x, "with_values"):
-        return x.with_values(cast(x.values, dtype, name))  # type: ignore[no-any-return]
+    if (
+        isinstance(x, nest.Composite)
+        and (found := overridden_result(cast, x, dtype, name)) is not NotImplemented
+    ):
+        return found  # type: ignore[no-any-return]
     # A Python float goes straight to a wide type, without passing through float32.
     tensor = convert(x, None, dtype if dtype.is_inexact and not hasattr(x, "dtype") else None)
     if tensor.dtype is dtype:
@@ -165,3 +172,10 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
 def in_float32_at_least(x: Tensor) -> Tensor:
     """Half types as float32, so that a formula of several ops rounds once."""
     return cast(x, dtypes.float32) if x.dtype in dtypes.HALVES else x
+
+
+def type_spec_from_value(value: Any) -> Any:
+    """The spec that describes a tensor, or a sparse, ragged or indexed value."""
+    return (
+        value.type_spec if isinstance(value, Composite) else TensorSpec.from_tensor(convert(value))
+    )

@@ -11,7 +11,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert, convert_pair, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -95,6 +95,7 @@ GATHER_ND: Op = Op(
         if batched[0] or batch_dims
         else apply(op, *inputs, batch_dims=0)
     ),
+    attributes={"batch_dims": Kind.INTS},
 )
 SCATTER_ND: Op = scatter_op("TensorScatter", GATHER_ND, _selector, _source)
 

@@ -13,8 +13,8 @@ from eagerflow._src.core.convert import as_attribute, as_shape, convert, convert
 from eagerflow._src.core.dispatch import apply, wrap
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.nest import Ragged
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions, fields
@@ -43,6 +43,7 @@ FILL = Op(
     gradient=lambda g: sum_to_shape(g, ()),
     lower=lambda out, value, shape: fields.broadcast(value, shape),
     batch=on_one(broadcast_batch),
+    attributes={"shape": Kind.INTS},
 )
 
 
@@ -65,18 +66,16 @@ def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Te
     return fill(shape, wrap(np.ones((), as_dtype(dtype or dtypes.float32).numpy)), name or "ones")
 
 
+@overridable
 def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
     """Zeros in the shape of `input`."""
-    if isinstance(input, Ragged):
-        return input.with_values(zeros_like(input.values, dtype, name))  # type: ignore[no-any-return]
     tensor = convert(input)
     return zeros(shape_of(tensor), dtype or tensor.dtype, name or "zeros_like")
 
 
+@overridable
 def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
     """Ones in the shape of `input`."""
-    if isinstance(input, Ragged):
-        return input.with_values(ones_like(input.values, dtype, name))  # type: ignore[no-any-return]
     tensor = convert(input)
     return ones(shape_of(tensor), dtype or tensor.dtype, name or "ones_like")
 
@@ -122,6 +121,7 @@ RANGE = Op(
     lower=_lower_range,
     batch=_batch_range,
     node_name="range",
+    attributes={"length": Kind.INTS},
 )
 
 
@@ -192,6 +192,7 @@ ONE_HOT = Op(
     lower=_lower_one_hot,
     batch=_batch_one_hot,
     node_name="one_hot",
+    attributes={"depth": Kind.INTS, "axis": Kind.INTS},
 )
 
 

@@ -12,20 +12,22 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.nest import Composite, Ragged
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.nest import Composite
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import on_values, overridable
 from eagerflow._src.core.shapes import Dims, positive_axis, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import TensorShape
+from eagerflow._src.core.tensor_spec import CompositeSpec, TensorSpec
 from eagerflow._src.loops import fields
 from eagerflow._src.loops.fields import Field, Indices
 from eagerflow._src.ops.arrays.broadcasting import broadcast_batch, sum_to_shape
-from eagerflow._src.ops.arrays.conversion import convert_to_tensor, get_static_value
+from eagerflow._src.ops.arrays.conversion import cast, convert_to_tensor, get_static_value
 from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.creation import zeros
 from eagerflow._src.ops.arrays.joining import concat
 from eagerflow._src.ops.arrays.scattered_sums import Scattering, accurately, add_at
-from eagerflow._src.ops.arrays.shaping import ensure_shape, reshape, shape_of, single_axis, size
+from eagerflow._src.ops.arrays.shaping import reshape, shape_of, single_axis, size
 from eagerflow._src.ops.batch_rules import all_batched, past_batch, sizes_of
 from eagerflow._src.ops.math.logic import equal, keep_where
 
@@ -49,6 +51,10 @@ class IndexedSlices(Composite):
     @property
     def device(self) -> str:
         return convert(self.values).device
+
+    @property
+    def type_spec(self) -> Any:
+        return IndexedSlicesSpec.from_value(self)
 
     def components(self) -> tuple[Any, ...]:
         return self.values, self.indices, self.dense_shape
@@ -156,9 +162,11 @@ GATHER = Op(
     gradient=(_gather_gradient, None),
     lower=lambda out, x, indices, **attrs: fields.view(x, out.dims, _source(x, indices, **attrs)),
     batch=_batch_gather,
+    attributes={"axis": Kind.INTS, "batch_dims": Kind.INTS},
 )
 
 
+@overridable
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -168,10 +176,6 @@ def gather(
     name: str | None = None,
 ) -> Tensor:
     """The slices of `params` at `indices` along an axis. Indices are always checked."""
-    if isinstance(indices, Ragged) and not axis and not batch_dims:
-        return indices.with_values(gather(params, indices.values, name=name))  # type: ignore[no-any-return]
-    if isinstance(params, Ragged) and not axis and not batch_dims:
-        return params.picked(ensure_shape(integer_tensor(indices), [None]))  # type: ignore[no-any-return]
     picks = integer_tensor(indices)
     if batch_dims < 0:
         batch_dims += len(picks.shape)
@@ -278,6 +282,7 @@ def scatter_op(
         gradient=_scatter_gradients(picking, lambda: op),
         lower=lambda out, *inputs, method=accurately, **attrs: method(scattering(*inputs, **attrs)),
         batch=batch,
+        attributes={**picking.attributes, "combine": Kind.TEXT},
     )
     return op
 
@@ -298,3 +303,37 @@ def scatter(
     `combine` is "add", "sub", "mul", "div", "max" or "min"; None replaces.
     """
     return apply(SCATTER, x, indices, updates, combine=combine, axis=axis, batch_dims=batch_dims)
+
+
+class IndexedSlicesSpec(CompositeSpec):
+    """Describes `IndexedSlices`."""
+
+    value_type = IndexedSlices
+
+    def __init__(
+        self,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        indices_dtype: Any = dtypes.int64,
+        dense_shape_dtype: Any = None,
+    ) -> None:
+        super().__init__(shape, dtype)
+        self.indices_dtype, self.dense_shape_dtype = indices_dtype, dense_shape_dtype
+
+    @classmethod
+    def from_value(cls, value: Any) -> IndexedSlicesSpec:
+        sizes = None if value.dense_shape is None else convert(value.dense_shape).dtype
+        return cls(value.shape, value.dtype, convert(value.indices).dtype, sizes)
+
+    def components(self) -> tuple[Any, ...]:
+        return (
+            TensorSpec(TensorShape([None]) + self.shape[1:], self.dtype),
+            TensorSpec([None], self.indices_dtype),
+            self.dense_shape_dtype and TensorSpec([self.shape.rank], self.dense_shape_dtype),
+        )
+
+    def with_components(self, components: Sequence[Any]) -> Any:
+        return self if isinstance(components[0], TensorSpec) else IndexedSlices(*components)
+
+
+on_values(IndexedSlices, cast)

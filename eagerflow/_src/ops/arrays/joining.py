@@ -8,18 +8,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from eagerflow._src.core import shapes
-from eagerflow._src.core.convert import as_attribute, convert, convert_all, first_ragged
+from eagerflow._src.core.convert import as_attribute, convert, convert_all
 from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.dtypes import ANY
 from eagerflow._src.core.errors import ShapeError, locate
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import positive_axis, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
 from eagerflow._src.loops.fields import Field, Indices
 from eagerflow._src.loops.indices import counters
 from eagerflow._src.ops.arrays.creation import zeros
-from eagerflow._src.ops.arrays.shaping import expand_dims, single_axis
+from eagerflow._src.ops.arrays.shaping import single_axis
 from eagerflow._src.ops.batch_rules import same_op
 
 
@@ -84,14 +85,14 @@ CONCAT = Op(
     batch=same_op("axis"),
     rearranges=True,
     node_name="concat",
+    attributes={"axis": Kind.INTS},
 )
 
 
+@overridable
 def concat(values: Sequence[TensorLike], axis: Any, name: str | None = "concat") -> Tensor:
     """Join tensors along an axis that they have."""
     values = values if isinstance(values, (list, tuple)) else [values]
-    if (ragged := first_ragged(values)) is not None:
-        return ragged.joined(values, single_axis(axis))  # type: ignore[no-any-return]
     tensors = convert_all(values)
     if not tensors:
         raise locate(ShapeError("needs at least one tensor."), "concat")
@@ -121,17 +122,16 @@ STACK = Op(
     batch=same_op("axis"),
     rearranges=True,
     node_name="stack",
+    attributes={"axis": Kind.INTS},
 )
 
 
+@overridable
 def stack(values: Sequence[TensorLike], axis: int = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
     if axis == 0 and isinstance(values, Tensor):  # Its length may be unknown.
         return values
-    if (ragged := first_ragged(values := list(values))) is not None:
-        parts = [x if isinstance(x, type(ragged)) else convert(x, ragged.dtype) for x in values]
-        return concat([expand_dims(x, axis) for x in parts], axis)
-    tensors = convert_all(values)
+    tensors = convert_all(list(values))
     return apply(STACK, *tensors, axis=axis, name=name) if tensors else zeros((0,))
 
 
@@ -175,6 +175,7 @@ UNSTACK = Op(
     batch=same_op("axis", is_multiple=True),
     rearranges=True,
     node_name="unstack",
+    attributes={"count": Kind.INTS, "axis": Kind.INTS},
 )
 
 
@@ -240,6 +241,7 @@ SPLIT = Op(
     rearranges=True,
     checks_itself=True,
     node_name="split",
+    attributes={"sizes": Kind.INTS, "count": Kind.INTS, "axis": Kind.INTS},
 )
 
 

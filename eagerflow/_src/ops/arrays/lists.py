@@ -15,7 +15,7 @@ from eagerflow._src.core import shapes
 from eagerflow._src.core.dispatch import apply, spec_of
 from eagerflow._src.core.dtypes import ANY, DType, string
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.loops import fields
@@ -100,6 +100,7 @@ WRITE_ITEM = Op(
     lower=lambda out, buffer, index, value, growth_key: lower_write(
         with_room(buffer, buffer.shape[0], value.shape), index, value
     ),
+    attributes={"growth_key": Kind.INTS},
 )
 
 
@@ -132,6 +133,7 @@ READ_ITEM = Op(
         None,
     ),
     lower=_lower_read,
+    attributes={"dims": Kind.INTS, "dtype": Kind.DTYPE},
 )
 
 
@@ -245,6 +247,7 @@ STACKED = Op(
     infer=lambda x, *, row_dims: Spec(_stacked_dims(x.dims, row_dims=row_dims), x.dtype),
     gradient=lambda g: g,
     lower=lambda out, x, row_dims: fields.full(out.dims, x.dtype, 0) if is_unshaped(x.shape) else x,
+    attributes={"row_dims": Kind.INTS},
 )
 
 

@@ -11,18 +11,20 @@ from eagerflow._src.core.convert import (
     as_attribute,
     convert,
     convert_all,
-    first_ragged,
+    convert_pair,
     integer_tensor,
 )
 from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import ShapeError, locate
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
+from eagerflow._src.ops.arrays import shaping
 from eagerflow._src.ops.arrays.conversion import cast, identity
+from eagerflow._src.ops.arrays.creation import ones_like, zeros
 from eagerflow._src.ops.arrays.creation import range as counting
-from eagerflow._src.ops.arrays.creation import zeros
 from eagerflow._src.ops.arrays.gathering import gather, scatter
 from eagerflow._src.ops.arrays.joining import concat
 from eagerflow._src.ops.arrays.shaping import expand_dims, reshape, shape
@@ -42,6 +44,7 @@ WHERE = Op(
 )
 
 
+@overridable
 def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -50,8 +53,6 @@ def where(
         return apply(WHERE, convert(condition), name=name)
     if x is None or y is None:
         raise ValueError("where needs both x and y, or neither")
-    if (ragged := first_ragged((x, y, condition))) is not None:
-        return ragged.elementwise(select, condition, x, y)  # type: ignore[no-any-return]
     return select(condition, x, y, name)
 
 
@@ -111,7 +112,7 @@ def _unique(xp: Any, x: Array, *, dtype: DType) -> list[Array]:
     return [x[firsts[order]], places.astype(dtype.numpy), counts[order].astype(dtype.numpy)]
 
 
-UNIQUE = Op("UniqueWithCounts", impl=_unique, infer=_infer_unique)
+UNIQUE = Op("UniqueWithCounts", impl=_unique, infer=_infer_unique, attributes={"dtype": Kind.DTYPE})
 
 
 class Unique(NamedTuple):
@@ -163,3 +164,19 @@ def dynamic_stitch(
     count = maximum(reduce_max(rows), -1) + 1
     blank = zeros(concat([[count], shape(values)[1:]], 0), values.dtype)
     return identity(scatter(blank, rows, values), name or "DynamicStitch")
+
+
+def where_by_rows(
+    condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
+) -> Tensor:
+    """As `where`, except that a vector of conditions chooses whole rows."""
+    if x is None or y is None:
+        return where(condition, x, y, name)
+    mask, (x, y) = convert(condition, dtypes.bool_), convert_pair(x, y)
+    rank = y.ndim if x.ndim is None else x.ndim
+    if mask.ndim is None or (mask.ndim == 1 and rank is None):
+        ones = ones_like(shaping.shape(x)[shaping.rank(mask) :])
+        mask = shaping.reshape(mask, concat([shaping.shape(mask), ones], 0))
+    elif mask.ndim == 1 and rank > 1:
+        mask = mask[(slice(None), *[None] * (rank - 1))]
+    return where(mask, x, y, name or "Select")

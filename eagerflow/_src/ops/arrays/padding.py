@@ -9,7 +9,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import as_attribute, as_shape, convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -77,6 +77,7 @@ BLOCK = rearrangement(
     batch=lambda op, inputs, batched, count, /, begin, size: apply(
         op, inputs[0], begin=as_shape([0, *begin]), size=as_shape([-1, *size])
     ),
+    attributes={"begin": Kind.INTS, "size": Kind.INTS},
 )
 
 
@@ -131,6 +132,7 @@ PAD = Op(
         else pad(inputs[0], [(0, 0), *paddings], constant_values=inputs[1])
     ),
     node_name="Pad",
+    attributes={"paddings": Kind.INTS},
 )
 
 
@@ -149,6 +151,7 @@ MIRRORED = Op(
     "MirrorPad",
     impl=lambda xp, *, length, pair, mode: xp.pad(xp.arange(length, dtype="int64"), pair, mode),
     infer=_infer_mirrored,
+    attributes={"length": Kind.INTS, "pair": Kind.INTS, "mode": Kind.TEXT},
 )
 
 

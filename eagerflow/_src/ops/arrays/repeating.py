@@ -9,7 +9,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import as_attribute, as_shape, convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError, locate
-from eagerflow._src.core.op import UNKNOWN, Op, Spec
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec
 from eagerflow._src.core.shapes import Dims, positive_axes, positive_axis
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -66,6 +66,7 @@ TILE = rearrangement(
     ),
     gradient=_tile_gradient,
     batch=on_one(lambda x, size, multiples: tile(x, [1, *multiples])),
+    attributes={"multiples": Kind.INTS},
 )
 
 
@@ -94,6 +95,7 @@ REPEATED = Op(
         xp.arange(length, dtype="int64"), xp.asarray(repeats, "int64")
     ),
     infer=_infer_repeated,
+    attributes={"length": Kind.INTS, "repeats": Kind.INTS},
 )
 
 
@@ -142,6 +144,7 @@ REVERSE = rearrangement(
     lower=_lower_reverse,
     gradient=lambda g, axis: reverse(g, axis),
     batch=same_op("axis"),
+    attributes={"axis": Kind.INTS},
 )
 
 

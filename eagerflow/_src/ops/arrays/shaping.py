@@ -11,8 +11,8 @@ from eagerflow._src.core.convert import Hooks, as_attribute, as_shape, convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, ShapeError
-from eagerflow._src.core.nest import Ragged
-from eagerflow._src.core.op import UNKNOWN, Op, Rule, Spec
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Rule, Spec
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import as_dims
@@ -64,6 +64,7 @@ def _shape_query(name: str, query: Any, dims: Any = lambda dims: ()) -> Op:
         infer=lambda x, *, dtype: Spec(dims(x.dims), dtype),
         reads_shape=True,
         checks_itself=True,
+        attributes={"dtype": Kind.DTYPE},
     )
 
 
@@ -72,14 +73,15 @@ SIZE = _shape_query("Size", shapes.element_count)
 RANK = _shape_query("Rank", len)
 
 
-def _is_sparse(value: Any) -> bool:
+def _has_dense_shape(value: Any) -> bool:
+    """Sparse tensors, their values from a session, and `IndexedSlices`."""
     return getattr(value, "dense_shape", None) is not None
 
 
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The sizes of a tensor's axes, as a vector."""
     dtype = as_dtype(out_type or dtypes.int32)
-    if _is_sparse(input):
+    if _has_dense_shape(input):
         return Hooks.cast(input.dense_shape, dtype)
     return apply(SHAPE, convert(input), dtype=dtype, name=name)
 
@@ -91,17 +93,19 @@ def shape_n(
     return [shape(tensor, out_type, name) for tensor in input]
 
 
+@overridable
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
     dtype = as_dtype(out_type or dtypes.int32)
-    if _is_sparse(input):
+    if _has_dense_shape(input):
         return Hooks.cast(convert(math.prod(input.dense_shape)), dtype)
-    return apply(SIZE, convert(getattr(input, "flat_values", input)), dtype=dtype, name=name)
+    return apply(SIZE, convert(input), dtype=dtype, name=name)
 
 
+@overridable
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes."""
-    if _is_sparse(input):
+    if _has_dense_shape(input):
         return size(input.dense_shape, name=name)
     return apply(RANK, convert(input), dtype=dtypes.int32, name=name)
 
@@ -151,7 +155,7 @@ def _reshape(xp: Any, x: Array, *, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape if is_plain else _reshaped(x.shape, shape=shape))
 
 
-def _as_reshape(name: str, dims: Any, impl: Any, batch: Rule, checks_itself: bool = False) -> Op:
+def _as_reshape(name: str, dims: Any, impl: Any, batch: Rule, **record: Any) -> Op:
     return rearrangement(
         name,
         impl=impl,
@@ -159,7 +163,7 @@ def _as_reshape(name: str, dims: Any, impl: Any, batch: Rule, checks_itself: boo
         lower=lambda out, x, **attrs: fields.reshape(x, out.dims),
         gradient=lambda g, x_shape: reshape(g, x_shape),
         batch=on_one(batch),
-        checks_itself=checks_itself,
+        **record,
     )
 
 
@@ -169,7 +173,14 @@ def _batch_reshape(x: Tensor, size: Any, *, shape: Any) -> Tensor:
     return reshape(x, [size, *shape])
 
 
-RESHAPE = _as_reshape("Reshape", _reshaped, _reshape, _batch_reshape, checks_itself=True)
+RESHAPE = _as_reshape(
+    "Reshape",
+    _reshaped,
+    _reshape,
+    _batch_reshape,
+    checks_itself=True,
+    attributes={"shape": Kind.INTS},
+)
 
 
 def reshape(tensor: TensorLike, shape: Any, name: str | None = None) -> Tensor:
@@ -200,13 +211,13 @@ EXPAND_DIMS = _as_reshape(
         NotImplemented if isinstance(axis, Tensor) else expand_dims(x, past_batch(axis, 0))
     ),
     checks_itself=True,
+    attributes={"axis": Kind.INTS},
 )
 
 
+@overridable
 def expand_dims(input: TensorLike, axis: Any, name: str | None = None) -> Tensor:
     """Insert an axis of length 1."""
-    if isinstance(input, Ragged):
-        return input.expanded(single_axis(axis))  # type: ignore[no-any-return]
     return apply(EXPAND_DIMS, convert(input), axis=single_axis(axis), name=name)
 
 
@@ -236,6 +247,7 @@ SQUEEZE = _as_reshape(
     lambda xp, x, *, axis: x.reshape(_squeezed(x.shape, axis=axis)),
     _batch_squeeze,
     checks_itself=True,
+    attributes={"axis": Kind.INTS},
 )
 
 
@@ -255,6 +267,7 @@ ENSURE_SHAPE = _as_reshape(
     _ensured,
     lambda xp, x, *, shape: x,
     lambda x, size, shape: ensure_shape(x, None if shape is None else (None, *shape)),
+    attributes={"shape": Kind.INTS},
 )
 
 

@@ -11,7 +11,7 @@ from eagerflow._src.core.convert import as_attribute
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import ANY
 from eagerflow._src.core.errors import DTypeError, ShapeError, locate
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.loops import fields
@@ -105,6 +105,7 @@ SLICE: Op = rearrangement(
     ),
     node_name="strided_slice",
     checks_itself=True,
+    attributes={"key": Kind.INDEX, "bounds": Kind.INTS},
 )
 
 
@@ -144,6 +145,7 @@ SET_SLICE: Op = Op(
     ),
     lower=_lower_set_slice,
     batch=_batch_set_slice,
+    attributes={"key": Kind.INDEX, "bounds": Kind.INTS},
 )
 
 

@@ -10,7 +10,7 @@ from eagerflow._src.core import shapes
 from eagerflow._src.core.convert import as_attribute, convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.op import UNKNOWN, Op, Spec
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec
 from eagerflow._src.core.shapes import Dims
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -71,6 +71,7 @@ TRANSPOSE: Op = rearrangement(
     batch=on_one(_batch_transpose),
     node_name="transpose",
     checks_itself=True,
+    attributes={"perm": Kind.INTS, "inverse": Kind.FLAG},
 )
 
 

@@ -14,7 +14,7 @@ from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import FLOATS, DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, InvalidArgumentError, OpError, ShapeError, locate
 from eagerflow._src.core.graph import Node
-from eagerflow._src.core.op import Effect, Op, Rule, Spec, require_dtype
+from eagerflow._src.core.op import Effect, Kind, Op, Rule, Spec, require_dtype
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, SymbolicTensor, Tensor, TensorLike
@@ -217,6 +217,7 @@ CHECK_NUMERICS = Op(
     ),
     batch=same_op(),
     effect=Effect.CHECK,
+    attributes={"message": Kind.TEXT},
 )
 
 

@@ -12,7 +12,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import BOOLS
 from eagerflow._src.core.errors import InvalidArgumentError
-from eagerflow._src.core.op import Effect, Op, Spec, require_dtype
+from eagerflow._src.core.op import Effect, Kind, Op, Spec, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
@@ -63,6 +63,7 @@ REQUIRE = Op(
     ),
     batch=same_op(),
     effect=Effect.CHECK,
+    attributes={"describe": Kind.OTHER, "summarize": Kind.INTS},
 )
 
 

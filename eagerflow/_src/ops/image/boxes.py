@@ -11,7 +11,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import as_attribute, convert
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays.conversion import cast
@@ -63,7 +63,9 @@ def _suppress(
     return [xp.array(chosen, "int32"), scores[chosen]]
 
 
-NON_MAX_SUPPRESSION = Op("NonMaxSuppressionV5", impl=_suppress, infer=_infer)
+NON_MAX_SUPPRESSION = Op(
+    "NonMaxSuppressionV5", impl=_suppress, infer=_infer, attributes={"most": Kind.INTS}
+)
 
 
 def non_max_suppression_with_scores(
@@ -156,7 +158,10 @@ def _suppress_combined(
 
 
 COMBINED_SUPPRESSION = Op(
-    "CombinedNonMaxSuppression", impl=_suppress_combined, infer=_infer_combined
+    "CombinedNonMaxSuppression",
+    impl=_suppress_combined,
+    infer=_infer_combined,
+    attributes={"pads_by_class": Kind.FLAG, "each": Kind.INTS, "most": Kind.INTS},
 )
 
 

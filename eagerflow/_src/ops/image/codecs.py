@@ -12,7 +12,7 @@ from eagerflow._src.core.convert import convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, UnimplementedError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.image.colours import convert_image_dtype
 from eagerflow._src.ops.image.pixels import (
@@ -53,7 +53,18 @@ def _infer_decode(
     return Spec({"never": frame, "always": (None, *frame)}.get(animation), dtype)
 
 
-DECODE_IMAGE = Op("DecodeImage", impl=_frames, infer=_infer_decode)
+DECODE_IMAGE = Op(
+    "DecodeImage",
+    impl=_frames,
+    infer=_infer_decode,
+    attributes={
+        "channels": Kind.INTS,
+        "dtype": Kind.DTYPE,
+        "ratio": Kind.INTS,
+        "animation": Kind.TEXT,
+        "fancy_upscaling": Kind.FLAG,
+    },
+)
 
 
 def _decode(
@@ -156,6 +167,7 @@ IMAGE_SHAPE = Op(
     "ExtractJpegShape",
     impl=lambda xp, data, *, dtype: np.array(stored_shape(data.item()), dtype.numpy),
     infer=lambda data, *, dtype: Spec((3,), dtype),
+    attributes={"dtype": Kind.DTYPE},
 )
 IS_JPEG = Op(
     "IsJpeg",
@@ -200,7 +212,12 @@ def _infer_encode(images: Typed, *, format: str, options: Any) -> Spec:
     return Spec(None if dims is None else dims[:-3], dtypes.string)
 
 
-ENCODE_IMAGE = Op("EncodeImage", impl=_encode, infer=_infer_encode)
+ENCODE_IMAGE = Op(
+    "EncodeImage",
+    impl=_encode,
+    infer=_infer_encode,
+    attributes={"format": Kind.TEXT, "options": Kind.OTHER},
+)
 
 
 def encode_png(image: TensorLike, compression: int = -1, name: str | None = None) -> Tensor:

@@ -15,7 +15,7 @@ from eagerflow._src.core.context import overridden
 from eagerflow._src.core.convert import as_attribute, convert, integer_tensor
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.op import UNKNOWN, Op, Spec
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast, identity
@@ -45,21 +45,25 @@ class ResizeMethod:
     MITCHELLCUBIC = "mitchellcubic"
 
 
-def _cubic(b: float, c: float) -> Callable[[Array], Array]:
+def _cubic(b: float, c: float) -> Callable[[Any, Any], Any]:
     """One of Mitchell and Netravali's family of kernels."""
-    near = [12 - 9 * b - 6 * c, 12 * b + 6 * c - 18, 0, 6 - 2 * b]
-    far = [-b - 6 * c, 6 * b + 30 * c, -12 * b - 48 * c, 8 * b + 24 * c]
-    return lambda x: np.where(x < 1, np.polyval(near, x), np.polyval(far, x))
+
+    def kernel(xp: Any, x: Any) -> Any:
+        near = ((12 - 9 * b - 6 * c) * x + (12 * b + 6 * c - 18)) * x * x + (6 - 2 * b)
+        far = (((-b - 6 * c) * x + (6 * b + 30 * c)) * x - (12 * b + 48 * c)) * x + (8 * b + 24 * c)
+        return xp.where(x < 1, near, far)
+
+    return kernel
 
 
-# The radius, and a weight for each distance inside it.
-_KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
-    "bilinear": (1, lambda x: 1 - x),
+# The radius, and a relative weight for each distance inside it. `xp` has `where`, `exp` and `sinc`.
+KERNELS: dict[str, tuple[float, Callable[[Any, Any], Any]]] = {
+    "bilinear": (1, lambda xp, x: 1 - x),
     "bicubic": (2, _cubic(0, 0.5)),
     "mitchellcubic": (2, _cubic(1 / 3, 1 / 3)),
-    "gaussian": (1.5, lambda x: np.exp(-2 * x * x)),
-    "lanczos3": (3, lambda x: np.sinc(x) * np.sinc(x / 3)),
-    "lanczos5": (5, lambda x: np.sinc(x) * np.sinc(x / 5)),
+    "gaussian": (1.5, lambda xp, x: xp.exp(-2 * x * x)),
+    "lanczos3": (3, lambda xp, x: xp.sinc(x) * xp.sinc(x / 3)),
+    "lanczos5": (5, lambda xp, x: xp.sinc(x) * xp.sinc(x / 5)),
 }
 # TensorFlow reads its plain bicubic weights from a table with this many steps per pixel.
 _BICUBIC_STEPS = 1024
@@ -82,11 +86,11 @@ def _kernel_taps(old: int, new: int, method: str, antialias: bool) -> tuple[Arra
     centres = (centres - 0.5).astype(np.float64)
     if method == "bicubic" and not antialias:
         centres = np.rint(centres * _BICUBIC_STEPS) / _BICUBIC_STEPS
-    (radius, kernel), stretch = _KERNELS[method], max(old / new, 1) if antialias else 1
+    (radius, kernel), stretch = KERNELS[method], max(old / new, 1) if antialias else 1
     first = np.floor(centres - radius * stretch).astype(np.int64) + 1
     pixels = first + np.arange(math.ceil(2 * radius * stretch))
     distances = abs(pixels - centres) / stretch
-    return pixels, np.where(distances < radius, kernel(distances), 0)
+    return pixels, np.where(distances < radius, kernel(np, distances), 0)
 
 
 def _all_taps(old: int, new: int, method: str, antialias: bool) -> tuple[Array, Array]:
@@ -116,7 +120,12 @@ def _infer_taps(*, old: Any, new: Any, method: str, antialias: bool) -> list[Spe
 
 
 # For each new pixel along one axis, the old pixels that it mixes and their weights.
-RESIZE_TAPS = Op("ResizeTaps", impl=_taps, infer=_infer_taps)
+RESIZE_TAPS = Op(
+    "ResizeTaps",
+    impl=_taps,
+    infer=_infer_taps,
+    attributes={"old": Kind.INTS, "new": Kind.INTS, "method": Kind.TEXT, "antialias": Kind.FLAG},
+)
 
 
 def _at_once_if_known(*sizes: Any) -> AbstractContextManager[None]:
@@ -154,7 +163,7 @@ def resize(
     name: str | None = None,
 ) -> Tensor:
     """Images of a new height and width, as float32 unless the method is "nearest"."""
-    if method not in (names := [*_KERNELS, "nearest", "area"]):
+    if method not in (names := [*KERNELS, "nearest", "area"]):
         raise refusal(f"the method must be one of {', '.join(names)}; got {method!r}.")
     x, new = as_images(images), _two_sizes(size)
     if preserve_aspect_ratio:

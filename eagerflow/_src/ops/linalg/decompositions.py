@@ -12,7 +12,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import as_attribute, convert
 from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.dtypes import DType
-from eagerflow._src.core.op import Spec
+from eagerflow._src.core.op import Kind, Spec
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays.conversion import cast
 from eagerflow._src.ops.arrays.creation import eye, zeros_like
@@ -221,6 +221,7 @@ SVD = matrix_op(
     is_square=False,
     is_multiple=True,
     failure=_DIVERGED,
+    attributes={"full": Kind.FLAG},
 )
 SINGULAR_VALUES = matrix_op(
     "SingularValues",
@@ -268,6 +269,7 @@ QR = matrix_op(
     gradient=_qr_gradient,
     is_square=False,
     is_multiple=True,
+    attributes={"full": Kind.FLAG},
 )
 
 

@@ -11,7 +11,7 @@ from eagerflow._src.core.convert import as_attribute, convert, convert_pair
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import ANY, DType
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
-from eagerflow._src.core.op import Op, Rule, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Rule, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -131,6 +131,7 @@ DIAG_PART: Op = Op(
     gradient=(lambda g, x_shape, attrs: set_diag(zeros(x_shape, g.dtype), g, **attrs), None),
     lower=_lower_diag_part,
     batch=_batch_diag_part,
+    attributes={"k": Kind.INTS, "align": Kind.TEXT},
 )
 SET_DIAG: Op = Op(
     "MatrixSetDiagV3",
@@ -142,6 +143,7 @@ SET_DIAG: Op = Op(
     ),
     lower=_lower_set_diag,
     batch=same_op(),
+    attributes={"k": Kind.INTS, "align": Kind.TEXT},
 )
 
 

@@ -32,6 +32,7 @@ def matrix_op(
     is_square: bool = True,
     is_multiple: bool = False,
     failure: str = "the matrix is not invertible.",
+    **record: Any,
 ) -> Op:
     """An op on the matrices in its first input.
 
@@ -63,9 +64,8 @@ def matrix_op(
             return results.astype(specs.dtype.numpy, copy=False)
         return [r.astype(s.dtype.numpy, copy=False) for r, s in zip(results, specs, strict=True)]
 
-    return Op(
-        name, impl=run, infer=infer, gradient=gradient, batch=same_op(is_multiple=is_multiple)
-    )
+    record.setdefault("batch", same_op(is_multiple=is_multiple))
+    return Op(name, impl=run, infer=infer, gradient=gradient, **record)
 
 
 def same_shape(batch: tuple[Any, ...], rows: Any, columns: Any, dtype: DType, **attrs: Any) -> Spec:

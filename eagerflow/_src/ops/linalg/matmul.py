@@ -10,7 +10,7 @@ from eagerflow._src.core.convert import convert_pair
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
 from eagerflow._src.core.forking import blas
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import products
@@ -92,6 +92,7 @@ MATMUL = Op(
     gradient=(_by_a, _by_b),
     lower=_lower,
     batch=batch_ahead_of_broadcast,
+    attributes={"transpose_a": Kind.FLAG, "transpose_b": Kind.FLAG},
 )
 
 

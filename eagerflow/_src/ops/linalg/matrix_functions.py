@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from typing import Any
 
@@ -87,14 +86,12 @@ def _batch_pseudo_inverse(op: Op, inputs: Any, batched: Any, size: Any) -> Any:
     return NotImplemented if batched[1] else apply(op, *inputs)
 
 
-PSEUDO_INVERSE = dataclasses.replace(
-    matrix_op(
-        "MatrixPseudoInverse",
-        impl=lambda xp, a, cutoff: xp.linalg.pinv(a, cutoff.real),
-        outputs=lambda batch, rows, columns, dtype, cutoff: Spec((*batch, columns, rows), dtype),
-        gradient=(_pseudo_inverse_gradient, None),
-        is_square=False,
-    ),
+PSEUDO_INVERSE = matrix_op(
+    "MatrixPseudoInverse",
+    impl=lambda xp, a, cutoff: xp.linalg.pinv(a, cutoff.real),
+    outputs=lambda batch, rows, columns, dtype, cutoff: Spec((*batch, columns, rows), dtype),
+    gradient=(_pseudo_inverse_gradient, None),
+    is_square=False,
     batch=_batch_pseudo_inverse,
 )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from eagerflow._src.core.convert import convert, convert_pair, integer_tensor
 from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.op import Op, Rule, Spec, Typed
+from eagerflow._src.core.op import Kind, Op, Rule, Spec, Typed
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays.broadcasting import sum_to_shape
@@ -59,9 +58,15 @@ def _solution(batch: Any, rows: Any, columns: Any, dtype: DType, rhs: Typed, **a
     return Spec((*(shapes.broadcast(batch, rhs.dims[:-2]) or ()), *rhs.dims[-2:]), dtype)
 
 
-def _system(name: str, impl: Rule, gradient: Rule) -> Op:
-    op = matrix_op(name, impl=impl, outputs=_solution, gradient=gradient)
-    return dataclasses.replace(op, batch=batch_ahead_of_broadcast)
+def _system(name: str, impl: Rule, gradient: Rule, **record: Any) -> Op:
+    return matrix_op(
+        name,
+        impl=impl,
+        outputs=_solution,
+        gradient=gradient,
+        batch=batch_ahead_of_broadcast,
+        **record,
+    )
 
 
 def _solve_gradient(g: Tensor, matrix: Tensor, rhs_shape: Any, out: Tensor) -> Any:
@@ -94,7 +99,12 @@ def _triangular_gradient(
 SOLVE = _system(
     "MatrixSolve", lambda xp, matrix, rhs: xp.linalg.solve(matrix, rhs), _solve_gradient
 )
-TRIANGULAR_SOLVE = _system("MatrixTriangularSolve", _triangular_solve, _triangular_gradient)
+TRIANGULAR_SOLVE = _system(
+    "MatrixTriangularSolve",
+    _triangular_solve,
+    _triangular_gradient,
+    attributes={"lower": Kind.FLAG},
+)
 INVERSE = matrix_op(
     "MatrixInverse",
     impl=lambda xp, a: xp.linalg.inv(a),

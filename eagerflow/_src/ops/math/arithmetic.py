@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import operator
 from collections.abc import Sequence
@@ -11,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from eagerflow._src.core import dtypes, shapes
-from eagerflow._src.core.convert import convert, convert_all, convert_pair, first_ragged
+from eagerflow._src.core.convert import convert, convert_all, convert_pair
 from eagerflow._src.core.dtypes import FLOATS, INEXACT, NUMBERS, REALS
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
-from eagerflow._src.core.nest import Ragged
+from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.op import Op, Rule, Spec
+from eagerflow._src.core.overrides import overridden_result
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
 from eagerflow._src.core.variable import Variable, unwrapped
@@ -118,8 +118,10 @@ def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """`x / y` for each element. Integers of up to 16 bits give float32, and wider ones float64."""
-    if isinstance(x, Ragged) or isinstance(y, Ragged):
-        return first_ragged((x, y)).elementwise(divide, x, y)  # type: ignore[no-any-return]
+    if (isinstance(x, Composite) or isinstance(y, Composite)) and (
+        found := overridden_result(divide, x, y, name)
+    ) is not NotImplemented:
+        return found  # type: ignore[no-any-return]
     x, y = convert_pair(x, y)
     if x.dtype.is_integer and x.dtype is y.dtype:
         dtype = quotient_dtype(x.dtype)
@@ -304,8 +306,7 @@ def whole_division(
         quotient = fields.pointwise(operator.truediv, x, y, dtype=dtype)
         return fields.pointwise(rounding, quotient, dtype=dtype)
 
-    op = elementwise(name, dtypes=REALS, impl=impl, node_name=node_name)
-    return dataclasses.replace(op, lower=lower)
+    return elementwise(name, dtypes=REALS, impl=impl, lower_fields=lower, node_name=node_name)
 
 
 def _floor_divide(xp: Any, x: Array, y: Array) -> Array:

@@ -12,7 +12,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import FLOATS, INEXACT, NUMBERS
 from eagerflow._src.core.errors import InvalidArgumentError
-from eagerflow._src.core.op import Op, Spec
+from eagerflow._src.core.op import Kind, Op, Spec
 from eagerflow._src.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
@@ -164,7 +164,9 @@ def _log_of_sigmoid(sign: int, impl: Any) -> Op:
             lambda z: -softplus_formula(-sign * z), inputs[-1], dtype=out.dtype.numpy
         ),
         plain=LOG,
+        variant="sigmoid" if sign == 1 else "1-sigmoid",
         checks_itself=True,
+        attributes={"axis": Kind.INTS},
     )
 
 

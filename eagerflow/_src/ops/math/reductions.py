@@ -13,8 +13,18 @@ from eagerflow._src.core.convert import as_attribute, convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import BOOLS, NUMBERS, REALS, DType, as_dtype
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.nest import Ragged
-from eagerflow._src.core.op import UNKNOWN, Op, Rule, Spec, Typed, require_dtype, require_index_fits
+from eagerflow._src.core.nest import Composite
+from eagerflow._src.core.op import (
+    UNKNOWN,
+    Kind,
+    Op,
+    Rule,
+    Spec,
+    Typed,
+    require_dtype,
+    require_index_fits,
+)
+from eagerflow._src.core.overrides import is_overridden, overridden_result
 from eagerflow._src.core.shapes import Dims, positive_axes
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
@@ -70,13 +80,17 @@ def reduction(
         batch=same_op("axis"),
         dtypes=dtypes,
         checks_itself=True,
+        attributes={"axis": Kind.INTS, "keepdims": Kind.FLAG},
     )
 
 
 def reduce(op: Op, x: TensorLike, axis: Any, keepdims: bool | None, name: str | None) -> Tensor:
     """Apply an op made by `reduction`."""
-    if isinstance(x, Ragged):
-        return x.reduced(op, axis, keepdims)  # type: ignore[no-any-return]
+    if (
+        isinstance(x, Composite)
+        and (found := overridden_result(reduce, op, x, axis, keepdims, name)) is not NotImplemented
+    ):
+        return found  # type: ignore[no-any-return]
     tensor = convert(x)
     if tensor.dtype not in op.dtypes:
         refuse_dtypes(op, tensor)
@@ -108,6 +122,7 @@ UNREDUCE = rearrangement(
     gradient=lambda g, x_shape, axis: reshape(reduce_sum(g, axis), x_shape),
     batch=_batch_unreduce,
     checks_itself=True,
+    attributes={"shape": Kind.INTS, "axis": Kind.INTS},
 )
 
 
@@ -191,7 +206,7 @@ def reduce_mean(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """The mean along the given axes, or all of them. That of integers is rounded toward zero."""
-    if isinstance(input_tensor, Ragged):
+    if isinstance(input_tensor, Composite) and is_overridden(reduce, input_tensor):
         return reduce(MEAN, input_tensor, axis, keepdims, name)
     x = convert(input_tensor)
     if not x.dtype.is_integer or x.dtype.size < 8:  # Narrower integers are summed in 64 bits.
@@ -285,6 +300,7 @@ def _arg_extremum(name: str, combine: str) -> Op:
         infer=infer,
         lower=lower,
         batch=same_op("axis"),
+        attributes={"axis": Kind.INTS, "dtype": Kind.DTYPE},
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from eagerflow._src.core.convert import convert, convert_all, convert_pair
 from eagerflow._src.core.dtypes import INEXACT, REALS
 from eagerflow._src.core.op import Op, Rule
+from eagerflow._src.core.overrides import overridable, overrides
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.ops.arrays.conversion import identity, optional_dtype
@@ -129,12 +130,16 @@ def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) ->
     return square(difference, name)
 
 
+@overridable
 def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Any:
     """A scalar times a tensor, or times `IndexedSlices`, which stay sparse."""
-    if isinstance(x, IndexedSlices):
-        return x.with_values(scalar_mul(scalar, x.values, name))
     factor, tensor = convert_pair(scalar, x)
     return multiply(ensure_shape(factor, ()), tensor, name)
+
+
+@overrides(IndexedSlices, scalar_mul)
+def _scaled_slices(scalar: TensorLike, x: IndexedSlices, name: str | None) -> IndexedSlices:
+    return x.with_values(scalar_mul(scalar, x.values, name))
 
 
 def accumulate_n(

@@ -13,7 +13,7 @@ from eagerflow._src.core import shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import FLOATS, INEXACT, NUMBERS, DType
-from eagerflow._src.core.op import Op, Rule, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Rule, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import positive_axes
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
@@ -119,6 +119,7 @@ def _scan(
         gradient=gradient,
         lower=lower,
         batch=same_op("axis"),
+        attributes={"axis": Kind.INTS, "exclusive": Kind.FLAG, "reverse": Kind.FLAG},
     )
 
 
@@ -165,6 +166,7 @@ RECURRENCE: Op = Op(
     gradient=_recurrence_gradient,
     lower=lambda out, a, b, **attrs: _on_fields(_lower_recurrence, [a, b], **attrs),
     batch=same_op("axis"),
+    attributes={"axis": Kind.INTS, "reverse": Kind.FLAG},
 )
 
 

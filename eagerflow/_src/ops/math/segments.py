@@ -13,7 +13,7 @@ from eagerflow._src.core.convert import as_attribute, convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import NUMBERS, OF_NUMPY, REALS, DType
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import UNKNOWN, Op, Rule, Spec, Typed, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Rule, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
@@ -146,7 +146,13 @@ def _batch(
 
 def _segment_op(name: str, gradient: Rule) -> Op:
     return Op(
-        name, impl=_combine, infer=_infer, gradient=(gradient, None), lower=_lower, batch=_batch
+        name,
+        impl=_combine,
+        infer=_infer,
+        gradient=(gradient, None),
+        lower=_lower,
+        batch=_batch,
+        attributes={"combine": Kind.TEXT, "count": Kind.INTS},
     )
 
 

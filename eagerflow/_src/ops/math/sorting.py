@@ -12,7 +12,7 @@ from eagerflow._src.core.convert import convert, convert_pair, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import REALS
 from eagerflow._src.core.errors import ShapeError, locate
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype, require_index_fits
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype, require_index_fits
 from eagerflow._src.core.shapes import positive_axis, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
@@ -143,7 +143,14 @@ def _lower_order(out: Any, x: Field, *, count: int | None, descending: bool) -> 
     return fields.fold("max", out.dims, [length], place_if_ranked, ranks.dtype)
 
 
-ORDER = Op("ArgSort", impl=_order, infer=_infer_order, lower=_lower_order, batch=same_op())
+ORDER = Op(
+    "ArgSort",
+    impl=_order,
+    infer=_infer_order,
+    lower=_lower_order,
+    batch=same_op(),
+    attributes={"count": Kind.INTS, "descending": Kind.FLAG},
+)
 
 
 def _sort(xp: Any, x: Array, *, descending: bool) -> Array:
@@ -166,6 +173,7 @@ SORT = Op(
     infer=lambda x, *, descending: Spec(_infer_order(x, count=None).dims, x.dtype),
     gradient=_sort_gradient,
     batch=same_op(),
+    attributes={"descending": Kind.FLAG},
 )
 
 
@@ -281,7 +289,14 @@ def _lower_search(out: Spec, sequence: Field, values: Field, *, side: str) -> Fi
     return _count(values.shape, sequence.shape[-1], is_passed)
 
 
-SEARCH = Op("SearchSorted", impl=_search, infer=_infer_search, lower=_lower_search, batch=same_op())
+SEARCH = Op(
+    "SearchSorted",
+    impl=_search,
+    infer=_infer_search,
+    lower=_lower_search,
+    batch=same_op(),
+    attributes={"side": Kind.TEXT},
+)
 
 
 def searchsorted(

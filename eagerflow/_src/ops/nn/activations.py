@@ -8,7 +8,7 @@ from typing import Any
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import graph_for
 from eagerflow._src.core.dtypes import FLOATS, REALS
-from eagerflow._src.core.op import Rule
+from eagerflow._src.core.op import Kind, Rule
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
@@ -38,6 +38,7 @@ LEAKY_RELU = elementwise(
     impl=lambda xp, x, *, alpha: xp.where(x > 0, x, x * x.dtype.type(alpha)),
     lower=lambda x, alpha: ex.select(x > 0, x, x * alpha),
     derivative=lambda g, x, alpha: select(x > 0, g, g * alpha),
+    attributes={"alpha": Kind.NUMBER},
 )
 ELU = elementwise(
     "Elu",
@@ -84,6 +85,7 @@ GELU = elementwise(
     impl=_gelu,
     lower=lambda x, approximate: x * 0.5 * (_spread(x, approximate, ex.erf, ex.tanh) + 1),
     derivative=_gelu_derivative,
+    attributes={"approximate": Kind.FLAG},
 )
 
 

@@ -13,7 +13,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert, integer_tensor
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import InvalidArgumentError
-from eagerflow._src.core.op import Op, Spec
+from eagerflow._src.core.op import Kind, Op, Spec
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast
@@ -67,6 +67,7 @@ DRAW_CANDIDATES = Op(
     "CandidateSampler",
     impl=_draw,
     infer=lambda key, *, count, **attrs: [Spec((count,), dtypes.int64), Spec((), dtypes.float64)],
+    attributes={"count": Kind.INTS, "unique": Kind.FLAG, "classes": Kind.INTS, "law": Kind.OTHER},
 )
 
 

@@ -16,7 +16,7 @@ from eagerflow._src.core.convert import as_shape
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
 from eagerflow._src.core.forking import blas
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.ops.arrays.shaping import requested_dims, reshape
@@ -25,6 +25,7 @@ from eagerflow._src.ops.batch_rules import all_batched, sizes_of
 from eagerflow._src.ops.math.exponentials import widened
 from eagerflow._src.ops.nn import window_lowering
 from eagerflow._src.ops.nn.window_geometry import (
+    WINDOW_ATTRIBUTES,
     Axis,
     of_window_rank,
     patches,
@@ -181,6 +182,7 @@ CONVOLUTION: Op = Op(
     ),
     lower=window_lowering.convolution,
     batch=_batch,
+    attributes=WINDOW_ATTRIBUTES,
 )
 # `(y, filters)` to the `x` of the attribute `shape`.
 CONVOLUTION_BY_INPUT: Op = Op(
@@ -195,6 +197,7 @@ CONVOLUTION_BY_INPUT: Op = Op(
     ),
     lower=window_lowering.convolution_by_input,
     batch=_batch,
+    attributes={**WINDOW_ATTRIBUTES, "shape": Kind.INTS},
 )
 # `(x, y)` to the filters of the attribute `shape`.
 CONVOLUTION_BY_FILTERS: Op = Op(
@@ -207,4 +210,5 @@ CONVOLUTION_BY_FILTERS: Op = Op(
     ),
     lower=window_lowering.convolution_by_filters,
     batch=_batch,
+    attributes={**WINDOW_ATTRIBUTES, "shape": Kind.INTS},
 )

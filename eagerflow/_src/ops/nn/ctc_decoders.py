@@ -10,7 +10,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import integer_tensor
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast
@@ -113,7 +113,12 @@ def _infer_search(scores: Typed, lengths: Typed, *, width: int, paths: int) -> l
     return [Spec((paths, examples, frames), dtypes.int64), totals]
 
 
-BEAM_SEARCH = Op("CTCBeamSearchDecoder", impl=_beam_search, infer=_infer_search)
+BEAM_SEARCH = Op(
+    "CTCBeamSearchDecoder",
+    impl=_beam_search,
+    infer=_infer_search,
+    attributes={"width": Kind.INTS, "paths": Kind.INTS},
+)
 
 
 def beam_search(

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from eagerflow._src.core.convert import as_attribute, convert, convert_pair
-from eagerflow._src.core.tensor import Tensor, TensorLike
+from eagerflow._src.core.tensor import Operand, Tensor, TensorLike
 from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
 from eagerflow._src.ops.arrays.creation import ones, ones_like
-from eagerflow._src.ops.arrays.shaping import reshape, shape_of, squeeze
+from eagerflow._src.ops.arrays.shaping import reshape, shape_of, size, squeeze
+from eagerflow._src.ops.arrays.transposing import transpose
 from eagerflow._src.ops.batch_rules import sizes_of
-from eagerflow._src.ops.math.arithmetic import add, divide, multiply, rsqrt, square
+from eagerflow._src.ops.math.arithmetic import add, divide, maximum, multiply, rsqrt, square
 from eagerflow._src.ops.math.reductions import reduce_mean, reduce_sum
 from eagerflow._src.ops.math.safe_arithmetic import divide_no_nan
 from eagerflow._src.ops.nn.convolutions import conv1d
@@ -137,3 +138,44 @@ def local_response_normalization(
     sums = conv1d(rows, ones([2 * depth_radius + 1, 1, 1], wide.dtype), 1, "SAME")
     scale = (bias + alpha * reshape(sums, shape_of(x))) ** -beta
     return cast(multiply(wide, scale, name), x.dtype)
+
+
+def fused_batch_norm(
+    x: TensorLike,
+    scale: TensorLike,
+    offset: TensorLike,
+    mean: TensorLike = None,
+    variance: TensorLike = None,
+    epsilon: float = 0.001,
+    data_format: str = "NHWC",
+    is_training: bool = True,
+    name: str | None = None,
+    exponential_avg_factor: float = 1.0,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The normalised images, with the mean and the unbiased variance of their channels.
+
+    In training, those two are `mean` and `variance` moved by `exponential_avg_factor` of the way.
+    """
+    if data_format not in ("NHWC", "NCHW", "NDHWC", "NCDHW"):
+        raise ValueError(f"data_format is NHWC, NCHW, NDHWC or NCDHW, got {data_format!r}")
+    x, last = convert(x), len(data_format) - 1
+    is_last, images = data_format.endswith("C"), x
+    if x.dtype.size == 2 and isinstance(scale, Operand):  # Half types have float32 statistics.
+        images = cast(images, scale.dtype)
+    images = images if is_last else transpose(images, [0, *range(2, last + 1), 1])
+    reported: Any = mean, variance
+    if is_training:
+        mean, variance = moments(images, list(range(last)))
+        given, reported = reported, (mean, unbiased(variance, images))
+        if (factor := exponential_avg_factor) != 1:
+            pairs = zip(given, reported, strict=True)
+            reported = [(1 - factor) * cast(old, new.dtype) + factor * new for old, new in pairs]
+    y = batch_normalization(images, mean, variance, offset, scale, epsilon, name)
+    y = y if is_last else transpose(y, [0, last, *range(1, last)])
+    return cast(y, x.dtype), reported[0], reported[1]
+
+
+def unbiased(variance: Tensor, x: Tensor) -> Tensor:
+    """A variance over some axes of `x`, with Bessel's correction."""
+    count = cast(size(x) // size(variance), variance.dtype)
+    return variance * (count / maximum(count - 1, 1))

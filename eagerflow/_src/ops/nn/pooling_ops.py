@@ -14,13 +14,14 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import as_shape
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.ops.arrays.shaping import requested_dims, reshape
 from eagerflow._src.ops.batch_rules import all_batched, sizes_of
 from eagerflow._src.ops.nn import window_lowering
 from eagerflow._src.ops.nn.window_geometry import (
+    WINDOW_ATTRIBUTES,
     Axis,
     of_window_rank,
     tap_slices,
@@ -138,6 +139,7 @@ def _max_gradient(g: Tensor, x: Tensor, out: Tensor, x_shape: Any, attrs: Any) -
     return apply(UNPOOL, g, choice, shape=as_shape(x_shape), **attrs)
 
 
+_ATTRIBUTES = {**WINDOW_ATTRIBUTES, "window": Kind.INTS}
 MAX_POOL = Op(
     "MaxPool",
     impl=_max_pool,
@@ -145,6 +147,7 @@ MAX_POOL = Op(
     gradient=_max_gradient,
     lower=window_lowering.max_pool,
     batch=_batch,
+    attributes=_ATTRIBUTES,
 )
 # From `x` and its maxima `y`: the row-major number of the first tap that holds each maximum.
 MAX_POOL_CHOICE = Op(
@@ -153,6 +156,7 @@ MAX_POOL_CHOICE = Op(
     infer=lambda x, y, **attrs: Spec(_pooled_dims(x.dims, [y], attrs), dtypes.int32),
     lower=window_lowering.max_pool_choice,
     batch=_batch,
+    attributes=_ATTRIBUTES,
 )
 # Adds each element of `y` to the chosen tap of its window, in zeros of the attribute `shape`.
 UNPOOL: Op = Op(
@@ -162,6 +166,7 @@ UNPOOL: Op = Op(
     gradient=(lambda g, choice, attrs: apply(PICK, g, choice, **_without_shape(attrs)), None),
     lower=window_lowering.unpool,
     batch=_batch,
+    attributes={**_ATTRIBUTES, "shape": Kind.INTS},
 )
 # The chosen tap of each window of `x`.
 PICK: Op = Op(
@@ -176,6 +181,7 @@ PICK: Op = Op(
     ),
     lower=window_lowering.pick,
     batch=_batch,
+    attributes=_ATTRIBUTES,
 )
 AVERAGE_POOL: Op = Op(
     "AvgPool",
@@ -184,6 +190,7 @@ AVERAGE_POOL: Op = Op(
     gradient=lambda g, x_shape, attrs: apply(SPREAD_AVERAGE, g, shape=as_shape(x_shape), **attrs),
     lower=window_lowering.average_pool,
     batch=_batch,
+    attributes=_ATTRIBUTES,
 )
 # Shares each element of `y` among the taps of its window, in zeros of the attribute `shape`.
 SPREAD_AVERAGE: Op = Op(
@@ -193,4 +200,5 @@ SPREAD_AVERAGE: Op = Op(
     gradient=lambda g, attrs: apply(AVERAGE_POOL, g, **_without_shape(attrs)),
     lower=window_lowering.spread_average,
     batch=_batch,
+    attributes={**_ATTRIBUTES, "shape": Kind.INTS},
 )

@@ -11,8 +11,8 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
-from eagerflow._src.core.nest import Ragged
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import (
     Array,
@@ -26,7 +26,7 @@ from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
 from eagerflow._src.loops.fields import Field, Indices
 from eagerflow._src.ops.arrays.broadcasting import sum_array
-from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
+from eagerflow._src.ops.arrays.conversion import cast
 from eagerflow._src.ops.arrays.creation import one_hot
 from eagerflow._src.ops.arrays.shaping import expand_dims, shape_of
 from eagerflow._src.ops.batch_rules import same_op
@@ -34,7 +34,7 @@ from eagerflow._src.ops.debugging.checks import require
 from eagerflow._src.ops.math.arithmetic import add, negative
 from eagerflow._src.ops.math.exponentials import LOG, LOG_OF, exp, softplus, widened
 from eagerflow._src.ops.math.logic import keep_where
-from eagerflow._src.ops.math.reductions import reduce_max, reduce_sum
+from eagerflow._src.ops.math.reductions import reduce_sum
 from eagerflow._src.ops.math.safe_arithmetic import multiply_no_nan
 
 
@@ -95,6 +95,7 @@ SOFTMAX = Op(
     gradient=_softmax_gradient,
     lower=_lower_softmax,
     batch=same_op("axis"),
+    attributes={"axis": Kind.INTS},
 )
 LOG_SOFTMAX = Op(
     "LogSoftmax",
@@ -103,6 +104,7 @@ LOG_SOFTMAX = Op(
     gradient=lambda g, out, axis: _logarithm_gradient(g, exp(out), axis),
     lower=_lower_log_softmax,
     batch=same_op("axis"),
+    attributes={"axis": Kind.INTS},
 )
 LOG_OF["softmax"] = Op(
     "Log",
@@ -112,18 +114,16 @@ LOG_OF["softmax"] = Op(
     lower=lambda out, p, logits, axis: _lower_log_softmax(out, logits, axis=axis),
     batch=same_op("axis"),
     plain=LOG,
+    variant="softmax",
     checks_itself=True,
+    attributes={"axis": Kind.INTS},
 )
 
 
+@overridable
 def softmax(logits: TensorLike, axis: int | None = None, name: str | None = None) -> Tensor:
     """Probabilities in proportion to `exp(logits)` along an axis, by default the last."""
     axis = -1 if axis is None else int(axis)
-    if isinstance(logits, Ragged):
-        ragged: Any = logits
-        wide = in_float32_at_least(ragged)
-        weights = exp(wide - reduce_max(wide, axis, keepdims=True))
-        return cast(weights / reduce_sum(weights, axis, keepdims=True), ragged.dtype)
     z = convert(logits)
     return with_origin(apply(SOFTMAX, z, axis=axis, name=name), Origin("softmax", axis, (z,)))
 

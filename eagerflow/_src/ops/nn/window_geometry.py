@@ -11,8 +11,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from eagerflow._src.core.errors import ShapeError
+from eagerflow._src.core.op import Kind
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array
+
+WINDOW_ATTRIBUTES = {"strides": Kind.INTS, "dilations": Kind.INTS, "padding": Kind.TEXT | Kind.INTS}
 
 
 class Axis(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eagerflow._src.core import dtypes, shapes
-from eagerflow._src.core.convert import convert, convert_all, first_ragged
+from eagerflow._src.core.convert import convert, convert_all
 from eagerflow._src.core.tensor import TensorLike
 from eagerflow._src.ops.arrays import conversion, creation, joining, masking
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
@@ -20,7 +20,7 @@ from eagerflow._src.ops.arrays.repeating import length_of, repeat
 from eagerflow._src.ops.arrays.shaping import reshape, shape
 from eagerflow._src.ops.math.arithmetic import floor, maximum
 from eagerflow._src.ops.math.scans import cumsum
-from eagerflow._src.ops.ragged.tensor import RaggedTensor
+from eagerflow._src.ops.ragged.tensor import RaggedTensor, first_ragged
 
 
 def _is_row(value: Any) -> bool:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from eagerflow._src.core import dtypes, nest, shapes
-from eagerflow._src.core.convert import convert, first_ragged
+from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, UnimplementedError, locate
 from eagerflow._src.core.op import Op, Spec
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import TensorShape
-from eagerflow._src.core.tensor_spec import TensorSpec
+from eagerflow._src.core.tensor_spec import CompositeSpec, TensorSpec
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.conversion import cast, convert_to_tensor, get_static_value
 from eagerflow._src.ops.arrays.coordinates import tensor_scatter_nd_update
@@ -33,8 +33,6 @@ from eagerflow._src.ops.math.logic import equal, not_equal, select
 from eagerflow._src.ops.math.reductions import reduce_all, reduce_any, reduce_max
 from eagerflow._src.ops.math.scans import cumsum
 from eagerflow._src.ops.operators import equality
-from eagerflow._src.ops.ragged.joining import concat_ragged, expand_ragged
-from eagerflow._src.ops.ragged.reductions import reduce_ragged
 from eagerflow._src.ops.sparse.tensor import SparseTensor, checked, index_tensor
 
 _INDEX = dtypes.int64
@@ -94,7 +92,7 @@ def segment_ids_to_row_splits(
     return cast(apply(SPLITS_OF_ROWS, rows, count, name=name), out_type or _INDEX)
 
 
-class RaggedTensor(nest.Ragged):
+class RaggedTensor(nest.Composite):
     """Row `i` is `values[row_splits[i] : row_splits[i + 1]]`. The values may be ragged too."""
 
     is_tensor_like = True
@@ -202,6 +200,10 @@ class RaggedTensor(nest.Ragged):
         result = cls.from_value_rowids(st_input.values, indices[:, 0], st_input.dense_shape[0])
         is_packed = equal(result._coordinates(), indices)
         return cls(result.values, checked(result.row_splits, is_packed, "the rows have gaps."))
+
+    @property
+    def type_spec(self) -> Any:
+        return RaggedTensorSpec.from_value(self)
 
     def components(self) -> tuple[Any, ...]:
         return self.values, self.row_splits
@@ -345,15 +347,6 @@ class RaggedTensor(nest.Ragged):
     def picked(self, rows: Tensor) -> RaggedTensor:
         return self._spans(gather(self.row_starts(), rows), gather(self.row_lengths(), rows))
 
-    def reduced(self, op: Op, axis: Any, keepdims: bool | None) -> Any:
-        return reduce_ragged(op, self, axis, keepdims)
-
-    def joined(self, values: Sequence[Any], axis: int) -> Any:
-        return concat_ragged(self, values, axis)
-
-    def expanded(self, axis: int) -> Any:
-        return expand_ragged(self, axis)
-
     def same_rows(self, others: Sequence[RaggedTensor]) -> RaggedTensor:
         """This tensor, once the others are known to have its row splits."""
         splits = self.row_splits
@@ -419,6 +412,11 @@ class RaggedTensor(nest.Ragged):
         return f"<tf.RaggedTensor {self.to_list()}>"
 
 
+def first_ragged(values: Sequence[Any]) -> Any:
+    """The first ragged tensor among some operands, or None."""
+    return next((value for value in values if isinstance(value, RaggedTensor)), None)
+
+
 def _along_values(x: Any, like: RaggedTensor, rank: int) -> Any:
     """What of an operand goes with each of `like.values`."""
     if not isinstance(x, RaggedTensor):
@@ -468,3 +466,32 @@ def _bind_operators() -> None:
 
 
 _bind_operators()
+
+
+class RaggedTensorSpec(CompositeSpec):
+    """Describes ragged tensors."""
+
+    value_type = RaggedTensor
+
+    def __init__(
+        self, shape: Any = None, dtype: Any = dtypes.float32, ragged_rank: int | None = None
+    ) -> None:
+        super().__init__(shape, dtype)
+        self.ragged_rank = len(self.shape) - 1 if ragged_rank is None else ragged_rank
+        if self.ragged_rank < 1:
+            raise ValueError("a ragged tensor needs a ragged axis; use TensorSpec")
+
+    @classmethod
+    def from_value(cls, value: Any) -> RaggedTensorSpec:
+        return cls(value.shape, value.dtype, value.ragged_rank)
+
+    def components(self) -> tuple[Any, ...]:
+        inner, rows = TensorShape([None]) + self.shape[2:], self.shape[0]
+        splits = TensorSpec([None if rows is None else rows + 1], dtypes.int64)
+        if self.ragged_rank == 1:
+            return TensorSpec(inner, self.dtype), splits
+        return RaggedTensorSpec(inner, self.dtype, self.ragged_rank - 1), splits
+
+    def with_components(self, components: Sequence[Any]) -> Any:
+        value = RaggedTensor(*components)
+        return self if isinstance(value.row_splits, TensorSpec) else value

@@ -15,7 +15,7 @@ import numpy as np
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.errors import DTypeError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.loops import expressions, fields, indices
 from eagerflow._src.loops.fields import Field, compute_type
@@ -117,7 +117,13 @@ def sampler(name: str, allowed: Collection[DType], draw: Callable[[Any, Any, DTy
 
         return fields.tabulate(shape, element, dtype.numpy)
 
-    return Op(name, impl=impl, infer=infer, lower=lower)
+    return Op(
+        name,
+        impl=impl,
+        infer=infer,
+        lower=lower,
+        attributes={"shape": Kind.INTS, "dtype": Kind.DTYPE},
+    )
 
 
 def absorb(key: Any, word: Any) -> Any:

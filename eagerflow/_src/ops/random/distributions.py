@@ -16,7 +16,7 @@ from eagerflow._src.core.convert import as_shape, convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import as_dtype
 from eagerflow._src.core.errors import DTypeError, locate
-from eagerflow._src.core.op import Op, Rule, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Rule, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays.broadcasting import sum_to_shape
 from eagerflow._src.ops.arrays.conversion import cast, identity, stop_gradient
@@ -62,8 +62,19 @@ def _gamma_gradient(g: Tensor, parameters: list[Tensor], out: Tensor) -> Any:
     return None, sum_to_shape(g * slope, shape_of(alpha))
 
 
-COUNTS = Op("RandomCounts", impl=_sample, infer=_infer_sample)
-STANDARD_GAMMA = Op("RandomGamma", impl=_sample, infer=_infer_sample, gradient=_gamma_gradient)
+COUNTS = Op(
+    "RandomCounts",
+    impl=_sample,
+    infer=_infer_sample,
+    attributes={"shape": Kind.INTS, "distribution": Kind.TEXT},
+)
+STANDARD_GAMMA = Op(
+    "RandomGamma",
+    impl=_sample,
+    infer=_infer_sample,
+    gradient=_gamma_gradient,
+    attributes={"shape": Kind.INTS, "distribution": Kind.TEXT},
+)
 
 
 def shape_for_each(sample_shape: Any, *parameters: TensorLike) -> Tensor:

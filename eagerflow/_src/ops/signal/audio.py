@@ -12,7 +12,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
-from eagerflow._src.core.op import Op, Spec, Typed
+from eagerflow._src.core.op import Kind, Op, Spec, Typed
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.signal.wav import read_wav
 
@@ -59,7 +59,12 @@ def _infer_encode(audio: Typed, rate: Typed) -> Spec:
     return Spec(shapes.merge(rate.dims, ()), dtypes.string)
 
 
-DECODE_WAV = Op("DecodeWav", impl=_decode, infer=_infer_decode)
+DECODE_WAV = Op(
+    "DecodeWav",
+    impl=_decode,
+    infer=_infer_decode,
+    attributes={"channels": Kind.INTS, "samples": Kind.INTS},
+)
 ENCODE_WAV = Op("EncodeWav", impl=_encode, infer=_infer_encode)
 
 

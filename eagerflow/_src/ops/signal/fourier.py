@@ -14,7 +14,7 @@ from eagerflow._src.core.cores import intra_op_threads
 from eagerflow._src.core.dispatch import apply, spec_of
 from eagerflow._src.core.dtypes import COMPLEXES, FLOATS, HALVES
 from eagerflow._src.core.errors import ShapeError, locate
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, positive_axis
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -63,6 +63,7 @@ RESIZE: Op = Op(
     gradient=lambda g, x_shape, axis: resized(g, x_shape[axis], axis),
     lower=_lower_resize,
     batch=same_op("axis"),
+    attributes={"axis": Kind.INTS, "length": Kind.INTS},
 )
 
 
@@ -149,6 +150,7 @@ FFT: Op = Op(
     batch=same_op("axes"),
     dtypes=COMPLEXES,
     checks_itself=True,
+    attributes={"axes": Kind.INTS, "inverse": Kind.FLAG, "norm": Kind.TEXT},
 )
 RFFT: Op = Op(
     "RFFT",
@@ -163,6 +165,7 @@ RFFT: Op = Op(
     batch=same_op(),
     dtypes=_WIDE_FLOATS,
     checks_itself=True,
+    attributes={"norm": Kind.TEXT},
 )
 IRFFT: Op = Op(
     "IRFFT",
@@ -172,6 +175,7 @@ IRFFT: Op = Op(
     batch=same_op(),
     dtypes=COMPLEXES,
     checks_itself=True,
+    attributes={"length": Kind.INTS, "norm": Kind.TEXT},
 )
 
 
@@ -288,6 +292,7 @@ DCT: Op = Op(
     infer=lambda x, *, kind: Spec(x.dims, require_dtype(_WIDE_FLOATS, x)),
     gradient=_cosine_gradient,
     batch=same_op(),
+    attributes={"kind": Kind.INTS},
 )
 
 

@@ -1,1 +1,3 @@
 """Sparse tensors and their ops."""
+
+from eagerflow._src.ops.sparse import overrides as overrides

@@ -10,7 +10,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import InvalidArgumentError
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.ops.arrays.coordinates import scatter_nd
 from eagerflow._src.ops.arrays.creation import ones_like
@@ -49,7 +49,9 @@ def _infer(*parts: Typed, operation: str) -> list[Spec]:
     return [Spec((None, *rank), dtypes.int64), values, Spec(rank, dtypes.int64)]
 
 
-SET_OPERATION = Op("SparseToSparseSetOperation", impl=_combine, infer=_infer)
+SET_OPERATION = Op(
+    "SparseToSparseSetOperation", impl=_combine, infer=_infer, attributes={"operation": Kind.TEXT}
+)
 
 
 def _parts(x: Any, like: Any) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert, integer_tensor
@@ -12,7 +12,7 @@ from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import EagerTensor, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import TensorShape, as_dims
-from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
+from eagerflow._src.core.tensor_spec import CompositeSpec, TensorSpec
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.conversion import cast, get_static_value, placed
 from eagerflow._src.ops.arrays.coordinates import gather_nd
@@ -104,6 +104,10 @@ class SparseTensor(Composite):
         """The value in `session`, or in the default session."""
         return SparseTensorValue(*self.graph.run_in_session(self.components(), feed_dict, session))
 
+    @property
+    def type_spec(self) -> Any:
+        return SparseTensorSpec.from_value(self)
+
     def components(self) -> tuple[Any, ...]:
         return self.indices, self.values, self.dense_shape
 
@@ -153,36 +157,6 @@ def as_sparse(value: Any) -> SparseTensor:
     if not isinstance(value, SparseTensor):
         raise TypeError(f"expected a SparseTensor, got {type(value).__name__}")
     return value
-
-
-class CompositeSpec(TypeSpec, Composite):
-    """Describes values of `value_type`. Its components describe theirs, and rebuild one."""
-
-    value_type: ClassVar[type]
-
-    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
-        self.shape, self.dtype = TensorShape(shape), dtypes.as_dtype(dtype)
-
-    @classmethod
-    def from_value(cls, value: Any) -> Any:
-        return cls(value.shape, value.dtype)
-
-    def is_compatible_with(self, spec_or_value: Any) -> bool:
-        is_alike = isinstance(spec_or_value, (self.value_type, type(self)))
-        return (
-            is_alike
-            and spec_or_value.dtype is self.dtype
-            and self.shape.is_compatible_with(spec_or_value.shape)
-        )
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash((self.shape, self.dtype))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, vars(self).values()))})"
 
 
 class SparseTensorSpec(CompositeSpec):

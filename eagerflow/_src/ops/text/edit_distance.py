@@ -8,7 +8,7 @@ import numpy as np
 
 from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.dispatch import apply
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.ops.sparse.rows import rows_of
 from eagerflow._src.ops.sparse.tensor import SparseTensor
@@ -46,7 +46,9 @@ def _infer(*parts: Typed, normalize: bool) -> Spec:
     return Spec(None if rank is None else (None,) * (rank - 1), dtypes.float32)
 
 
-EDIT_DISTANCE = Op("EditDistance", impl=_distances, infer=_infer)
+EDIT_DISTANCE = Op(
+    "EditDistance", impl=_distances, infer=_infer, attributes={"normalize": Kind.FLAG}
+)
 
 
 def edit_distance(

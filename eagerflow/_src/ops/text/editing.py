@@ -11,7 +11,7 @@ from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import as_attribute, convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, UnimplementedError, locate
-from eagerflow._src.core.op import UNKNOWN, Op, Spec, require_dtype
+from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, require_dtype
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays.conversion import get_static_value
 from eagerflow._src.ops.arrays.gathering import require_in_range
@@ -63,13 +63,22 @@ LENGTH = string_op(
     "StringLength",
     lambda text, *, characters: len(decoded(text) if characters else text),
     dtypes.int32,
+    attributes={"characters": Kind.FLAG},
 )
-SUBSTRING = string_op("Substr", _substring)
+SUBSTRING = string_op("Substr", _substring, attributes={"characters": Kind.FLAG})
 STRIP = string_op("StringStrip", bytes.strip)
-CHANGE_CASE = string_op("StringCase", _recased)
-JOIN = string_op("StringJoin", lambda *texts, separator: bytes_of(separator).join(texts))
+CHANGE_CASE = string_op(
+    "StringCase", _recased, attributes={"method": Kind.TEXT, "characters": Kind.FLAG}
+)
+JOIN = string_op(
+    "StringJoin",
+    lambda *texts, separator: bytes_of(separator).join(texts),
+    attributes={"separator": Kind.TEXT},
+)
 SPLIT = splitting_op(
-    "StringSplitV2", lambda text, *, sep, maxsplit: text.split(bytes_of(sep) or None, maxsplit)
+    "StringSplitV2",
+    lambda text, *, sep, maxsplit: text.split(bytes_of(sep) or None, maxsplit),
+    attributes={"sep": Kind.TEXT, "maxsplit": Kind.INTS},
 )
 BYTES_SPLIT = splitting_op("BytesSplit", lambda text: [bytes([byte]) for byte in text])
 
@@ -151,6 +160,7 @@ REDUCE_JOIN = Op(
         if attrs["axis"] is None
         else same_op("axis")(op, inputs, batched, size, **attrs)
     ),
+    attributes={"axis": Kind.INTS, "keepdims": Kind.FLAG, "separator": Kind.TEXT},
 )
 
 
@@ -199,7 +209,12 @@ def _segment_join(xp: Any, x: Array, ids: Array, *, count: int, separator: str) 
     return result
 
 
-SEGMENT_JOIN = Op("UnsortedSegmentJoin", impl=_segment_join, infer=_infer_segment_join)
+SEGMENT_JOIN = Op(
+    "UnsortedSegmentJoin",
+    impl=_segment_join,
+    infer=_infer_segment_join,
+    attributes={"count": Kind.INTS, "separator": Kind.TEXT},
+)
 
 
 def unsorted_segment_join(

@@ -40,6 +40,7 @@ def string_op(
     function: Callable[..., Any],
     result: DType | None = string,
     dtypes: Collection[DType] = STRINGS,
+    **record: Any,
 ) -> Op:
     """The op that calls `function` on matching elements. No `result` means a `dtype` attribute."""
 
@@ -55,7 +56,7 @@ def string_op(
         require_dtype(dtypes, inputs[0])
         return Spec(broadcast_dims(*inputs), result or attrs["dtype"])
 
-    return Op(name, impl=impl, infer=infer, elementwise=True)
+    return Op(name, impl=impl, infer=infer, elementwise=True, **record)
 
 
 def on_strings(op: Op, input: Any, *others: Tensor, name: str | None = None, **attrs: Any) -> Any:
@@ -65,7 +66,9 @@ def on_strings(op: Op, input: Any, *others: Tensor, name: str | None = None, **a
     return apply(op, convert(input, None, string), *others, name=name, **attrs)
 
 
-def splitting_op(name: str, function: Callable[..., Sequence[Any]], result: DType = string) -> Op:
+def splitting_op(
+    name: str, function: Callable[..., Sequence[Any]], result: DType = string, **record: Any
+) -> Op:
     """The op that turns each string into a row. It gives the flat values and the row splits."""
 
     def impl(xp: Any, x: Array, **attrs: Any) -> list[Array]:
@@ -78,7 +81,7 @@ def splitting_op(name: str, function: Callable[..., Sequence[Any]], result: DTyp
         count = shapes.element_count(x.dims)
         return [Spec((None,), result), Spec((None if count is None else count + 1,), int64)]
 
-    return Op(name, impl=impl, infer=infer)
+    return Op(name, impl=impl, infer=infer, **record)
 
 
 def split_with(op: Op, input: Any, name: str | None, **attrs: Any) -> Any:

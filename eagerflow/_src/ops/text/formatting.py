@@ -9,7 +9,7 @@ import numpy as np
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
-from eagerflow._src.core.op import Op, Spec
+from eagerflow._src.core.op import Kind, Op, Spec
 from eagerflow._src.core.tensor import Array, Tensor
 
 
@@ -50,6 +50,7 @@ FORMAT = Op(
         pieces, inputs, summarize, quotes_scalars=len(inputs) != 1 or any(pieces)
     ).encode(),
     infer=lambda *inputs, **attrs: Spec((), dtypes.string),
+    attributes={"pieces": Kind.OTHER, "summarize": Kind.INTS},
 )
 
 

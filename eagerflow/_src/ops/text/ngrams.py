@@ -11,7 +11,7 @@ import numpy as np
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply_multiple
-from eagerflow._src.core.op import Op, Spec, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, require_dtype
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.ops.arrays.shaping import reshape
 from eagerflow._src.ops.batch_rules import sizes_of
@@ -44,6 +44,13 @@ NGRAMS = Op(
         Spec((None,), require_dtype(STRINGS, values)),
         Spec(splits.dims, dtypes.int64),
     ],
+    attributes={
+        "separator": Kind.TEXT,
+        "widths": Kind.INTS,
+        "ends": Kind.OTHER,
+        "padding": Kind.INTS,
+        "keeps_short": Kind.FLAG,
+    },
 )
 
 

@@ -11,7 +11,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, InvalidArgumentError, locate
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.ops.ragged.tensor import RaggedTensor
 from eagerflow._src.ops.text.families import STRINGS, on_strings, string_op
@@ -53,13 +53,16 @@ def _infer_buckets(x: Typed, *, count: int) -> Spec:
     return Spec(x.dims, dtypes.int64)
 
 
-TO_NUMBER = string_op("StringToNumber", _parsed, None)
-AS_STRING = string_op("AsString", _formatted, dtypes=dtypes.ANY)
+TO_NUMBER = string_op("StringToNumber", _parsed, None, attributes={"dtype": Kind.DTYPE})
+AS_STRING = string_op(
+    "AsString", _formatted, dtypes=dtypes.ANY, attributes={"pattern": Kind.TEXT, "width": Kind.INTS}
+)
 HASH_BUCKET = Op(
     "StringToHashBucketFast",
     impl=_buckets,
     infer=_infer_buckets,
     elementwise=True,
+    attributes={"count": Kind.INTS},
 )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import InvalidArgumentError
+from eagerflow._src.core.op import Kind
 from eagerflow._src.ops.text.families import decoded, encoded, on_strings, string_op
 
 _POSIX_CLASSES = {
@@ -88,7 +89,7 @@ def _replaced(text: bytes, pattern: bytes, rewrite: bytes, *, everywhere: bool) 
     return encoded(_compiled(pattern).sub(replacement, decoded(text), count=0 if everywhere else 1))
 
 
-REGEX_REPLACE = string_op("RegexReplace", _replaced)
+REGEX_REPLACE = string_op("RegexReplace", _replaced, attributes={"everywhere": Kind.FLAG})
 REGEX_FULL_MATCH = string_op(
     "RegexFullMatch",
     lambda text, pattern: _compiled(pattern).fullmatch(decoded(text)) is not None,

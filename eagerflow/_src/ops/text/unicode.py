@@ -7,6 +7,7 @@ from typing import Any
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import InvalidArgumentError, locate
+from eagerflow._src.core.op import Kind
 from eagerflow._src.ops.ragged.tensor import RaggedTensor
 from eagerflow._src.ops.text.editing import reduce_join
 from eagerflow._src.ops.text.families import on_strings, split_with, splitting_op, string_op
@@ -36,9 +37,17 @@ def _character(code: int, *, encoding: str, errors: str) -> bytes:
 
 
 DECODE = splitting_op(
-    "UnicodeDecode", lambda text, **attrs: list(map(ord, _characters(text, **attrs))), dtypes.int32
+    "UnicodeDecode",
+    lambda text, **attrs: list(map(ord, _characters(text, **attrs))),
+    dtypes.int32,
+    attributes={"encoding": Kind.TEXT, "errors": Kind.TEXT},
 )
-ENCODE = string_op("UnicodeEncode", _character, dtypes=dtypes.INTEGERS)
+ENCODE = string_op(
+    "UnicodeEncode",
+    _character,
+    dtypes=dtypes.INTEGERS,
+    attributes={"encoding": Kind.TEXT, "errors": Kind.TEXT},
+)
 
 
 def unicode_decode(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import eagerflow as tf
+from eagerflow._src.ops.image.resizing import KERNELS
 from keras_eagerflow.src.ops import numpy as knp
 from keras_eagerflow.src.ops.image.layout import on_batch
 from keras_eagerflow.src.tensors import cast, require_choice, shape, widened
@@ -56,24 +57,10 @@ def resize(
     return on_batch(resized, images, data_format)
 
 
-def _triangle(distance: Any) -> Any:
-    return tf.nn.relu(1 - distance)
-
-
-def _cubic(d: Any) -> Any:
-    near, far = (1.5 * d - 2.5) * d * d + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2
-    return tf.where(d < 1, near, tf.where(d < 2, far, 0))
-
-
-def _lanczos(radius: int) -> Any:
-    return lambda d: tf.where(d < radius, knp.sinc(d) * knp.sinc(d / radius), 0)
-
-
 _KERNELS = {
-    **dict.fromkeys(["linear", "bilinear", "trilinear", "triangle"], _triangle),
-    **dict.fromkeys(["cubic", "bicubic", "tricubic"], _cubic),
-    "lanczos3": _lanczos(3),
-    "lanczos5": _lanczos(5),
+    **dict.fromkeys(["linear", "bilinear", "trilinear", "triangle"], KERNELS["bilinear"]),
+    **dict.fromkeys(["cubic", "bicubic", "tricubic"], KERNELS["bicubic"]),
+    **{name: KERNELS[name] for name in ("lanczos3", "lanczos5")},
 }
 
 
@@ -87,14 +74,15 @@ def scale_and_translate(
     antialias: bool = True,
 ) -> Any:
     require_choice("method", method, _KERNELS)
-    x = widened(images)
+    x, (radius, kernel) = widened(images), _KERNELS[method]
     scale, translation = cast(scale, x.dtype), cast(translation, x.dtype)
     for number, axis in enumerate(spatial_dims):
         length = cast(shape(x)[axis], x.dtype)
         centres = knp.arange(output_shape[axis], dtype=x.dtype) + 0.5
         centres = (centres - translation[number]) / scale[number]
         distances = tf.abs(centres - 0.5 - knp.arange(shape(x)[axis], dtype=x.dtype)[:, None])
-        weights = _KERNELS[method](distances * (tf.minimum(scale[number], 1) if antialias else 1))
+        distances *= tf.minimum(scale[number], 1) if antialias else 1
+        weights = tf.where(distances < radius, kernel(knp, distances), 0)
         weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights, 0))
         weights = tf.where((centres >= 0) & (centres <= length), weights, 0)
         x = knp.moveaxis(knp.dot(knp.moveaxis(x, axis, -1), weights), -1, axis)

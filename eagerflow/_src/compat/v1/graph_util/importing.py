@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from eagerflow._src.compat.v1.graph_util.attributes import Attributes
-from eagerflow._src.compat.v1.graph_util.node_types import BUILDERS
+from eagerflow._src.compat.v1 import graphs
 from eagerflow._src.compat.v1.graphs import control_dependencies, get_default_graph
 from eagerflow._src.compat.v1.spellings import identity_n
 from eagerflow._src.compat.v1.variables import VARIABLE, GraphVariable, initialization_check
@@ -15,23 +14,20 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.devices import device
 from eagerflow._src.core.errors import NotFoundError, OpError, locate
 from eagerflow._src.core.graph import Node
+from eagerflow._src.core.op import Op
 from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.core.tensor_shape import as_dims
-from eagerflow._src.core.variable import ASSIGN, read_slot, write_slot
-from eagerflow._src.formats.graph_def import EXACT
-from eagerflow._src.formats.graph_def_exact import RESTARTS, replay_exact, restart_of
+from eagerflow._src.core.variable import read_slot, write_slot
+from eagerflow._src.formats.graph_def import EXACT, attribute_of
+from eagerflow._src.formats.graph_def_exact import replay_exact, restart_of
+from eagerflow._src.formats.tensorflow_types.table import TYPES
 from eagerflow._src.ops.arrays.conversion import identity
-from eagerflow._src.ops.arrays.variable_updates import ASSIGN_ADD, ASSIGN_SUB
 
 _UNSTRUCTURED = frozenset({"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"})
 VARIABLE_TYPES = ("Variable", "VariableV2", "VarHandleOp")
 _UNSHARED = ("", "cd2c89b7-88b7-44c8-ad83-06c2a9158347")  # TensorFlow's name for "anonymous".
-_CHECKS = ("IsVariableInitialized", "VarIsInitializedOp")
-_WRITES = {
-    op.name + end: op for op in (ASSIGN, ASSIGN_ADD, ASSIGN_SUB) for end in ("", "VariableOp")
-}
-_TYPES = frozenset({*BUILDERS, *VARIABLE_TYPES, *_CHECKS, *_WRITES})
+_FIRST_WITH_SCALAR_PLACEHOLDERS = 22  # Earlier producers wrote an unknown shape as [].
 
 
 def source_of(input_name: str) -> str:
@@ -70,7 +66,7 @@ def _obstacle(node: Any) -> str:
     if EXACT in node.attr:
         is_saved = node.attr[EXACT].WhichOneof("value") == "list"
         return "" if is_saved else f"{node.name} ({node.op}) holds Python code or state"
-    return "" if node.op in _TYPES else f"{node.name} has the unsupported type {node.op}"
+    return "" if node.op in TYPES else f"{node.name} has the unsupported type {node.op}"
 
 
 class Importer:
@@ -90,6 +86,7 @@ class Importer:
         if not leaves_out and (reason := next(filter(None, map(_obstacle, self.node_defs)), "")):
             raise locate(NotFoundError(f"cannot import the graph: {reason}."))
         self._leaves_out, self._producer = leaves_out, graph_def.versions.producer
+        self._node_name = ""  # Of the node that is being built.
         self.nodes: dict[str, Node] = {}
         self.tensors: dict[str, Tensor] = {}
         self._constant_slots: dict[int, Slot] = {}
@@ -150,38 +147,42 @@ class Importer:
             return (
                 replay_exact(node_def.attr[EXACT], inputs, self._state_of) or self.graph.nodes[-1]
             )
-        attrs = Attributes(node_def, self._producer)
-        result = self._build_plain(node_def.op, attrs, name, inputs, is_ordered)
-        attrs.require_all_read()
-        return result
-
-    def _build_plain(
-        self, type: str, attrs: Attributes, name: str, inputs: list[Any], is_ordered: bool
-    ) -> Any:
-        if type in VARIABLE_TYPES:
-            return self._variable(type, name, attrs)
-        if type in _WRITES:
-            slot, value = self._slot_of(inputs[0]), inputs[1]
-            if _WRITES[type] is ASSIGN and _may_reshape(type, attrs, slot, value):
-                slot.dims = None
-            return write_slot(_WRITES[type], slot, value)
-        if type in _CHECKS:
-            return initialization_check(self._slot_of(inputs[0]), inputs[0])
-        if is_ordered:  # A variable is read after the nodes that this one waits for.
+        # A name that starts with an underscore is a note, and no part of the op's definition.
+        attrs = {k: attribute_of(v) for k, v in node_def.attr.items() if not k.startswith("_")}
+        self._node_name, row = name, TYPES[node_def.op]
+        if is_ordered and "target" not in row.parameters:  # Read after the nodes waited for.
             inputs = [read_slot(self._slot_of(x)) if _is_variable(x) else x for x in inputs]
-        return BUILDERS[type](attrs, *inputs)
+        return row.built(self, inputs, attrs)
 
-    def _variable(self, type: str, name: str, attrs: Attributes) -> Node:
-        dims = as_dims(attrs.get("shape"))
-        is_unknown = type == "Variable" and dims == ()  # The first form could not tell them apart.
-        slot = Slot(f"{name}:0", None if is_unknown else dims, attrs["dtype"])
-        slot.restart = restart_of(attrs.get(RESTARTS))
-        container, shared_name = attrs.get("container", ""), attrs.get("shared_name", "")
-        if shared_name not in _UNSHARED:
-            slot = self._shared_slots.setdefault((container, shared_name), slot)
+    group = staticmethod(graphs.group)
+
+    def constant(self, value: Any) -> Tensor:
+        constant: Tensor = self.graph.constant(value)
+        return constant
+
+    def placeholder(self, dtype: Any, shape: Any) -> Tensor:
+        is_old = self._producer < _FIRST_WITH_SCALAR_PLACEHOLDERS
+        return graphs.placeholder(dtype, None if is_old and as_dims(shape) == () else shape)
+
+    def placeholder_with_default(self, default: Tensor, shape: Any) -> Tensor:
+        return graphs.placeholder_with_default(default, shape)
+
+    def variable(self, dtype: Any, shape: Any, shared: tuple[str, str], restarts: Any) -> Node:
+        slot = Slot(f"{self._node_name}:0", as_dims(shape), dtype)
+        slot.restart = restart_of(restarts)
+        if shared[1] not in _UNSHARED:
+            slot = self._shared_slots.setdefault(shared, slot)
         node: Node = self.graph.add(VARIABLE, (), {"slot": slot})
         node.outputs[0].uid = slot.uid
         return node
+
+    def assign(self, op: Op, variable: Tensor, value: Tensor, may_reshape: bool = False) -> Tensor:
+        slot = self._slot_of(variable)
+        slot.dims = None if may_reshape else slot.dims
+        return write_slot(op, slot, value)
+
+    def is_initialized(self, variable: Any) -> Tensor:
+        return initialization_check(self._slot_of(variable), variable)
 
     def _state_of(self, holder: Any) -> Any:
         """Control flow needs the variable itself, to give it a gradient."""
@@ -199,13 +200,6 @@ class Importer:
             slot.restart = holder.known.copy
             slot.cell.array = holder.known.copy()
         return self._constant_slots[holder.uid]
-
-
-def _may_reshape(type: str, attrs: Attributes, slot: Slot, value: Tensor) -> bool:
-    if type == "Assign":
-        return not attrs.get("validate_shape", True) and value.dims != slot.dims
-    # Resource variables are not validated by default, yet TensorFlow goes on trusting their shapes.
-    return not attrs.get("validate_shape") and not value.shape.is_compatible_with(slot.dims)
 
 
 def _is_variable(tensor: Any) -> bool:

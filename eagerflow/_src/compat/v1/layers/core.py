@@ -10,9 +10,9 @@ import eagerflow as v2
 from eagerflow._src.compat.v1 import initializers
 from eagerflow._src.compat.v1.layers.base import Configured, known_size
 from eagerflow._src.compat.v1.nn.spellings import dropout as nn_dropout
-from eagerflow._src.compat.v1.nn.spellings import unbiased
 from eagerflow._src.core.shapes import positive_axes
 from eagerflow._src.core.tensor import Tensor, TensorLike
+from eagerflow._src.ops.nn.normalisation import unbiased
 
 
 class Affine(Configured):

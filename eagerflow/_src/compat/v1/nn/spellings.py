@@ -325,47 +325,6 @@ def pool(
     return v2.nn.pool(input, window_shape, pooling_type, strides, padding, data_format, rates, name)
 
 
-def fused_batch_norm(
-    x: TensorLike,
-    scale: TensorLike,
-    offset: TensorLike,
-    mean: TensorLike = None,
-    variance: TensorLike = None,
-    epsilon: float = 0.001,
-    data_format: str = "NHWC",
-    is_training: bool = True,
-    name: str | None = None,
-    exponential_avg_factor: float = 1.0,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The normalised images, with the mean and the unbiased variance of their channels.
-
-    In training, those two are `mean` and `variance` moved by `exponential_avg_factor` of the way.
-    """
-    if data_format not in ("NHWC", "NCHW", "NDHWC", "NCDHW"):
-        raise ValueError(f"data_format is NHWC, NCHW, NDHWC or NCDHW, got {data_format!r}")
-    x, last = v2.convert_to_tensor(x), len(data_format) - 1
-    is_last, images = data_format.endswith("C"), x
-    if x.dtype.size == 2 and v2.is_tensor(scale):  # Half types have float32 statistics.
-        images = v2.cast(images, scale.dtype)
-    images = images if is_last else v2.transpose(images, [0, *range(2, last + 1), 1])
-    reported: Any = mean, variance
-    if is_training:
-        mean, variance = v2.nn.moments(images, list(range(last)))
-        given, reported = reported, (mean, unbiased(variance, images))
-        if (factor := exponential_avg_factor) != 1:
-            pairs = zip(given, reported, strict=True)
-            reported = [(1 - factor) * v2.cast(old, new.dtype) + factor * new for old, new in pairs]
-    y = v2.nn.batch_normalization(images, mean, variance, offset, scale, epsilon, name)
-    y = y if is_last else v2.transpose(y, [0, last, *range(1, last)])
-    return v2.cast(y, x.dtype), reported[0], reported[1]
-
-
-def unbiased(variance: Tensor, x: Tensor) -> Tensor:
-    """A variance over some axes of `x`, with Bessel's correction."""
-    count = v2.cast(v2.size(x) // v2.size(variance), variance.dtype)
-    return variance * (count / v2.maximum(count - 1, 1))
-
-
 def _whole(weights: Any, partition_strategy: str) -> Any:
     if isinstance(weights, list | tuple) and len(weights) > 1 and partition_strategy != "div":
         raise ValueError('sampled losses read sharded weights only with partition_strategy="div"')
