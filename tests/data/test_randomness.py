@@ -1,5 +1,6 @@
 """Shuffles and random maps draw afresh and repeatably, and splits do not leak."""
 
+import contextlib
 import itertools
 import random
 
@@ -87,6 +88,41 @@ def test_a_part_is_still_reshuffled(prepare):
 def test_one_part_alone_is_a_new_sample_on_each_pass():
     sample = Dataset.range(99).shuffle(99).shard(2, 0).take(5)
     assert set(plain(sample)) != set(plain(sample))
+
+
+def _coin(x):
+    return tf.random.uniform([]) < 0.5
+
+
+def _jittered(x):
+    return x + tf.random.uniform([], 0, 2, tf.int64)
+
+
+@pytest.mark.parametrize("in_graph", [False, True])
+@pytest.mark.parametrize(
+    "stages",
+    [
+        lambda d: d.shuffle(99).filter(_coin),
+        lambda d: d.filter(_coin).shuffle(99).batch(2),
+        lambda d: d.shuffle(99).map(_jittered).filter(lambda x: x % 2 == 0),
+        lambda d: d.shuffle(99).map(_jittered).unique(),
+        lambda d: d.shuffle(99).map(_jittered).group_by_window(lambda x: x % 2, lambda _, w: w, 4),
+    ],
+)
+def test_parts_after_a_random_choice_of_elements_are_refused(stages, in_graph):
+    with tf.Graph().as_default() if in_graph else contextlib.nullcontext():
+        dataset = stages(Dataset.range(99))
+        dataset.take(9)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Cut the parts first"):
+            dataset.skip(9)
+
+
+def test_parts_may_be_filtered_at_random_and_looked_at():
+    dataset = Dataset.range(99).shuffle(99).filter(lambda x: x > 3).map(_jittered)
+    train, held_out = (part.filter(_coin) for part in (dataset.take(60), dataset.skip(60)))
+    assert len(plain(train.take(3)) + plain(held_out.take(2))) == 5
+    unshuffled = Dataset.range(99).filter(_coin)
+    assert plain(unshuffled.take(3)) < plain(unshuffled.skip(30))
 
 
 def test_a_late_split_follows_the_first_part_or_is_refused():

@@ -5,6 +5,7 @@ import pytest
 
 import eagerflow as tf
 from eagerflow.testing import check_gradients
+from tests.ops.rows.lists import first_added_to_itself
 
 X = np.random.default_rng(3).uniform(-1, 1, (2, 3))
 W = np.random.default_rng(4).normal(size=(3, 3))
@@ -90,6 +91,16 @@ def test_rules_that_are_wrong_alone_pass_if_the_whole_is_right():
 def test_a_point_where_an_op_takes_a_special_branch_passes():
     """For a column that is zero below the diagonal, `qr` has other signs than on either side."""
     check_gradients(tf.linalg.qr, np.array([[1.0, 2.0], [0.0, 3.0]]), compiled=False)
+
+
+def test_the_origin_of_atan2_and_the_far_tail_of_gelu_pass():
+    check_gradients(tf.atan2, np.zeros(2), np.array([0.0, 1.0]))
+    for approximate in (False, True):
+        check_gradients(lambda x, a=approximate: tf.nn.gelu(x, a), np.linspace(-9, -6, 61))
+
+
+def test_forward_mode_passes_through_lists_of_different_lengths():
+    check_gradients(first_added_to_itself, np.arange(6.0).reshape(3, 2))
 
 
 def test_a_derivative_that_is_too_large_for_its_dtype_passes():

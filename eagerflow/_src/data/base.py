@@ -50,9 +50,10 @@ class BaseDataset(Handled):
         if isinstance(dataset._handle, EagerTensor):
             dataset.lineage = dataset._handle.array.item().lineage
         else:
-            keeps = not isinstance(stage, type) or stage.keeps_shuffles(*arguments)  # type: ignore[attr-defined]
+            kind: Any = stage if isinstance(stage, type) else Cursor
             try:
-                dataset.lineage = Lineage.of(origins or arguments, keeps)
+                origins = origins or kind.origins(*arguments)
+                dataset.lineage = Lineage.of(origins, kind.keeps_shuffles(*arguments))
             except OpError as error:
                 raise locate(error) from None
         for source in arguments:

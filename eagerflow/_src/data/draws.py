@@ -105,10 +105,34 @@ class Order(Draws, ResumableOrder):
             cell_of(self.stream).array = np.array(keys[0], np.uint64)
 
 
+class Sifting:
+    """A stage that drops or moves elements by their values, which random draws may change.
+
+    No order can hold positions after it still, so parts of a shuffle are refused there.
+    """
+
+    def __init__(self) -> None:
+        self._start: tuple[Any, ...] | None = None
+
+    def add_part(self, part: Part, start: tuple[Any, ...]) -> None:
+        self._start = start if self._start is None else self._start
+        if start != self._start:
+            raise InvalidArgumentError(
+                f"{part.method}({part.count}) would overlap another part of this shuffled "
+                "dataset, whose elements are filtered or grouped after a random draw. Cut the "
+                "parts first, and apply the random stage to each."
+            )
+
+
+def sifted(*args: Any, **kwargs: Any) -> Sequence[Any]:
+    """The origins of such a stage."""
+    return [*args, Sifting()]
+
+
 class Place(NamedTuple):
     """Where a dataset starts in a shuffle. Equal places are the same; others may be."""
 
-    order: Order
+    order: Order | Sifting
     start: tuple[Any, ...] = ()  # Each `skip` and `shard` so far, after the sizes that led to it.
     sizes: tuple[int, ...] = ()  # Of the batches, windows and so on since the last of those.
 
@@ -135,8 +159,11 @@ class Lineage(NamedTuple):
             if isinstance(source, Draws) and source not in draws:
                 draws.append(source)
                 places += [Place(source)] if isinstance(source, Order) else []
+            elif isinstance(source, Sifting):
+                places[:0] = [Place(source)] * any(not isinstance(d, Order) for d in draws)
             elif isinstance(source, Part) and not source.is_whole:
-                places = [place.cut(source) for place in places]
+                if any(isinstance(place.order, Order) for place in places):
+                    places = [place.cut(source) for place in places]
             elif type(source) is int:
                 places = [place._replace(sizes=(*place.sizes, source)) for place in places]
             elif (lineage := getattr(source, "lineage", None)) is not None:
@@ -153,7 +180,9 @@ class Pass:
     cell_of: CellSource
     claims: dict[Draws, list[int]]
     path: tuple[int, ...] = ()  # The epoch of each enclosing repeat, and so on.
-    cut: frozenset[Order] = frozenset()  # The shuffles that a later stage takes a part of.
+    cut: frozenset[Order | Sifting] = (
+        frozenset()
+    )  # The shuffles that a later stage takes a part of.
 
     def branch(self, number: int) -> Pass:
         """The pass over an input that is read several times, each with other draws."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from eagerflow._src.core.errors import DataLossError, ShapeError
 from eagerflow._src.core.tensor import Array
-from eagerflow._src.data.draws import Pass
+from eagerflow._src.data.draws import Pass, sifted
 from eagerflow._src.data.functions import Bound
 from eagerflow._src.data.plans import (
     UNKNOWN,
@@ -176,6 +176,7 @@ class GroupByKey(Cursor):
     """A key and a dataset of the elements that have it, whenever there are enough of them."""
 
     saved = ("source", "count")
+    origins = staticmethod(sifted)
 
     def __init__(self, run: Pass, source: Plan, key_of: Bound, size_of: Bound) -> None:
         self.source, self.count = source.open(run), 0

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from eagerflow._src.core.cores import available_cores
 from eagerflow._src.core.errors import ShapeError
-from eagerflow._src.data.draws import Pass
+from eagerflow._src.data.draws import Pass, sifted
 from eagerflow._src.data.functions import Bound
 from eagerflow._src.data.plans import Cursor, Element, Plan
 from eagerflow._src.data.threads import Call, Threads
@@ -155,6 +155,8 @@ class ParallelMap(Map):
 class Filter(_Calling):
     """The elements for which the function is true."""
 
+    origins = staticmethod(sifted)
+
     def __next__(self) -> Element:
         for element in self.source:
             self.count += 1
@@ -165,6 +167,8 @@ class Filter(_Calling):
 
 class TakeWhile(Filter):
     """The elements before the first for which the function is false."""
+
+    origins = staticmethod(Cursor.origins)  # What it keeps stays in place.
 
     saved = ("source", "count", "is_over")
     is_over = False
@@ -220,6 +224,7 @@ class Unique(Cursor):
     """Each element the first time that it comes."""
 
     saved = ("source", "found")
+    origins = staticmethod(sifted)
 
     def __init__(self, run: Pass, source: Plan) -> None:
         self.source = source.open(run)
