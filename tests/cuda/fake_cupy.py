@@ -241,6 +241,12 @@ def gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
     queue(run)
 
 
+def widening_where(*operands):
+    """As on a card."""
+    result = np.where(*operands)
+    return result.astype(np.float32) if getattr(result, "dtype", None) == "bfloat16" else result
+
+
 def checked(original):
     return lambda *args: check_call(original, *args)
 
@@ -255,6 +261,7 @@ cublas = like(
 )
 cupy = Mirror(real, np)
 cupy.RawModule, cupy.from_dlpack = RawModule, lambda producer: producer
+cupy.where = Mirror(real.where, widening_where)
 cupy.cuda = like(
     real.cuda, Device=Device, Stream=Stream, get_current_stream=lambda: SimpleNamespace(ptr=0)
 )

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.core.context import ThreadState
 from eagerflow._src.core.settings import settings
 from eagerflow.compat import v1
+from eagerflow.testing import check_gradients
 from tests.stress.training import started
 
 offline = pytest.mark.cuda_offline
@@ -156,3 +158,58 @@ def test_visible_gpus_are_numbered_from_zero(emulated):
     assert (place(x), x.array.backend.card) == ("GPU:0", 1)
     with pytest.raises(RuntimeError, match="cannot change"):
         tf.config.set_visible_devices(first, "GPU")
+
+
+def test_bfloat16_stays_bfloat16(gpu):
+    with tf.device("/GPU:0"):
+        x = tf.cast([-1.0, 2.0], tf.bfloat16)
+        assert {tf.where(x > 0, x, -x).dtype, tf.nn.elu(x).dtype} == {tf.bfloat16}
+
+
+def test_forward_mode_and_the_gradient_checker_run_there(gpu):
+    with tf.device("/GPU:0"):
+        x = tf.constant([1.0, 2.0]) * 1
+        with tf.autodiff.ForwardAccumulator(x, tf.ones(2)) as accumulator:
+            y = x * x
+        assert accumulator.jvp(y).numpy().tolist() == [2, 4]
+        check_gradients(tf.tanh, x, compiled=False)
+
+
+def test_an_array_of_cupy_converts_to_a_copy_on_its_card(gpu):
+    with tf.device("/GPU:0"):
+        foreign = (tf.ones([2]) * 2).array.data
+    tensors = tf.convert_to_tensor(foreign), tf.constant(foreign, tf.float64), tf.ones(2) * foreign
+    foreign[0] = 7
+    assert [(place(t), t.numpy().tolist()) for t in tensors] == [("GPU:0", [2, 2])] * 3
+
+
+def test_a_variable_stays_on_its_card_when_it_is_assigned_or_restored(gpu, tmp_path):
+    with tf.device("/GPU:0"):
+        v = tf.Variable([1.0, 2.0])
+    path = tf.train.Checkpoint(v=v).save(tmp_path / "saved")
+    v.assign([0.0, 0.0])
+    assert place(v) == "GPU:0"
+    tf.train.Checkpoint(v=v).restore(path)
+    assert (place(v), v.numpy().tolist()) == ("GPU:0", [1, 2])
+
+
+@offline
+def test_pipelines_stay_on_the_host(emulated):
+    with tf.device("/GPU:0"):
+        rows = tf.data.Dataset.range(6).interleave(
+            lambda n: tf.data.Dataset.from_tensors(tf.cast(n, tf.float32) * 2).repeat(2)
+        )
+        before = emulated.downloads
+        batches = list(rows.map(lambda x: x + tf.random.uniform([])).batch(4))
+    assert {place(batch) for batch in batches} == {"CPU:0"}
+    assert emulated.downloads == before
+
+
+@offline
+def test_the_default_device_is_not_written_into_a_graph(emulated, monkeypatch):
+    monkeypatch.setattr(ThreadState, "device", "/device:GPU:0")
+    with v1.Graph().as_default() as graph:
+        v1.constant(1.0, name="anywhere")
+        with v1.device("/GPU:1"):
+            v1.constant(1.0, name="placed")
+    assert [node.device for node in graph.as_graph_def().node] == ["", "/device:GPU:1"]

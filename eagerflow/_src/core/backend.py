@@ -47,9 +47,9 @@ class Backend(Protocol):
         """A NumPy array with its value."""
         return np.asarray(array.valid_data())
 
-    def from_dlpack(self, producer: Any) -> DeviceArray:
+    def from_dlpack(self, producer: Any, copy: bool = False) -> DeviceArray:
         """Another library's array, which is on this device."""
-        return DeviceArray(self, np.from_dlpack(producer))
+        return DeviceArray(self, np.from_dlpack(producer, copy=copy or None))
 
     def settle(self) -> None:
         """Wait for queued work, and raise its error if any failed."""
@@ -82,7 +82,7 @@ class Backend(Protocol):
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     """A value in a device's memory. Code that treats it as a NumPy array gets a host copy."""
 
-    __slots__ = ("_host", "backend", "data", "error")
+    __slots__ = ("__weakref__", "_host", "backend", "data", "error")
 
     def __init__(self, backend: Backend, data: Any) -> None:
         self.backend, self.data = backend, data

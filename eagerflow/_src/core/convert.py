@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from eagerflow._src.core import dtypes
+from eagerflow._src.core.backend import Backend
 from eagerflow._src.core.context import QUIET
+from eagerflow._src.core.devices import backend_for_dlpack
 from eagerflow._src.core.dtypes import OF_NUMPY, DType
 from eagerflow._src.core.errors import DTypeError, ShapeError, locate, out_of_memory
 from eagerflow._src.core.nest import Composite
@@ -65,6 +68,10 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         tensor = registered
     elif isinstance(value, _SEQUENCES) and (inner := _first_operand(value)) is not None:
         tensor = Hooks.stack([convert(item, dtype or inner.dtype) for item in value])
+    elif (on := _device_holding(value)) is not None:
+        array = on.from_dlpack(value, copy=True)
+        tensor = EagerTensor(array, OF_NUMPY[array.dtype])
+        tensor = Hooks.cast(tensor, dtype) if dtype else tensor  # As for NumPy's arrays.
     else:
         array = to_array(value, dtype, hint)
         return EagerTensor(array, OF_NUMPY[array.dtype])
@@ -74,6 +81,14 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         )
         raise locate(DTypeError(message))
     return tensor
+
+
+def _device_holding(value: Any) -> Backend | None:
+    """For another library's array that is not on the host."""
+    if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
+        with suppress(BufferError):  # It is on several devices, and NumPy can gather it.
+            return backend_for_dlpack(*value.__dlpack_device__())
+    return None
 
 
 def plain_dtype(array: Array, wanted: DType | None) -> DType | None:

@@ -61,7 +61,7 @@ class Node:
         self.late = tuple([name for name, v in attrs.items() if type(v) is SymbolicTensor])
         self.effect = _effect_of(self.bodies) if "bodies" in attrs else op.effect
         self.line = user_line()
-        self.device = state.device
+        self.device: str = vars(state).get("device", "")  # The default belongs to the process.
         self.name = ""
         self.position = 0
         self.is_multiple = False

@@ -18,6 +18,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from eagerflow._src.core import shapes
+from eagerflow._src.core.backend import DeviceArray
 from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.entries import close_entries
 from eagerflow._src.core.errors import (
@@ -128,6 +129,11 @@ class Cell:
                 )
                 raise locate(FailedPreconditionError(message))
         return array
+
+    def replace(self, array: Array) -> None:
+        """Hold another value, on the same device. Hold `WRITE_LOCK`."""
+        old = self.array
+        self.array = old.backend.holding(array) if type(old) is DeviceArray else array
 
     def exclusive(self) -> Array:
         """The array, made safe to change in place. Hold `WRITE_LOCK`."""

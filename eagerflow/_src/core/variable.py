@@ -133,7 +133,10 @@ def write_slot(
             raise_explained(error, op, inputs, attrs)
         if settings.inspector is not None:
             settings.inspector(op, arrays, [array], user_line())
-        slot.cell.array = array
+        if type(slot.cell.array) is np.ndarray or state.device:
+            slot.cell.array = array
+        else:
+            slot.cell.replace(array)
     return EagerTensor(array, slot.dtype)
 
 

@@ -9,7 +9,10 @@ import numpy as np
 
 from eagerflow._src.compiler.executable import Executable
 from eagerflow._src.core import dtypes, nest
+from eagerflow._src.core.backend import on_host
 from eagerflow._src.core.caching import cached_property
+from eagerflow._src.core.context import overridden
+from eagerflow._src.core.devices import Devices
 from eagerflow._src.core.op import Effect, Spec
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.storage import Cell, Slot
@@ -72,6 +75,16 @@ class Traced:
         return self.for_blocks.rows if not settings.is_deterministic and self.for_blocks else 0
 
 
+def _on_host(executable: Executable) -> Callable[[Element], Element]:
+    """Its `run`. A pipeline's elements are small and read by Python, so no other device pays."""
+
+    def run(arrays: Element) -> Element:
+        with overridden(device=Devices.host.name):
+            return [*map(on_host, executable.run([*map(on_host, arrays)]))]
+
+    return run if len(Devices.opened) > 1 else executable.run
+
+
 class _Runner:
     """An executable with random streams of its own, so that a call's key decides its draws."""
 
@@ -83,7 +96,7 @@ class _Runner:
     def run(self, arrays: Element, key: int, number: int) -> Element:
         for position, cell in enumerate(self.cells.values()):
             cell.array = np.array(mix(key, number, position), np.uint64)
-        return self.executable.run(arrays)
+        return _on_host(self.executable)(arrays)
 
 
 class Bound:
@@ -97,7 +110,7 @@ class Bound:
         """The results for at most `rows_at_once` elements, or nothing if any of them fails."""
         function: Any = self.traced.for_blocks
         try:
-            return list(function.executable.run([*rows, *self.captured]))
+            return list(_on_host(function.executable)([*rows, *self.captured]))
         except Exception:  # The element meets the same fault in its turn.
             return ()
 
@@ -108,7 +121,7 @@ class Bound:
         if traced.draws is None:
             if not runners:
                 runners.append(_Runner(traced, run.cell_of))
-            execute = runners[0].executable.run
+            execute = _on_host(runners[0].executable)
             return lambda element, number: execute([*element, *captured] if captured else element)
         key = run.key(traced.draws)
 

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from eagerflow._src.core import shapes
 from eagerflow._src.core.dtypes import DType, int64
 from eagerflow._src.core.errors import DTypeError, InvalidArgumentError, ShapeError, locate
 from eagerflow._src.core.shapes import Dims
-from eagerflow._src.core.storage import UNSET, WRITE_LOCK, Cell
+from eagerflow._src.core.storage import WRITE_LOCK, Cell
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.core.variable import Variable
 from eagerflow._src.formats.bundle import BundleReader
@@ -82,8 +84,8 @@ def assign_all(reader: BundleReader, targets: Sequence[tuple[Any, Mapping[str, s
         undo.pop_all()
     with WRITE_LOCK:
         for number, (cell, key) in enumerate(variables):
-            is_reusable = cell.get() is not UNSET and cell.get().shape == reader.dims(key)
+            is_reusable = type(cell.get()) is np.ndarray and cell.get().shape == reader.dims(key)
             if number in held or not is_reusable:
-                cell.array = held.pop(number) if number in held else reader.read(key)
+                cell.replace(held.pop(number) if number in held else reader.read(key))
             else:
                 reader.read_into(key, cell.exclusive())

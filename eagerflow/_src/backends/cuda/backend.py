@@ -14,8 +14,9 @@ import numpy as np
 
 from eagerflow._src.core.backend import Backend, DeviceArray, Program
 from eagerflow._src.core.devices import Devices
+from eagerflow._src.core.dispatch import spec_of
 from eagerflow._src.core.errors import InvalidArgumentError, ResourceExhaustedError, locate
-from eagerflow._src.core.op import Op
+from eagerflow._src.core.op import Op, Spec
 
 _MOST_UNCHECKED_STEPS = 16
 
@@ -69,9 +70,10 @@ class Gpu(Backend):
             self.settle()
             return array.valid_data().get()
 
-    def from_dlpack(self, producer: Any) -> DeviceArray:
+    def from_dlpack(self, producer: Any, copy: bool = False) -> DeviceArray:
         with self.in_use():
-            return DeviceArray(self, self.cupy.from_dlpack(producer))
+            data = self.cupy.from_dlpack(producer)
+            return DeviceArray(self, data.copy() if copy else data)
 
     def run_op(self, op: Op, arrays: Sequence[Any], attrs: dict[str, Any]) -> Any:
         with self.in_use():
@@ -82,10 +84,15 @@ class Gpu(Backend):
             except (AttributeError, NotImplementedError, TypeError):
                 pass  # CuPy lacks a function, an option or a dtype that NumPy has.
             else:
+                # CuPy widens bfloat16 in some functions, such as `where`.
+                out = op.infer(*map(spec_of, data), **attrs)
                 if isinstance(result, list):
-                    return [DeviceArray(self, self.cupy.asarray(array)) for array in result]
-                return DeviceArray(self, self.cupy.asarray(result))
+                    return [*map(self._typed, result, out)]
+                return self._typed(result, out)
         return Devices.host.run_op(op, arrays, attrs)
+
+    def _typed(self, data: Any, spec: Spec) -> DeviceArray:
+        return DeviceArray(self, self.cupy.asarray(data).astype(spec.dtype.numpy, copy=False))
 
     def compile(self, lowered: Any, cells: Mapping[Any, Any]) -> Program:
         from eagerflow._src.backends.cuda.program import CudaProgram  # Loaded on first use.

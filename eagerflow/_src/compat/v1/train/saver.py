@@ -198,7 +198,7 @@ class Saver:
         with uninterrupted(), WRITE_LOCK:
             for cell, array in zip(cells, arrays, strict=True):
                 cell.get()
-                cell.array = array
+                cell.replace(array)
 
     def export_meta_graph(
         self, filename: Any = None, collection_list: Any = None, as_text: bool = False
