@@ -46,12 +46,12 @@ TYPES: dict[str, Row] = {
         IsFinite=is_finite IsInf=is_inf IsNan=is_nan Less LessEqual=less_equal Log Log1p Maximum
         Minimum Mul=multiply Neg=negative Pow Rank RealDiv Reciprocal Relu Relu6 Rint Rsqrt
         SelectV2=where Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square
-        StopGradient=stop_gradient Sub=subtract Tan Tanh""",
+        StopGradient=stop_gradient Sub=subtract Tan Tanh MulNoNan=multiply_no_nan""",
     ),
     **_listed(
         read_only,
         """Add ClipByValue=clip_by_value Erfc Inv=reciprocal InvertPermutation=invert_permutation
-        L2Loss=l2_loss Lgamma Mod=truncatemod MulNoNan=multiply_no_nan OnesLike=ones_like Pad Range
+        L2Loss=l2_loss Lgamma Mod=truncatemod OnesLike=ones_like Pad Range
         Round Slice Snapshot=identity SquaredDifference=squared_difference Where
         UnsortedSegmentSum=unsorted_segment_sum ZerosLike=zeros_like""",
     ),
