@@ -64,6 +64,14 @@ def test_a_compiled_step_leaves_no_subnormal_slot():
     assert [float(slot[0]) for slot in optimizer.variables[2:]] == [0, 0]
 
 
+@pytest.mark.parametrize("name", ["Adam", "RMSprop"])
+def test_slots_are_updated_in_their_weights_kernel(name):
+    w, optimizer = tf.Variable(tf.ones([777])), getattr(tf.optimizers, name)()
+    step = tf.function(lambda g: optimizer.apply_gradients([(g, w)]))
+    step(tf.ones([777]))
+    assert step.explain(tf.ones([777])).count("µs  [777]") == 1
+
+
 def test_slots_that_were_saved_in_a_half_type_are_restored():
     """The fixture holds Adam's state after one step with the gradient 0.5."""
     w, optimizer = tf.Variable(tf.zeros([2], tf.float16)), tf.optimizers.Adam()

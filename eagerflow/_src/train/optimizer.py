@@ -32,7 +32,7 @@ from eagerflow._src.tracing.autograph.accesses import load
 from eagerflow._src.tracing.autograph.calls import converted
 from eagerflow._src.tracing.signature import describe_call
 from eagerflow._src.tracing.traces import Trace
-from eagerflow._src.train.update_rules import State, as_slot_of, kept, slot_dtype
+from eagerflow._src.train.update_rules import State, as_slot_of, flushed, slot_dtype
 
 _MOST_COMPILED_UPDATES = 16
 _OF_GRADIENTS = inspect.signature(lambda grads: None)
@@ -284,7 +284,7 @@ class Optimizer(Module):
         is_spared = variable.uid in uids or any(re.search(p, variable.name) for p in patterns)
         decay = 0 if is_spared else self.weight_decay
         slots, step = self._slots[variable.uid], converted(self.step)
-        values: State = {name: slots[name].read() for name in self.slot_names()}
+        values: State = {name: flushed(slots[name].read()) for name in self.slot_names()}
 
         def weight() -> Tensor:
             """With what earlier steps lost when it was rounded to a half type."""
@@ -305,7 +305,7 @@ class Optimizer(Module):
         else:
             set_weight(weight() - step(g, values, rate))
         for name, value in values.items():
-            assign(slots[name], kept(value))
+            assign(slots[name], value)
         if (constraint := load(variable, "constraint")) is not None:
             variable.assign(converted(constraint)(variable.read()))
         if self.use_ema:

@@ -32,10 +32,11 @@ def as_slot_of(variable: Variable, slot: Variable) -> Variable:
     return slot
 
 
-def kept(value: Tensor) -> Tensor:
-    """A slot's value to store. In a compiled step one that has died away is 0, and never subnormal.
+def flushed(value: Tensor) -> Tensor:
+    """A slot's old value. In a compiled step one that has died away is 0, and never subnormal.
 
-    Some CPUs are very slow on those, and an average would stay among them for good.
+    Some CPUs are very slow on those, and an average would stay among them for good. Flushing the
+    new value instead would keep the update from being one kernel.
     """
     if context.state.graph is None or not value.dtype.is_floating:
         return value

@@ -22,7 +22,7 @@ from eagerflow._src.ops.arrays.creation import fill, zeros, zeros_like
 from eagerflow._src.ops.arrays.creation import range as arange
 from eagerflow._src.ops.arrays.gathering import IndexedSlices, gather, scatter
 from eagerflow._src.ops.arrays.shaping import shape_of, size
-from eagerflow._src.train.update_rules import State, as_slot_of, kept, slot_dtype
+from eagerflow._src.train.update_rules import State, as_slot_of, flushed, slot_dtype
 
 
 class Optimizer:
@@ -158,8 +158,8 @@ class Optimizer:
         if "weight" in state:
             state["weight"] = in_float32_at_least(state["weight"])
         values = [hyperparameter(value, wide) for value in self._hyperparameters]
+        state |= {name: flushed(value) for name, value in state.items() if name != "weight"}
         step = self.step(wide, state, *values)
-        state |= {name: kept(value) for name, value in state.items() if name != "weight"}
         return cast(step, gradient.dtype)
 
     def _update(self, g: Any, variable: Variable) -> list[Any]:
