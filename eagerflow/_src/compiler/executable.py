@@ -108,6 +108,8 @@ class Executable:
         # With one native part, callers can go straight to its code.
         self.whole: Segment | None = self.steps[0] if is_whole else None  # type: ignore[assignment]
         self.entry = self.whole.entry if self.whole else _CLOSED
+        if self.whole:
+            self.run = self.whole.run  # type: ignore[method-assign]
         dying = last_uses([step.body.inputs for step in self.steps], body.outputs)
         # A run keeps its values in a list, in the order in which they are made.
         places = count()
@@ -121,8 +123,6 @@ class Executable:
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """The outputs, which may share memory with the inputs, constants and variables."""
-        if self.whole is not None:
-            return self.whole.run(arrays)
         values: list[Any] = [*arrays]
         value_at = values.__getitem__
         for run, places, dying in self._plan:

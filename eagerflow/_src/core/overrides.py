@@ -33,7 +33,7 @@ def on_values(kind: type[Any], *functions: Callable[..., Any]) -> None:
         overrides(kind, function)(functools.partial(handle, function))
 
 
-def is_overridden(function: Callable[..., Any], operand: Composite) -> bool:
+def is_overridden(function: Callable[..., Any], operand: Any) -> bool:
     return any((function, kind) in _TABLE for kind in type(operand).__mro__)
 
 

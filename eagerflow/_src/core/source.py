@@ -42,17 +42,14 @@ class SourceLine(NamedTuple):
         return f"{place}:  {text}" if text else place
 
 
-def _is_written_by_dataclasses(frame: FrameType) -> bool:
-    return frame.f_code.co_qualname.startswith("__create_fn__.")
-
-
 def user_line() -> SourceLine | None:
     """The innermost frame of the user's own code, unless ops are applied on behalf of one."""
     if state.line is not None:
         return state.line
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and (
-        _passes_calls_on(frame.f_code.co_filename) or _is_written_by_dataclasses(frame)
+        _passes_calls_on(frame.f_code.co_filename)
+        or frame.f_code.co_qualname[:14] == "__create_fn__."  # Written by `dataclasses`.
     ):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)

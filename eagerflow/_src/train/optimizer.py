@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -35,7 +34,7 @@ from eagerflow._src.tracing.traces import Trace
 from eagerflow._src.train.update_rules import State, as_slot_of, flushed, slot_dtype
 
 _MOST_COMPILED_UPDATES = 16
-_OF_GRADIENTS = inspect.signature(lambda grads: None)
+_OF_GRADIENTS = inspect.signature(lambda grads, variables: None)
 
 
 class Optimizer(Module):
@@ -199,7 +198,7 @@ class Optimizer(Module):
             g if g is None or isinstance(g, IndexedSlices) else convert(g, None, v.dtype)
             for g, v in zip(grads, variables, strict=True)
         ]
-        arguments: Any = (grads,), {}
+        arguments: Any = (grads, variables), {}
         call = describe_call(arguments)
         key = (uids, call.key, tuple(dims and (None, *dims[1:]) for dims in call.dims))
         trace = self._updates.pop(key, None)
@@ -209,8 +208,7 @@ class Optimizer(Module):
                 self._updates.clear()
             if any(isinstance(g, IndexedSlices) for g in grads):  # The number of rows may vary.
                 call = call._replace(dims=key[2])
-            update = functools.partial(self._update, variables=variables)
-            trace, hidden = Trace(self.name, update, arguments, call, _OF_GRADIENTS), None
+            trace, hidden = Trace(self.name, self._update, arguments, call, _OF_GRADIENTS), None
         if trace.draw is None:  # The next update has to draw again.
             self._updates[key] = trace
             if len(call.tensors) == len(grads) and not trace.moves.list:

@@ -15,6 +15,7 @@ from eagerflow._src.backends.cpu import objects
 from eagerflow._src.backends.cpu.codegen import CompiledKernel, compile_kernels
 from eagerflow._src.backends.cpu.emitter import origins_in_bytes
 from eagerflow._src.backends.cpu.jit import Target, host_target
+from eagerflow._src.backends.cpu.nests import Work
 from eagerflow._src.backends.cpu.runtime import Header, Opcode, Operand, runtime
 from eagerflow._src.backends.cpu.shared_panels import SharedPanels
 from eagerflow._src.backends.cpu.small_loops import compile_small_loop, is_small
@@ -79,6 +80,16 @@ def _kernels_in(steps: Sequence[Step]) -> list[Kernel]:
     return [s.kernel for s in flattened(steps) if isinstance(s, Launch) and s.kernel not in inlined]
 
 
+def _chunks(work: Work) -> int:
+    return max(1, min(work.units, int(work.cycles / _CYCLES_PER_CHUNK)))
+
+
+def _gains_from_threads(kernels: Sequence[Work]) -> bool:
+    """A little shared work in a step of mostly serial work only moves its arrays between cores."""
+    shared = sum(work.cycles for work in kernels if _chunks(work) > 1)
+    return shared > min(sum(work.cycles for work in kernels) / 2, 10 * _CYCLES_PER_CHUNK)
+
+
 def _on_copies(
     native: Callable[..., Any], shared: list[Cell], own: list[Cell], written: list[bool]
 ) -> Callable[..., Any]:
@@ -125,6 +136,7 @@ class Program:
         self.layout = plan(steps)
         self._words: list[int | _Inside | _Label] = []
         self._loops = 0
+        self._uses_threads = _gains_from_threads([k.work for k in self.kernels.values()])
         self._small_loops: list[CompiledKernel] = []
         # If timed, the clock ticks spent in each launch so far; and under None, in whole calls.
         self.ticks: dict[Kernel | None, Array] | None = {} if is_timed else None
@@ -164,7 +176,7 @@ class Program:
         for step in steps:
             if isinstance(step, Launch):
                 kernel = self.kernels[step.kernel]
-                chunks = max(1, min(kernel.work.units, int(kernel.work.cycles / _CYCLES_PER_CHUNK)))
+                chunks = _chunks(kernel.work) if self._uses_threads else 1
                 starts = zip_longest(step.buffers, origins_in_bytes(step.kernel), fillvalue=0)
                 with self._timed(step.kernel):
                     words = kernel.address, kernel.work.units, chunks, *starmap(_Inside, starts)

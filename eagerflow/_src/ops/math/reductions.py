@@ -206,10 +206,10 @@ def reduce_mean(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
     """The mean along the given axes, or all of them. That of integers is rounded toward zero."""
-    if isinstance(input_tensor, Composite) and is_overridden(reduce, input_tensor):
-        return reduce(MEAN, input_tensor, axis, keepdims, name)
-    x = convert(input_tensor)
-    if not x.dtype.is_integer or x.dtype.size < 8:  # Narrower integers are summed in 64 bits.
+    is_ready = isinstance(input_tensor, Tensor) or is_overridden(reduce, input_tensor)
+    x = input_tensor if is_ready else convert(input_tensor)
+    # Narrower integers are summed in 64 bits.
+    if x.dtype.size < 8 or not x.dtype.is_integer or not isinstance(x, Tensor):
         return reduce(MEAN, x, axis, keepdims, name)
 
     def add_up(terms: Tensor) -> Tensor:
