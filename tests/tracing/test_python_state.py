@@ -494,6 +494,23 @@ def test_a_deleted_model_is_freed(route):
     assert memory() is None
 
 
+def test_a_model_with_control_flow_is_freed(tier):
+    class Model(tf.Module):
+        @tf.function
+        def __call__(self, x):
+            for _ in tf.range(2):
+                x = x * self.w if x > 0 else x
+            return x
+
+    model = Model()
+    model.w = tf.Variable(2.0)
+    assert model(tf.constant(1.0)) == 4
+    memory = weakref.ref(model.w.slot.cell.array)
+    del model
+    gc.collect(), gc.collect()  # The first drops the instance's traces.
+    assert memory() is None
+
+
 def test_a_probability_does_not_keep_all_that_led_to_it():
     p = tf.sigmoid(tf.zeros([4]))
     first = weakref.ref(p.array)

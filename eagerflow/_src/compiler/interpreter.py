@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,9 +19,6 @@ from eagerflow._src.core.storage import Cell, Slot
 from eagerflow._src.core.tensor import Array, SymbolicTensor
 
 ELEMENTS_PER_NODE = 3000  # An op on this many elements takes about as long as dispatching one.
-_LAST_USES: weakref.WeakKeyDictionary[Body, list[list[SymbolicTensor]]] = (
-    weakref.WeakKeyDictionary()
-)
 
 
 class OverBudgetError(Exception):
@@ -62,10 +58,10 @@ class Interpreter:
         return QUIET.copy().run(self._run, body, arrays)
 
     def _run(self, body: Body, arrays: Sequence[Array]) -> list[Array]:
-        if body not in _LAST_USES:
-            _LAST_USES[body] = last_uses([node.operands for node in body.nodes], body.outputs)
+        if body.last_uses is None:
+            body.last_uses = last_uses([node.operands for node in body.nodes], body.outputs)
         values = dict(zip(body.inputs, arrays, strict=True))
-        for node, dying in zip(body.nodes, _LAST_USES[body], strict=True):
+        for node, dying in zip(body.nodes, body.last_uses, strict=True):
             self.execute(node, values, self._run_inner)
             for tensor in dying:
                 del values[tensor]

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,6 +111,8 @@ class Body:
     nodes: list[Node]
     inputs: list[SymbolicTensor]
     outputs: list[SymbolicTensor]
+    # The tensors that die at each node, once it has been interpreted.
+    last_uses: list[list[SymbolicTensor]] | None = field(default=None, init=False)
 
     def all_nodes(self) -> Iterator[Node]:
         """The nodes, and those inside their bodies."""
