@@ -44,7 +44,7 @@ def rest_of(iterator):
     rest = []
     reader = threading.Thread(target=lambda: rest.extend(plain(iterator)), daemon=True)
     reader.start()
-    reader.join(60)
+    reader.join(10)
     assert not reader.is_alive()
     return rest
 

@@ -80,8 +80,8 @@ def overridden(**changes: Any) -> Iterator[None]:
         changes["may_detour"] = is_away or changes["graph"] is not None
     own = vars(state)
     before = {name: own[name] for name in changes if name in own}
-    own.update(changes)
     try:
+        own.update(changes)
         yield
     finally:
         for name in changes:

@@ -79,6 +79,9 @@ class Iterator(Handled):
                 return self._structure.wrap(next(reader.cursor))
         except OpError as error:
             raise locate(error).with_traceback(None) from None
+        except BaseException:
+            reader.let_go()
+            raise
 
     def next(self) -> Any:
         """As `next(iterator)`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,17 @@ class Reader:
         return self
 
     def take(self) -> Element | None:
-        with self.lock:
-            return next(self.cursor, None)
+        try:
+            with self.lock:
+                return next(self.cursor, None)
+        except BaseException:
+            self.let_go()
+            raise
+
+    def let_go(self) -> None:
+        """After an exception. On Python 3.14, Ctrl-C can keep `with` from releasing a lock."""
+        with suppress(RuntimeError):
+            self.lock.release()
 
     def save(self) -> bytes:
         with self.lock:
