@@ -133,20 +133,27 @@ class _Draft:
         if store.path:
             self.path = f"{os.fsdecode(store.path)}.{uuid.uuid4().hex}.partial"
             self.writer = streams.Writer(self.path)
-            weakref.finalize(self, _discard, self.path, self.writer)
+            self._discard = weakref.finalize(self, _discard, self.path, self.writer)
 
     def add(self, element: Element) -> None:
         if self.store.path:
-            self.writer.write(records.framed(encoding.encode(element)))
+            try:
+                self.writer.write(records.framed(encoding.encode(element)))
+            except BaseException:
+                self._discard()  # Now, as the disk may be full, and the error may keep this alive.
+                raise
         else:
             self.elements.append(element)
 
     def complete(self) -> None:
         if self.store.path:
-            self.writer.close()
-            with streams.file_errors(self.store.path):
-                files.sync(self.path)
-                os.replace(self.path, os.fsdecode(self.store.path))
+            try:
+                self.writer.close()
+                with streams.file_errors(self.store.path):
+                    files.sync(self.path)
+                    os.replace(self.path, os.fsdecode(self.store.path))
+            finally:
+                self._discard()
         elif self.store.elements is None:
             self.store.elements = self.elements
 
