@@ -11,6 +11,7 @@ from eagerflow._src.core.source import signature_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TABLE: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
+_signature = functools.cache(signature_of)
 
 
 def overrides(kind: type, *functions: Callable[..., Any]) -> Callable[[_Function], _Function]:
@@ -63,7 +64,7 @@ def overridable(function: _Function) -> _Function:
     @functools.wraps(function)
     def dispatching(*args: Any, **kwargs: Any) -> Any:
         if _TABLE and _composites((*args, *kwargs.values())):
-            bound = signature_of(function).bind(*args, **kwargs)
+            bound = _signature(function).bind(*args, **kwargs)
             bound.apply_defaults()
             result = overridden_result(dispatching, *bound.arguments.values())
             if result is not NotImplemented:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral, Number
 from typing import Any
 
@@ -21,13 +21,17 @@ _PACKAGES = ("ops", "autodiff", "tracing", "io", "data", "compat")
 _MAY_BE_LATE = Kind.INTS | Kind.NUMBER | Kind.FLAG
 
 
-def op_named(identifier: str) -> Op | None:
+def _module_names() -> Iterator[str]:
     for package in _PACKAGES:
         path = importlib.import_module(name := f"eagerflow._src.{package}").__path__
-        for module in pkgutil.walk_packages(path, f"{name}."):
-            if identifier in REGISTRY:
-                return REGISTRY[identifier]
-            importlib.import_module(module.name)
+        yield from (module.name for module in pkgutil.walk_packages(path, f"{name}."))
+
+
+def op_named(identifier: str) -> Op | None:
+    """Loads modules only until one has registered it."""
+    names = _module_names()
+    while identifier not in REGISTRY and (name := next(names, None)):
+        importlib.import_module(name)
     return REGISTRY.get(identifier)
 
 

@@ -180,9 +180,8 @@ class Pass:
     cell_of: CellSource
     claims: dict[Draws, list[int]]
     path: tuple[int, ...] = ()  # The epoch of each enclosing repeat, and so on.
-    cut: frozenset[Order | Sifting] = (
-        frozenset()
-    )  # The shuffles that a later stage takes a part of.
+    # The shuffles that a later stage takes a part of.
+    cut: frozenset[Order | Sifting] = frozenset()
 
     def branch(self, number: int) -> Pass:
         """The pass over an input that is read several times, each with other draws."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import eagerflow as tf
+from eagerflow._src.core.caching import cached_property
 from eagerflow._src.core.dtypes import int32
 from eagerflow._src.core.graph import Node
 from eagerflow._src.core.op import Op
@@ -52,7 +53,7 @@ class Row:
     hints: str = ""  # Attributes that change no value.
     defaults: Mapping[str, Any] | None = None  # Where the signature does not tell them.
 
-    @property
+    @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return signature_of(self.build).parameters
 
