@@ -63,14 +63,53 @@ def lstm(steps: int, inputs: int, units: int, batch: int) -> Workload:
     return Workload("lstm", weights, *_batch(batch, steps, inputs), "adam", 1e-3)
 
 
+def _block(width: int) -> list[np.ndarray]:
+    attention = _norm(width) + _layer(width, 3 * width) + _layer(width, width)
+    return attention + _norm(width) + _layer(width, 4 * width) + _layer(4 * width, width)
+
+
 def transformer(tokens: int, width: int, heads: int, batch: int) -> Workload:
-    weights = []
-    for _ in range(2):
-        weights += _norm(width) + _layer(width, 3 * width) + _layer(width, width)
-        weights += _norm(width) + _layer(width, 4 * width) + _layer(4 * width, width)
+    weights = _block(width) + _block(width)
     weights += _layer(width, 10)
     return Workload(
         "transformer", weights, *_batch(batch, tokens, width), "adam", 1e-4, {"heads": heads}
+    )
+
+
+def gpt2(batch: int, tokens: int, dtype: str, blocks: int = 12, words: int = 50304) -> Workload:
+    width = 768
+    weights = [
+        _random.normal(0, 0.02, (rows, width)).astype(np.float32) for rows in (words, tokens)
+    ]
+    for _ in range(blocks):
+        weights += _block(width)
+    text = _random.integers(0, words, (batch, tokens + 1), np.int64)
+    x, y, options = text[:, :-1].copy(), text[:, 1:].flatten(), {"heads": 12, "dtype": dtype}
+    return Workload("gpt2", weights + _norm(width), x, y, "adam", 1e-4, options)
+
+
+def resnet_blocks(depths: Sequence[int]) -> list[tuple[int, int, bool]]:
+    """For each: its inner channels, its stride, and whether its shortcut is a convolution."""
+    return [
+        (64 << stage, 2 if stage and not number else 1, not number)
+        for stage, depth in enumerate(depths)
+        for number in range(depth)
+    ]
+
+
+def resnet50(
+    batch: int, dtype: str, side: int = 224, depths: Sequence[int] = (3, 4, 6, 3)
+) -> Workload:
+    """Each convolution has a batch norm, which keeps no moving averages."""
+    shapes, channels = [(7, 3, 64)], 64
+    for inner, _, projects in resnet_blocks(depths):
+        shapes += [(1, channels, 4 * inner)] * projects
+        shapes += [(1, channels, inner), (3, inner, inner), (1, inner, channels := 4 * inner)]
+    weights = [w for taps, *ends in shapes for w in (_layer(taps, taps, *ends)[0], *_norm(ends[1]))]
+    options = {"depths": depths, "dtype": dtype}
+    images, labels = _batch(batch, side, side, 3)
+    return Workload(
+        "resnet50", weights + _layer(channels, 1000), images, labels, "sgd", 1e-3, options
     )
 
 
@@ -97,4 +136,14 @@ ODD: dict[str, Callable[[], Workload]] = {
     "lstm": partial(lstm, 19, 41, 100, 45),
     "transformer": partial(transformer, 50, 120, 5, 11),
 }
-SUITES = {"standard": STANDARD, "odd": ODD}
+REAL: dict[str, Callable[[], Workload]] = {
+    "gpt2": partial(gpt2, 4, 128, "float32"),
+    "gpt2-bfloat16": partial(gpt2, 4, 128, "bfloat16"),
+    "resnet50": partial(resnet50, 8, "float32"),
+    "resnet50-bfloat16": partial(resnet50, 8, "bfloat16"),
+}
+ON_GPU = STANDARD | {
+    "gpt2": partial(gpt2, 8, 1024, "bfloat16"),
+    "resnet50": partial(resnet50, 64, "bfloat16"),
+}
+SUITES = {"standard": STANDARD, "odd": ODD, "real": REAL, "gpu": ON_GPU}

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, resnet_blocks
 
 
 def linreg(w: list[Any], x: Any, y: Any) -> Any:
@@ -57,6 +57,48 @@ def transformer(w: list[Any], x: Any, y: Any, heads: int) -> Any:
         hidden = jax.nn.gelu((jax.nn.standardize(x) * p[6] + p[7]) @ p[8] + p[9], approximate=False)
         x += hidden @ p[10] + p[11]
     return dense(w[24:], x.mean(1), y)
+
+
+def gpt2(w: list[Any], x: Any, y: Any, heads: int, dtype: str) -> Any:
+    batch, tokens = x.shape
+    is_fused = jax.default_backend() == "gpu" and dtype != "float32"
+
+    def norm(x: Any, scale: Any, offset: Any) -> Any:
+        return (jax.nn.standardize(x.astype(jnp.float32)) * scale + offset).astype(dtype)
+
+    def linear(x: Any, kernel: Any, bias: Any) -> Any:
+        return x @ kernel.astype(dtype) + bias.astype(dtype)
+
+    x = (w[0][x] + w[1]).astype(dtype)
+    for p in (w[n : n + 12] for n in range(2, len(w) - 2, 12)):
+        qkv = linear(norm(x, *p[:2]), *p[2:4]).reshape(batch, tokens, 3, heads, -1)
+        mixed = jax.nn.dot_product_attention(
+            *jnp.unstack(qkv, axis=2), is_causal=True, implementation="cudnn" if is_fused else "xla"
+        )
+        x += linear(mixed.reshape(x.shape), *p[4:6])
+        x += linear(jax.nn.gelu(linear(norm(x, *p[6:8]), *p[8:10])), *p[10:])
+    logits = (norm(x, *w[-2:]).reshape(len(y), -1) @ w[0].astype(dtype).T).astype(jnp.float32)
+    return optax.softmax_cross_entropy_with_integer_labels(logits, y).mean()
+
+
+def resnet50(w: list[Any], x: Any, y: Any, depths: Any, dtype: str) -> Any:
+    layers, layout = (w[n : n + 3] for n in range(0, len(w), 3)), ("NHWC", "HWIO", "NHWC")
+
+    def convolved(x: Any, stride: int = 1) -> Any:
+        kernel, scale, offset = next(layers)
+        margins = [(len(kernel) // 2,) * 2] * 2
+        x = jax.lax.conv_general_dilated(
+            x, kernel.astype(dtype), (stride,) * 2, margins, None, None, layout
+        )
+        return (jax.nn.standardize(x.astype(jnp.float32), (0, 1, 2)) * scale + offset).astype(dtype)
+
+    x, margins = jax.nn.relu(convolved(x.astype(dtype), 2)), [(0, 0), (1, 1), (1, 1), (0, 0)]
+    x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), margins)
+    for _, stride, projects in resnet_blocks(depths):
+        shortcut = convolved(x, stride) if projects else x
+        x = jax.nn.relu(convolved(jax.nn.relu(convolved(x)), stride))
+        x = jax.nn.relu(convolved(x) + shortcut)
+    return dense(w[-2:], x.astype(jnp.float32).mean((1, 2)), y)
 
 
 def build(workload: Workload, mode: str) -> Callable[..., float]:

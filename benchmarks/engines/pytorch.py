@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, resnet_blocks
 
 DEVICE = "cuda" if os.environ.get("EAGERFLOW_DEVICE") == "gpu" else "cpu"
 
@@ -53,19 +54,81 @@ def transformer(w: list[Any], x: Any, y: Any, heads: int) -> Any:
     return dense(w[24:], x.mean(1), y)
 
 
-def _parameter(array: Any) -> Any:
+def gpt2(w: list[Any], x: Any, y: Any, heads: int, dtype: str) -> Any:
+    (batch, tokens), width, narrow = x.shape, w[0].shape[1], getattr(torch, dtype)
+
+    def norm(x: Any, *weights: Any) -> Any:
+        return F.layer_norm(x.float(), [width], *weights).to(narrow)
+
+    def linear(x: Any, kernel: Any, bias: Any) -> Any:
+        return F.linear(x, kernel.to(narrow), bias.to(narrow))
+
+    x = (F.embedding(x, w[0]) + w[1]).to(narrow)
+    for p in (w[n : n + 12] for n in range(2, len(w) - 2, 12)):
+        qkv = linear(norm(x, *p[:2]), *p[2:4]).view(batch, tokens, 3, heads, -1)
+        mixed = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4), is_causal=True)
+        x = x + linear(mixed.transpose(1, 2).flatten(2), *p[4:6])
+        x = x + linear(F.gelu(linear(norm(x, *p[6:8]), *p[8:10]), approximate="tanh"), *p[10:])
+    return F.cross_entropy(F.linear(norm(x, *w[-2:]), w[0].to(narrow)).flatten(0, 1).float(), y)
+
+
+def resnet50(w: list[Any], x: Any, y: Any, depths: Any, dtype: str) -> Any:
+    layers, narrow = [w[n : n + 3] for n in range(0, len(w), 3)], getattr(torch, dtype)
+
+    def convolved(x: Any, stride: int = 1) -> Any:
+        kernel, scale, offset = layers.pop(0)
+        x = F.conv2d(x, kernel.to(narrow), None, stride, kernel.shape[-1] // 2)
+        return F.batch_norm(x, None, None, scale, offset, training=True)  # In float32 inside.
+
+    x = F.max_pool2d(F.relu(convolved(x.permute(0, 3, 1, 2).to(narrow), 2)), 3, 2, 1)
+    for _, stride, projects in resnet_blocks(depths):
+        shortcut = convolved(x, stride) if projects else x
+        x = F.relu(convolved(F.relu(convolved(x)), stride))
+        x = F.relu(convolved(x) + shortcut)
+    return dense(w[-2:], x.float().mean((2, 3)), y)
+
+
+def _parameter(array: Any, is_table: bool) -> Any:
     weight = torch.tensor(array, device=DEVICE)
     if weight.ndim == 4:
         weight = weight.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
-    return (weight.T.contiguous() if weight.ndim == 2 else weight).requires_grad_()
+    return (weight.T.contiguous() if weight.ndim == 2 and not is_table else weight).requires_grad_()
 
 
-def build(workload: Workload, mode: str) -> Callable[..., float]:
-    weights = [_parameter(w) for w in workload.weights]
+def _captured(
+    train: Callable[[Any, Any], Any], workload: Workload, state: Any
+) -> Callable[..., float]:
+    """The whole step as one CUDA graph. `state` lists the tensors that warming up changes."""
+    fixed = [torch.as_tensor(array, device=DEVICE) for array in (workload.x, workload.y)]
+    pinned = [torch.empty_like(tensor, device="cpu").pin_memory() for tensor in fixed]
+    first = [tensor.detach().clone() for tensor in state()]
+    (side := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            train(*fixed)
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        loss = train(*fixed)
+    for tensor, value in itertools.zip_longest(state(), first):
+        tensor.detach().zero_() if value is None else tensor.detach().copy_(value)
+
+    def step(*arrays: Any) -> float:
+        for tensor, staged, array in zip(fixed, pinned, arrays, strict=True):
+            tensor.copy_(staged.copy_(torch.from_numpy(array)), non_blocking=True)
+        graph.replay()
+        return float(loss.item())
+
+    return step
+
+
+def build(workload: Workload, mode: str, is_captured: bool = False) -> Callable[..., float]:
+    tables = 2 if workload.model == "gpt2" else 0
+    weights = [_parameter(w, n < tables) for n, w in enumerate(workload.weights)]
+    rate, more = workload.rate, {"capturable": is_captured}
     optimizer = {
-        "sgd": lambda: torch.optim.SGD(weights, workload.rate, fused=True),
-        "adam": lambda: torch.optim.Adam(weights, workload.rate, eps=1e-7, fused=True),
-        "rmsprop": lambda: torch.optim.RMSprop(weights, workload.rate, 0.9, foreach=True),
+        "sgd": lambda: torch.optim.SGD(weights, rate, fused=True),
+        "adam": lambda: torch.optim.Adam(weights, rate, eps=1e-7, fused=True, **more),
+        "rmsprop": lambda: torch.optim.RMSprop(weights, rate, 0.9, foreach=True, **more),
     }[workload.optimizer]()
 
     def loss_of(x: Any, y: Any) -> Any:
@@ -73,14 +136,23 @@ def build(workload: Workload, mode: str) -> Callable[..., float]:
 
     forward, update = loss_of, optimizer.step
     if mode == "compile":
-        forward = torch.compile(loss_of, mode="reduce-overhead" if DEVICE == "cuda" else None)
+        forward = torch.compile(
+            loss_of, mode="reduce-overhead" if DEVICE == "cuda" and not is_captured else None
+        )
         update = torch.compile(update) if workload.optimizer == "rmsprop" else update
 
-    def step(x: Any, y: Any) -> float:
+    def train(x: Any, y: Any) -> Any:
         optimizer.zero_grad()
-        loss = forward(torch.as_tensor(x, device=DEVICE), torch.as_tensor(y, device=DEVICE))
-        loss.backward()
+        (loss := forward(x, y)).backward()
         update()
-        return float(loss.item())
+        return loss
 
-    return step
+    def state() -> list[Any]:
+        slots = [x for each in optimizer.state.values() for x in each.values()]
+        return weights + [slot for slot in slots if torch.is_tensor(slot)]
+
+    if is_captured:
+        return _captured(train, workload, state)
+    return lambda x, y: float(
+        train(torch.as_tensor(x, device=DEVICE), torch.as_tensor(y, device=DEVICE)).item()
+    )

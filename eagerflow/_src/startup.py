@@ -4,7 +4,8 @@ import os
 import sys
 
 from eagerflow._src.backends.cpu.backend import Cpu
-from eagerflow._src.backends.cuda.backend import Gpu
+from eagerflow._src.backends.cuda.backend import Gpu, may_have_a_card
+from eagerflow._src.core.context import set_defaults
 from eagerflow._src.core.devices import register_backend, set_default_device
 from eagerflow._src.ops import operators
 from eagerflow._src.released_paths import ReleasedPaths
@@ -15,5 +16,7 @@ def start() -> None:
     register_backend("CPU", Cpu)
     register_backend("GPU", Gpu)
     if device := os.environ.get("EAGERFLOW_DEVICE"):
-        set_default_device(device, "Unset EAGERFLOW_DEVICE to use the CPU instead.")
+        set_default_device(device, "Set EAGERFLOW_DEVICE=cpu to use the CPU instead.")
+    elif may_have_a_card():
+        set_defaults(device="/device:GPU:0")
     sys.meta_path.append(ReleasedPaths())

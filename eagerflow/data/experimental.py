@@ -18,6 +18,7 @@ from eagerflow._src.data.experimental import (
     map_and_batch,
     parallel_interleave,
     parse_example_dataset,
+    prefetch_to_device,
     sample_from_datasets,
     scan,
     shuffle_and_repeat,

@@ -72,7 +72,7 @@ class Program:
     def __init__(self, toy, lowered, cells):
         self.toy, self.lowered, self.cells = toy, lowered, [cells[s] for s in lowered.slots]
 
-    def run(self, arrays, entry, rerun):
+    def run(self, arrays, entry):
         operands = [np.array(x, order="C") for x in [*arrays, *[c.get() for c in self.cells]]]
         operands += [np.empty(field.shape, field.dtype) for field in self.lowered.results]
         self.operands, self.memory = operands, {}
@@ -114,7 +114,7 @@ class Toy(Backend):
         return 1, "There is one toy."
 
     def holding(self, array):
-        return DeviceArray(self, np.asarray(array))
+        return DeviceArray(self, np.asarray(array), np.shape(array), np.asarray(array).dtype)
 
     def run_op(self, op, arrays, attrs):
         result = op.impl(np, *map(np.asarray, arrays), **attrs)

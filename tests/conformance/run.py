@@ -45,6 +45,9 @@ def work(package: str, file: str, report_path: str, *names: str) -> None:
     with open(report_path, "w", encoding="utf-8", buffering=1) as report:
         try:
             tf = importlib.import_module(package)
+            if os.environ.get("EAGERFLOW_EMULATED_GPU"):
+                sys.path.append(str(HERE.parents[1]))
+                importlib.import_module("tests.cuda.emulation").install()
         except Exception as error:
             print(json.dumps([None, {"error": one_line(error)}]), file=report)
             return

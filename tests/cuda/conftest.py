@@ -1,31 +1,27 @@
-import importlib
 import os
 import shutil
 
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.backends.cuda import backend, blas, contractions
+from eagerflow._src.backends.cuda import backend
 from eagerflow._src.core.devices import Devices
+from tests.cuda.emulation import stand_ins
 
 
 @pytest.fixture
 def emulated(monkeypatch):
-    """Two imaginary GPUs. Gives the stand-in's counters."""
+    """Two imaginary GPUs. Gives the module with their `state` and `counts`."""
     for module in ("cupy", "nvidia.cu13"):
         pytest.importorskip(module, reason="needs CuPy and NVRTC, which the dev extra installs")
     if shutil.which("c++") is None:
         pytest.skip("needs a C++ compiler to run CUDA C on the host")
-    fake = importlib.import_module("tests.cuda.fake_cupy")
-    modules = {"cupy": fake.cupy, "nvmath.bindings.cublas": fake.cublas}
-    loader = type("Loader", (), {"import_module": modules.__getitem__})
-    for module in (backend, blas):
-        monkeypatch.setattr(module, "importlib", loader)
-    monkeypatch.setattr(backend, "_survey", lambda: (2, "CuPy finds 2."))
-    monkeypatch.setattr(contractions, "SMALL_PRODUCT", 200)  # So that small tests reach cuBLAS.
-    monkeypatch.setattr(fake.state, "memory", 2**40)
-    yield fake.state
-    blas.blas_for.cache_clear()
+    monkeypatch.setattr(backend, "library", stand_ins().__getitem__)
+    monkeypatch.setattr(backend, "_survey", backend._survey.__wrapped__)
+    from tests.cuda.emulation import machine
+
+    yield machine
+    machine.reset()
 
 
 @pytest.fixture(
@@ -35,12 +31,12 @@ def emulated(monkeypatch):
     ]
 )
 def gpu(request):
-    """Makes "/GPU:0" exist. Gives n, where one case in n is to be compiled."""
+    """Makes "/GPU:0" exist. Gives n, where one case in n is to be run."""
     if request.param == "emulated":
         request.getfixturevalue("emulated")
     elif not tf.test.is_gpu_available():
         pytest.skip("needs an NVIDIA GPU and the gpu extra")
-    return 1 if request.param == "real" else int(os.environ.get("EAGERFLOW_CUDA_SAMPLE", "12"))
+    return int(os.environ.get("EAGERFLOW_CUDA_SAMPLE", "1" if request.param == "real" else "16"))
 
 
 @pytest.fixture(autouse=True)

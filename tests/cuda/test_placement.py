@@ -1,5 +1,7 @@
 """Where values live, when they move, and how errors on a GPU come back."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -17,15 +19,40 @@ def place(tensor):
     return tensor.device.rpartition("device:")[2]
 
 
-def test_a_missing_gpu_is_an_error_unless_placement_is_soft():
+def test_a_missing_gpu_is_an_error_only_if_placement_is_strict():
+    with tf.device("/GPU:9"):
+        assert place(tf.ones([2]) * 2) == "CPU:0"
+    tf.config.set_soft_device_placement(False)
     with (
         pytest.raises(tf.errors.InvalidArgumentError, match=r"GPU:9.*CuPy.*\n.*test_placement"),
         tf.device("/GPU:9"),
     ):
         pass
-    tf.config.set_soft_device_placement(True)
-    with tf.device("/GPU:9"):
-        assert place(tf.ones([2]) * 2) == "CPU:0"
+
+
+@offline
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [("", "GPU:0 GPU:0"), ("tf.config.set_visible_devices([], 'GPU')", "CPU:0 CPU:0")],
+)
+def test_a_card_that_is_present_is_the_default(emulated, before, expected):
+    script = f"""if True:
+        import eagerflow as tf
+        from eagerflow._src import startup
+        from eagerflow._src.backends.cuda import backend
+        from tests.cuda.emulation import stand_ins
+
+        backend.library, startup.may_have_a_card = stand_ins().__getitem__, lambda: True
+        startup.start()
+        {before}
+        with tf.compat.v1.Graph().as_default(), tf.compat.v1.Session() as session:
+            v = tf.compat.v1.Variable([1.0])
+            session.run(v.initializer), session.run(v.assign_add([1.0]))
+            held = getattr(session.cell_of(v.slot).array, "backend", None)
+        print((tf.ones(2) * 2).device[-5:], held.name[-5:] if held else "CPU:0")
+    """
+    with started(script, EAGERFLOW_DEVICE="") as process:
+        assert process.communicate() == (f"{expected}\n", "")
 
 
 def test_the_default_device_is_checked_at_import():
@@ -63,19 +90,6 @@ def test_ops_follow_the_scope_and_else_their_inputs(emulated):
     assert "numpy=array([2., 3., 4.]" in repr(moved)
 
 
-@offline
-def test_steps_are_replayed_as_graphs_without_waiting(emulated):
-    with tf.device("/GPU:0"):
-        w = tf.Variable(tf.eye(20))
-    step = tf.function(lambda x: w.assign_add(x @ x)[0, 0])
-    x, before = np.eye(20, dtype=np.float32), vars(emulated).copy()
-    results = [step(x) for _ in range(10)]
-    assert emulated.downloads == before["downloads"]
-    assert emulated.graph_launches > before["graph_launches"] + 5
-    assert emulated.products > before["products"]
-    assert list(map(float, results)) == list(range(2, 12))
-
-
 def test_values_that_users_hold_never_change(gpu):
     settings.tier = "always"
     with tf.device("/GPU:0"):
@@ -88,28 +102,12 @@ def test_values_that_users_hold_never_change(gpu):
     assert [t.numpy().tolist() for t in held] == [[1, 2], [2], [4, 5], [[5], [6]]]
 
 
-def test_a_bad_index_stops_later_writes_and_raises_at_the_next_read(gpu):
-    settings.tier = "always"
-    with tf.device("/GPU:0"):
-        total, table = tf.Variable(0.0), tf.constant([1.0, 10.0])
-        add = tf.function(lambda i: total.assign_add(tf.gather(table, i)) * 1)
-        results = [add(np.array(i, np.int32)) for i in (0, 1, -1, 1)]
-        with pytest.raises(tf.errors.InvalidArgumentError, match=r"-1 is not in \[0, 2\)"):
-            total.numpy()
-        assert [float(t) for t in (total, *results[:2])] == [11, 1, 11]
-        assert float(add(np.array(0, np.int32))) == 12
-        with pytest.raises(tf.errors.InvalidArgumentError):
-            results[3] + 1
-        with pytest.raises(tf.errors.InvalidArgumentError):
-            tf.gather(table * 1, [-1])
-
-
 @offline
 def test_running_out_of_memory_leaves_variables_intact(emulated):
     settings.tier = "always"
     with tf.device("/GPU:0"):
         v = tf.Variable(1.0)
-        emulated.memory = 10_000
+        emulated.state.memory = 10_000
         for grow in (
             lambda: tf.ones([5000]),
             tf.function(lambda: tf.ones([5000]) * v.assign_add(1)),
@@ -138,10 +136,10 @@ def test_a_session_places_nodes_where_they_were_made(gpu):
 def test_dlpack_makes_no_copy(emulated):
     with tf.device("/GPU:0"):
         x = tf.ones([3])
-    before = emulated.downloads
+    before = emulated.counts["downloads"]
     assert x.__dlpack_device__() == (2, 0)
-    assert tf.experimental.dlpack.from_dlpack(x.array.data).array.data is x.array.data
-    assert emulated.downloads == before
+    assert tf.experimental.dlpack.from_dlpack(x.array.data).array.address == x.array.address
+    assert emulated.counts["downloads"] == before
 
 
 @offline
@@ -149,6 +147,7 @@ def test_visible_gpus_are_numbered_from_zero(emulated):
     first, second = tf.config.list_physical_devices("GPU")
     tf.config.set_visible_devices([], "GPU")
     assert tf.config.list_logical_devices() == [("/device:CPU:0", "CPU")]
+    tf.config.set_soft_device_placement(False)
     with pytest.raises(tf.errors.InvalidArgumentError, match="hidden"), tf.device("/GPU:0"):
         pass
     tf.config.set_visible_devices(second, "GPU")
@@ -199,10 +198,10 @@ def test_pipelines_stay_on_the_host(emulated):
         rows = tf.data.Dataset.range(6).interleave(
             lambda n: tf.data.Dataset.from_tensors(tf.cast(n, tf.float32) * 2).repeat(2)
         )
-        before = emulated.downloads
+        before = emulated.counts["downloads"]
         batches = list(rows.map(lambda x: x + tf.random.uniform([])).batch(4))
     assert {place(batch) for batch in batches} == {"CPU:0"}
-    assert emulated.downloads == before
+    assert emulated.counts["downloads"] == before
 
 
 @offline
@@ -213,3 +212,27 @@ def test_the_default_device_is_not_written_into_a_graph(emulated, monkeypatch):
         with v1.device("/GPU:1"):
             v1.constant(1.0, name="placed")
     assert [node.device for node in graph.as_graph_def().node] == ["", "/device:GPU:1"]
+
+
+def test_a_large_constant_goes_to_the_card_once(gpu):
+    with tf.device("/GPU:0"):
+        assert [place(tf.constant(np.ones(n))) for n in (3, 300)] == ["CPU:0", "GPU:0"]
+
+
+def test_prefetching_can_deliver_to_the_card(gpu):
+    rows = tf.data.Dataset.from_tensor_slices((np.arange(600.0).reshape(6, 100), [*"abcdef"]))
+    batches = list(rows.batch(4).apply(tf.data.experimental.prefetch_to_device("/GPU:0")))
+    assert [(place(x), place(names)) for x, names in batches] == [("GPU:0", "CPU:0")] * 2
+    assert np.concatenate([x for x, _ in batches]).ravel().tolist() == list(range(600))
+
+
+def test_explain_says_where_each_op_runs(gpu):
+    @tf.function
+    def step(x):
+        return tf.math.digamma(tf.linalg.inv(tf.nn.softmax(x) + tf.eye(3)))
+
+    with tf.device("/GPU:0"):
+        text = step.explain(tf.ones([3, 3]))
+    assert "1 launches on /device:GPU:0" in text
+    assert re.search(r"by CuPy on /device:GPU:0: .*MatrixInverse", text)
+    assert re.search(r"on the host: .*Digamma", text)

@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from eagerflow._src.compiler.recipes import Recipes
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.control import Call, Loop, Region
 from eagerflow._src.loops.expressions import Expr, in_order
@@ -20,6 +21,7 @@ from eagerflow._src.loops.indices import Axis, Digit, Index, Lookup
 
 _MOST_MEMBERS = 48  # Bounds compile time, and lets the pieces of a long chain share one kernel.
 _UNCACHED_FIELD, _NARROW_ROW = 1 << 15, 64
+_SMALL_PRODUCT = 1 << 26  # In multiplications.
 
 
 class Use(NamedTuple):
@@ -52,6 +54,7 @@ class Group:
         self.bases: list[Field] = []  # Fields that its results start from.
         self.regions: list[list[Group]] = []
         self.may_fail = False
+        self.is_product = False
 
     @property
     def results(self) -> list[Field]:
@@ -70,14 +73,18 @@ def is_given(field: Field) -> bool:
     return field.body is None and field.patch is None and field.control is None
 
 
-def fuse(roots: Iterable[Field], first_serial: int = 0) -> list[Group]:
-    """The groups that compute `roots`, in order. Fields older than `first_serial` are given."""
-    return _Fusion(first_serial).run(list(roots))
+def fuse(roots: Iterable[Field], first_serial: int = 0, recomputes: bool = False) -> list[Group]:
+    """The groups that compute `roots`, in order. Fields older than `first_serial` are given.
+
+    If it `recomputes`, a field is repeated in its readers wherever that moves fewer bytes.
+    """
+    return _Fusion(first_serial, recomputes).run(list(roots))
 
 
 class _Fusion:
-    def __init__(self, first_serial: int) -> None:
+    def __init__(self, first_serial: int, recomputes: bool) -> None:
         self.first_serial = first_serial
+        self.recipes = Recipes(first_serial) if recomputes else None
         self.readers: dict[Field, dict[Group, None]] = {}
         self.pending: list[tuple[int, Field]] = []
         self.groups: list[Group] = []
@@ -145,7 +152,9 @@ class _Fusion:
         body = member.body
         is_anchor = body.kind in ("reduce", "contract")
         if is_anchor:
-            group.inner_axes = body.reduced_axes
+            group.inner_axes, group.is_product = body.reduced_axes, body.kind == "contract"
+        # A library may take a large contraction, and reads its operands from memory.
+        needs_memory = body.kind == "contract" and not (self.recipes and _is_small(group))
         positions = [member.position]
         for node in in_order([body]):
             group.may_fail |= node.kind == "check"
@@ -155,16 +164,14 @@ class _Fusion:
                 field, at = node.detail
                 positions.append(ix.flatten(at, field.shape))
                 use = Use(at, positions[-1], member.is_inner or is_anchor)
-                self.read(group, field, Use() if body.kind == "contract" else use)
+                self.read(group, field, Use() if needs_memory else use)
         for lookup in _lookups(positions):
             self.read(group, lookup.field, Use())
 
     def repeat(self, field: Field, is_root: bool) -> bool:
-        """Recompute a scaling or shift in each group that reads it, rather than store it."""
+        """Compute a cheap field in each group that reads it, rather than store it."""
         readers, body = self.readers[field], field.body
-        if is_root or len(readers) < 2 or body is None or body.kind not in ("mul", "add", "sub"):
-            return False
-        if sorted(arg.kind for arg in body.args) != ["const", "read"]:
+        if is_root or body is None or not self.is_worth_repeating(field):
             return False
         uses = [
             set(group.reads.get(field, [Use()])) for group in readers if field not in group.bases
@@ -178,6 +185,26 @@ class _Fusion:
             self.add_member(group, Member(field, value, position, is_inner, False))
         return True
 
+    def is_worth_repeating(self, field: Field) -> bool:
+        readers, body = self.readers[field], field.body
+        assert body is not None
+        if self.recipes is None:  # Only a scaling or a shift is.
+            kinds = sorted(arg.kind for arg in body.args)
+            is_simple = body.kind in ("mul", "add", "sub") and kinds == ["const", "read"]
+            return is_simple and len(readers) > 1
+        if body.kind == "read" or any(len(g.members) >= 2 * _MOST_MEMBERS for g in readers):
+            return False
+        for group in readers:
+            for _, position, is_inner in group.reads.get(field, ()):
+                space = group.axes + group.inner_axes * is_inner
+                if group.is_product and is_inner:
+                    if not self.recipes.is_prologue(field):
+                        return False
+                elif position is None or not ix.is_one_to_one(position, space):
+                    return False
+        is_operand = any(_is_operand(field, group) for group in readers)
+        return (is_operand or len(readers) > 1) and self.recipes.saves_bytes(field, len(readers))
+
     def sink(self, field: Field, is_root: bool) -> bool:
         """Compute `field` inside the first group that reads it, if that repeats no work."""
         readers = self.readers[field]
@@ -187,6 +214,8 @@ class _Fusion:
         if field in group.bases or len(group.members) >= _MOST_MEMBERS:
             return False
         use, *others = group.reads[field]
+        if _is_operand(field, group):
+            return False
         if use.at is None or use.position is None or any(use[1:] != o[1:] for o in others):
             return False
         space = group.axes + group.inner_axes * use.is_inner
@@ -198,11 +227,16 @@ class _Fusion:
             return False
         if group.inner_axes and field.body.kind == "read" and _wraps(field.body.detail[1]):
             return False  # Only plain loops are cut where an index wraps around.
-        if is_stored and use.is_inner and _is_by_columns(field, use.position, group):
+        is_cached = self.recipes is None  # Otherwise threads run across the columns.
+        if is_stored and use.is_inner and is_cached and _is_by_columns(field, use.position, group):
             return False
         if field.body.kind in ("reduce", "contract") and not _can_anchor(group, use.at):
             return False
-        if group.inner_axes and not use.is_inner and _follows_contraction(field):
+        narrows = self.recipes is not None and field.dtype.itemsize < 4
+        is_apart = (
+            not _can_anchor(group, use.at) if narrows else group.inner_axes and not use.is_inner
+        )
+        if is_apart and _follows_contraction(field):
             return False  # It does better as that contraction's epilogue, which this one cannot be.
         del group.reads[field]
         body = instantiate(field.body, field.shape, use.at)
@@ -221,7 +255,10 @@ class _Fusion:
         if is_loop:
             control.drop_unread(self.readers.__contains__)
         regions: list[Region] = [control.test, control.step] if is_loop else control.arms
-        group.regions = [fuse(region.outputs, region.first_serial) for region in regions]
+        group.regions = [
+            fuse(region.outputs, region.first_serial, self.recipes is not None)
+            for region in regions
+        ]
         group.may_fail = is_loop or any(g.may_fail for groups in group.regions for g in groups)
         group.bases = [base for base in control.bases if base is not None]
         for base in group.bases:
@@ -238,6 +275,15 @@ class _Fusion:
             ]
         for field in used:
             self.read(group, field, Use())
+
+
+def _is_small(group: Group) -> bool:
+    return math.prod(axis.extent for axis in group.axes + group.inner_axes) < _SMALL_PRODUCT
+
+
+def _is_operand(field: Field, group: Group) -> bool:
+    """Whether the group's contraction reads it."""
+    return group.is_product and any(use.is_inner for use in group.reads.get(field, ()))
 
 
 def _lookups(positions: Iterable[Index]) -> Iterator[Lookup]:

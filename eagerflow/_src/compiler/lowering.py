@@ -66,6 +66,7 @@ def lower_call(
     capacities: dict[Any, int] | None = None,
     strided: Sequence[int] = (),
     rules: Mapping[Any, Rule] | None = None,
+    recomputes: bool = False,
 ) -> Lowered:
     """Lower `body` for arguments like `arrays`.
 
@@ -91,11 +92,21 @@ def lower_call(
     deliveries = [Delivery(lowering.state[s], given[before[s]], before[s]) for s in written]
     deliveries += map(Delivery, results, buffers[len(given) :])
     passed = lowering.state[PASSED]
-    steps = schedule(given, deliveries, [passed] if passed.known is None else [])
+    steps = schedule(given, deliveries, [passed] if passed.known is None else [], recomputes)
     views = {n: (arrays[n].shape, arrays[n].strides) for n in strided}
     return Lowered(
         steps, arguments, list(before), list(before.values()), set(written), results, views
     )
+
+
+def lower_fields(
+    arguments: Sequence[Field], results: Sequence[Field], recomputes: bool = False
+) -> Lowered:
+    """A call that has no graph and no variables: it computes `results` from given fields."""
+    buffers = [Buffer.like(field, n) for n, field in enumerate([*arguments, *results])]
+    deliveries = list(map(Delivery, results, buffers[len(arguments) :]))
+    steps = schedule(dict(zip(arguments, buffers, strict=False)), deliveries, (), recomputes)
+    return Lowered(steps, list(arguments), [], [], set(), list(results), {})
 
 
 def _given(array: Array) -> Field:
@@ -177,7 +188,7 @@ class Lowering:
             inputs.insert(0, self.state[attrs["slot"]])
         key = (op, *inputs, frozen(attrs))
         if key not in self._seen:
-            self._seen[key] = self._apply(op, inputs, attrs)
+            self._seen[key] = self.apply(op, inputs, attrs)
         results = self._seen[key]
         if effect in (Effect.WRITE, Effect.UPDATE):
             if results[0].shape != self.state[attrs["slot"]].shape:
@@ -197,7 +208,8 @@ class Lowering:
         key = frozen(array) if array.size <= _MOST_FOLDED_ELEMENTS else id(array)
         return self._seen.get(key) or self._seen.setdefault(key, [fields.constant(array)])
 
-    def _apply(self, op: Op, inputs: list[Field], attrs: dict[str, Any]) -> list[Field]:
+    def apply(self, op: Op, inputs: list[Field], attrs: dict[str, Any]) -> list[Field]:
+        """The results of one op."""
         out = op.infer(*map(spec_of_field, inputs), **attrs)
         specs = out if isinstance(out, list) else [out]
         if not specs:

@@ -49,8 +49,8 @@ class _Lifetimes:
                 self.touch([b for b, end in self.last.items() if self.first[b] <= start <= end])
 
 
-def plan_arena(steps: Sequence[Step]) -> Layout:
-    """Offsets by best fit."""
+def plan_arena(steps: Sequence[Step], alignment: int = ALIGNMENT, reuses_from: int = 0) -> Layout:
+    """Offsets by best fit. No memory is reused before the arena has `reuses_from` bytes."""
     lifetimes = _Lifetimes()
     lifetimes.walk(steps)
     dying: dict[int, list[Buffer]] = defaultdict(list)
@@ -61,13 +61,14 @@ def plan_arena(steps: Sequence[Step]) -> Layout:
     freed_until = 0
 
     def rounded(buffer: Buffer) -> int:
-        return -(-buffer.size // ALIGNMENT) * ALIGNMENT
+        return -(-buffer.size // alignment) * alignment
 
     for buffer, start in lifetimes.first.items():
-        for moment in range(freed_until, start):
-            for dead in dying.pop(moment, ()):
-                holes.release(offsets[dead], rounded(dead))
-        freed_until = start
+        if holes.top + buffer.size >= reuses_from:
+            for moment in range(freed_until, start):
+                for dead in dying.pop(moment, ()):
+                    holes.release(offsets[dead], rounded(dead))
+            freed_until = start
         offsets[buffer] = holes.take(rounded(buffer))
     return Layout(offsets, holes.top)
 

@@ -9,8 +9,11 @@ from eagerflow._src.compiler.executable import Executable, HostStep
 from eagerflow._src.compiler.lowering import RefusedError
 from eagerflow._src.compiler.schedule import Launch, flattened
 from eagerflow._src.compiler.segment import Segment
+from eagerflow._src.core.devices import Devices
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Body
+from eagerflow._src.core.op import Spec
+from eagerflow._src.core.placement import placement
 from eagerflow._src.core.storage import Cell
 from eagerflow._src.core.tensor import Array, SymbolicTensor
 from eagerflow._src.loops.fields import CannotLowerError
@@ -31,7 +34,8 @@ def _parts(
 ) -> Iterator[str]:
     for step in executable.steps:
         if isinstance(step, HostStep):
-            yield f"interpreted: {step.node.name} ({step.node.type}), because {step.reason}"
+            node, where = step.node, _where(step, values)
+            yield f"interpreted{where}: {node.name} ({node.type}), because {step.reason}"
             yield f"  {step.node.line}"
             if step.is_pure and all(tensor in values for tensor in step.body.inputs):
                 results = step.run([values[tensor] for tensor in step.body.inputs])
@@ -40,6 +44,16 @@ def _parts(
             yield from _native(step, values, source)
         else:
             yield f"native: {_size(step.body)}, which need the results of an interpreted op"
+
+
+def _where(step: HostStep, values: dict[SymbolicTensor, Array]) -> str:
+    """Empty unless the work around it is on another device."""
+    node = step.node
+    backend = placement(list(values.values()), node.device)
+    if backend is Devices.host or node.bodies:
+        return ""
+    inputs, outputs = ([Spec(t.dims, t.dtype) for t in ts] for ts in (node.inputs, node.outputs))
+    return f" {backend.place_of(node.op, inputs, outputs)}"
 
 
 def _size(body: Body) -> str:
@@ -55,7 +69,7 @@ def _native(segment: Segment, values: dict[SymbolicTensor, Array], source: bool)
     variant = dataclasses.replace(own, cells=cells, capacities=dict(own.capacities))
     try:
         variant.compile(arrays)
-        results = variant.run(arrays, Entry(), lambda: None)
+        results = variant.run(arrays, Entry())
     except RefusedError as error:
         yield from _parts(segment.cut(segment.part, {error.node: str(error)}, ()), values, source)
         return

@@ -94,11 +94,14 @@ class Delivery(NamedTuple):
 
 
 def schedule(
-    given: dict[Field, Buffer], deliveries: Sequence[Delivery], checks: Sequence[Field] = ()
+    given: dict[Field, Buffer],
+    deliveries: Sequence[Delivery],
+    checks: Sequence[Field] = (),
+    recomputes: bool = False,
 ) -> list[Step]:
     """The steps of a whole call. No `previous` value is overwritten while a step can still fail."""
     replaced = {delivery.field: delivery.previous for delivery in deliveries}
-    groups, last_failure = in_running_order(fuse([*replaced, *checks]), replaced)
+    groups, last_failure = in_running_order(fuse([*replaced, *checks], 0, recomputes), replaced)
     return _RegionPlan(dict(given), groups, deliveries, last_failure).steps()
 
 

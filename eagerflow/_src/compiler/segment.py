@@ -22,6 +22,7 @@ from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Node
 from eagerflow._src.core.placement import placement
+from eagerflow._src.core.settings import settings
 from eagerflow._src.core.storage import UNSET, WRITE_LOCK, Cell, Slot
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.loops.fields import CannotLowerError
@@ -47,7 +48,7 @@ class Segment:
         self.prices = tiers.SegmentPrices(self.body, slots)
         self.variants: dict[tuple[Any, ...], Variant] = {}  # Least recently used first.
         self._fallbacks: dict[frozenset[Node], Any] = {}
-        self.entry = Entry()
+        self.entry = Entry(bool(part.device))
 
     @property
     def size(self) -> int:
@@ -55,14 +56,16 @@ class Segment:
         return sum(v.program.size for v in list(self.variants.values()) if v.program)
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
-        if not (self.fixed or state.is_away) and type(results := self.entry.call(*arrays)) is tuple:
+        enter = self.entry.away if state.is_away else self.entry.call
+        if not self.fixed and type(results := enter(*arrays)) is tuple:
             return results
         variant = self.variant_for(arrays)
         if not tiers.may_compile() or any(cell.get() is UNSET for cell in self.cells.values()):
             return self._interpret(arrays, variant)
         if variant.program is None and variant.fallback is None:
             is_first_call = len(self.variants) == 1 and not variant.calls
-            if not self.prices.is_due(variant.calls, variant.work, is_first_call):
+            calls = variant.calls + variant.backend.compiles_each_op * self.prices.node_count
+            if not self.prices.is_due(calls, variant.work, is_first_call):
                 try:
                     return self._run_uncompiled(arrays, variant)
                 except OverBudgetError:
@@ -88,6 +91,8 @@ class Segment:
         key = (
             *forms,
             backend,
+            settings.allows_tf32,
+            settings.is_deterministic,
             *[(position, arrays[position].strides) for position in strided],
             *[np.shape(cell.get()) for cell in self._reshapable],
         )
@@ -132,20 +137,18 @@ class Segment:
         return results
 
     def _run_compiled(self, arrays: Sequence[Array], variant: Variant) -> Any:
-        def rerun() -> None:
-            with overridden(device="/device:CPU:0"):
-                Interpreter(self.cell_of).run(self.body, arrays)
-
         try:
             if variant.program is None and variant.fallback is None:
                 self.prices.note_compiled(variant.compile(arrays))
                 self._evict_for(variant)
-            return variant.run(arrays, self.entry, rerun)
+            return variant.run(arrays, self.entry)
         except (RefusedError, CannotLowerError) as error:
             self.prices.note_compiled({})
             refusal = error.with_traceback(None)
         if isinstance(refusal, RefusedError) and refusal.is_fault:
-            rerun()  # Raise before a first part could change variables. It may be in a dead branch.
+            # Raise before a first part could change variables. It may be in a dead branch.
+            with overridden(device="/device:CPU:0"):
+                Interpreter(self.cell_of).run(self.body, arrays)
         nodes = [refusal.node] if isinstance(refusal, RefusedError) else self.body.nodes
         if (key := frozenset(nodes)) not in self._fallbacks:
             self._fallbacks[key] = self.cut(self.part, dict.fromkeys(nodes, str(refusal)), ())

@@ -33,9 +33,16 @@ class Variant:
 
     def lowered(self, arrays: Sequence[Array]) -> Lowered:
         variables = {slot: slot.value_in(cell) for slot, cell in self.cells.items()}
-        rules = self.backend.rules(self.may_speculate)
+        rules, recomputes = self.backend.rules(self.may_speculate), self.backend.recomputes
         return lower_call(
-            self.body, arrays, self.fixed, variables, self.capacities, self.strided, rules
+            self.body,
+            arrays,
+            self.fixed,
+            variables,
+            self.capacities,
+            self.strided,
+            rules,
+            recomputes,
         )
 
     def compile(self, arrays: Sequence[Array]) -> dict[Hashable, int]:
@@ -45,10 +52,10 @@ class Variant:
         kernels = [step.kernel for step in flattened(lowered.steps) if isinstance(step, Launch)]
         return {kernel.structure: len(kernel.nodes) for kernel in kernels}
 
-    def run(self, arrays: Sequence[Array], entry: Entry, rerun: Callable[[], Any]) -> Any:
+    def run(self, arrays: Sequence[Array], entry: Entry) -> Any:
         """As `Program.run`. If the data broke an assumption, it is compiled without and retried."""
         while (program := self.program) is not None:  # Another thread may evict it.
-            outcome = program.run(arrays, entry, rerun)
+            outcome = program.run(arrays, entry)
             if type(outcome) is not int or outcome < SPECULATION_FAILED:
                 return outcome
             if outcome == SPECULATION_FAILED:

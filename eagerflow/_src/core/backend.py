@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Protocol
 
 import numpy as np
 
 from eagerflow._src.core.entries import Entry
-from eagerflow._src.core.op import Op, Rule
+from eagerflow._src.core.op import Op, Rule, Spec
 
 
 class Program(Protocol):
@@ -17,11 +18,10 @@ class Program(Protocol):
 
     size: int  # Roughly the bytes that it holds.
 
-    def run(self, arrays: Sequence[Any], entry: Entry, rerun: Callable[[], Any]) -> Any:
+    def run(self, arrays: Sequence[Any], entry: Entry) -> Any:
         """A tuple of new arrays; or a failed check's status, or None, with no variable changed.
 
-        It may open `entry` for later calls. If it learns of a failure only after it has returned,
-        `rerun` raises the error.
+        It may open `entry` for later calls.
         """
 
 
@@ -32,6 +32,10 @@ class Backend(Protocol):
     card: int  # Its number among those of its kind, hidden ones included.
     dlpack_type: int | None = None
     reads_views: bool = False  # Whether its programs take the strided arguments, `Lowered.views`.
+    # Whether memory is so much slower than arithmetic that cheap fields are better computed again.
+    recomputes: bool = False
+    # Whether even a single op is compiled, so that interpreting a step first would save nothing.
+    compiles_each_op: bool = False
 
     def __init__(self, name: str, card: int) -> None:
         self.name, self.card = name, card
@@ -43,17 +47,18 @@ class Backend(Protocol):
     def holding(self, array: Any) -> Any:
         """The array on this device, for a variable to keep."""
 
+    def library_array(self, array: DeviceArray) -> Any:
+        """It as an array of the library that holds this device's memory."""
+        return array.memory
+
     def to_host(self, array: DeviceArray) -> Any:
         """A NumPy array with its value."""
-        return np.asarray(array.valid_data())
+        return np.asarray(array.data)
 
     def from_dlpack(self, producer: Any, copy: bool = False) -> DeviceArray:
         """Another library's array, which is on this device."""
-        return DeviceArray(self, np.from_dlpack(producer, copy=copy or None))
-
-    def settle(self) -> None:
-        """Wait for queued work, and raise its error if any failed."""
-        return
+        array = np.from_dlpack(producer, copy=copy or None)
+        return DeviceArray(self, array, array.shape, array.dtype)
 
     def run_op(self, op: Op, arrays: Sequence[Any], attrs: dict[str, Any]) -> Any:
         """What `op.impl` gives. The shapes have been checked, and the arrays may be anywhere."""
@@ -61,6 +66,10 @@ class Backend(Protocol):
     def run_recurring(self, op: Op, arrays: list[Any], attrs: dict[str, Any]) -> Any:
         """An eager op's one result if there is a quicker way than `run_op` by now, else None."""
         return None
+
+    def place_of(self, op: Op, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> str:
+        """Where `run_op` runs an op that has no native form, such as "on the host"."""
+        return "on the host"
 
     def rules(self, may_speculate: bool) -> Mapping[Any, Rule]:
         """By op, what to try before its `lower`. A rule declines by giving None.
@@ -82,28 +91,48 @@ class Backend(Protocol):
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     """A value in a device's memory. Code that treats it as a NumPy array gets a host copy."""
 
-    __slots__ = ("__weakref__", "_host", "backend", "data", "error")
+    __slots__ = (
+        "__weakref__",
+        "address",
+        "backend",
+        "base",
+        "dtype",
+        "host_copy",
+        "is_sole_owner",
+        "memory",
+        "mirror",
+        "shape",
+    )
 
-    def __init__(self, backend: Backend, data: Any) -> None:
-        self.backend, self.data = backend, data
-        self.error: Exception | None = None  # Of the step that should have made it.
-        self._host: Any = None
+    def __init__(
+        self,
+        backend: Backend,
+        memory: Any,
+        shape: tuple[int, ...],
+        dtype: Any,
+        address: int = 0,
+        is_sole_owner: bool = False,
+    ) -> None:
+        self.backend, self.memory, self.address = backend, memory, address
+        self.shape, self.dtype = shape, dtype
+        # Whether all who see its memory hold this object, so that counting references finds them.
+        self.is_sole_owner = is_sole_owner
+        self.base: DeviceArray | None = None  # The array whose memory it shares.
+        self.host_copy: Any = None
+        self.mirror: Any = None  # The back end's note of a quicker way to that copy.
 
-    shape = property(lambda self: self.data.shape)
-    dtype = property(lambda self: self.data.dtype)
-    ndim = property(lambda self: self.data.ndim)
-    size = property(lambda self: self.data.size)
-    nbytes = property(lambda self: self.data.nbytes)
-
-    def valid_data(self) -> Any:
-        if self.error is not None:
-            raise self.error
-        return self.data
+    ndim = property(lambda self: len(self.shape))
+    size = property(lambda self: math.prod(self.shape))
+    nbytes = property(lambda self: math.prod(self.shape) * self.dtype.itemsize)
+    data = property(lambda self: self.backend.library_array(self))
 
     def host(self) -> Any:
-        if self._host is None:
-            self._host = self.backend.to_host(self)
-        return self._host
+        if self.host_copy is None:
+            self.host_copy = self.backend.to_host(self)
+        return self.host_copy
+
+    def item(self) -> Any:
+        return self.host().item()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.host(), dtype, copy=copy)
@@ -112,8 +141,10 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*map(on_host, inputs), **options)
 
     def __dlpack__(self, **options: Any) -> Any:
-        self.backend.settle()
-        return self.valid_data().__dlpack__(**options)
+        self.is_sole_owner = False
+        if self.base is not None:
+            self.base.is_sole_owner = False
+        return self.data.__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self.data.__dlpack_device__()
@@ -127,7 +158,9 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self.host()[index]
 
     def __len__(self) -> int:
-        return len(self.data)
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
 
     def __bool__(self) -> bool:
         return bool(self.host())

@@ -50,6 +50,8 @@ def backend_named(name: str) -> Backend | None:
     if name not in Devices.opened:
         _, kind, number = name.split(":")
         if int(number) >= len(cards := _visible_cards(kind)):
+            if name == type(state).device:  # It was taken as the default before anyone had looked.
+                set_defaults(device="")
             return None
         Devices.opened.setdefault(name, Devices.kinds[kind](name, cards[int(number)]))
     return Devices.opened[name]
@@ -173,6 +175,5 @@ def set_default_device(device_name: str, advice: str = "") -> None:
 
 def take_own_default_device(worker: int) -> None:
     """Of the devices like the default one, take the share of this worker of its machine."""
-    if default := type(state).device:
-        kind = default.split(":")[1]
-        set_default_device(f"{kind}:{worker % len(_visible_cards(kind))}")
+    if (default := type(state).device) and (cards := _visible_cards(kind := default.split(":")[1])):
+        set_default_device(f"{kind}:{worker % len(cards)}")

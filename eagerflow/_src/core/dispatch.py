@@ -15,7 +15,7 @@ from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.errors import InvalidArgumentError, OpError, locate, out_of_memory
 from eagerflow._src.core.graph import Graph, Node
 from eagerflow._src.core.op import LARGE, SMALL, Effect, Op, Spec
-from eagerflow._src.core.placement import is_host_work, run_placed
+from eagerflow._src.core.placement import is_host_work, run_if_known, run_placed
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import SourceLine, user_line
 from eagerflow._src.core.tensor import (
@@ -48,8 +48,9 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
             arrays.append(array)
         array = None
         if is_placed and not is_host_work(arrays):
-            op.infer(*inputs, **attrs)
-            array = run_impl(op, arrays, attrs)
+            if (array := run_if_known(op, arrays, attrs)) is None:
+                op.infer(*inputs, **attrs)
+                array = run_impl(op, arrays, attrs)
         elif op.is_view:
             array = op.impl(np, *arrays, **attrs)
         elif arrays and (arrays[0].size >= op.compiled_from or arrays[-1].size >= op.compiled_from):
@@ -65,7 +66,7 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
         return add_node(op, inputs, attrs, name).outputs[0]
     except Exception as error:
         raise_explained(error, op, inputs, attrs)
-    if type(array) is not _ndarray:
+    if type(array) is not _ndarray and type(array) is not DeviceArray:
         array = as_array(array)
     if settings.inspector is not None:
         settings.inspector(op, arrays, [array], user_line())

@@ -14,19 +14,22 @@ def _decline(*arguments: Any) -> None:
 
 
 class Entry:
-    """`call(*arguments)` is the host's code that ran last for some graph.
+    """`call(*arguments)` is the compiled code that ran last for some graph.
 
     It takes arrays or eager tensors, and checks them itself. It gives a tuple of new arrays if it
     could run. Anything else means that nothing happened, and the caller must go the whole way.
+    `away` takes its place while a device other than the host is asked for.
     """
 
-    __slots__ = ("__weakref__", "call")
+    __slots__ = ("__weakref__", "away", "call", "is_placed")
 
-    def __init__(self) -> None:
+    def __init__(self, is_placed: bool = False) -> None:
         self.call: Callable[..., Any] = _decline
+        self.away: Callable[..., Any] = _decline
+        self.is_placed = is_placed  # The graph names its device, so the caller's has no say.
         _ENTRIES.add(self)
 
 
 def close_entries() -> None:
     for entry in list(_ENTRIES):
-        entry.call = _decline
+        entry.call = entry.away = _decline

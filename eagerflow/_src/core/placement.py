@@ -30,21 +30,37 @@ def placement(arrays: Sequence[Any], device: str = "") -> Backend:
     """Work goes to the device that was asked for, else to one that holds an operand."""
     if device := device or state.device:
         return backend_named(device) or Devices.host
-    return next((array.backend for array in arrays if type(array) is DeviceArray), Devices.host)
+    for array in arrays:
+        if type(array) is DeviceArray:
+            return array.backend
+    return Devices.host
+
+
+def run_if_known(op: Op, arrays: list[Any], attrs: dict[str, Any]) -> Any:
+    """An eager op's one result, if its device has run it on such operands before; else None."""
+    backend = placement(arrays)
+    return None if backend is Devices.host else backend.run_recurring(op, arrays, attrs)
+
+
+def is_worth_moving(array: Any) -> bool:
+    """Whether a new constant should go to the device at once, and not with each op that uses it."""
+    return bool(array.size > _MOST_BOOKKEEPING_ELEMENTS and not array.dtype.hasobject)
 
 
 def _belongs_on_host(op: Op, arrays: Sequence[Any], attrs: dict[str, Any]) -> bool:
-    """Strings, LAPACK and the like do; and so do shapes and counters, which Python will read."""
+    """Strings and effects do; and so do shapes and counters, which Python will read."""
     if op.takes_device_arrays:
         return all(type(array) is not DeviceArray for array in arrays)
-    if op.lower is None or op.effect in (Effect.HOST, Effect.CALLBACK):
+    if op.effect in (Effect.HOST, Effect.CALLBACK):
         return True
     inputs = [Spec(array.shape, OF_NUMPY[array.dtype]) for array in arrays]
     out = op.infer(*inputs, **attrs)
     outputs = out if isinstance(out, list) else [out]
     if any(spec.dtype is string for spec in inputs + outputs):
         return True
-    return all(type(array) is not DeviceArray for array in arrays) and all(
+    if any(type(array) is DeviceArray for array in arrays):
+        return False
+    return not (arrays or op.lower) or all(
         not spec.dtype.is_inexact
         and (shapes.element_count(spec.dims) or 0) <= _MOST_BOOKKEEPING_ELEMENTS
         for spec in outputs

@@ -21,7 +21,7 @@ class Settings:
     inspector: Callable[..., None] | None = None
     visible_cards: dict[str, list[int]] = field(default_factory=dict)  # By kind; else all.
     allows_tf32: bool = False
-    soft_placement: bool = False
+    soft_placement: bool = True
     tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.
     threads: int = int(os.environ.get("EAGERFLOW_THREADS", "0"))  # 0: one per available core.
 
@@ -37,8 +37,9 @@ def set_inspector(inspector: Callable[..., None] | None) -> None:
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:
-    """Let compiled float32 products on a GPU use tensor cores, which keep 10 bits of a factor."""
+    """Let float32 products and convolutions on a GPU keep only 10 bits of each factor."""
     settings.allows_tf32 = bool(enabled)
+    close_entries()
 
 
 def tensor_float_32_execution_enabled() -> bool:
@@ -62,7 +63,7 @@ def set_soft_device_placement(enabled: bool) -> None:
 
 
 def get_soft_device_placement() -> bool:
-    """What `set_soft_device_placement` last set."""
+    """What `set_soft_device_placement` last set. It starts on."""
     return settings.soft_placement
 
 
@@ -72,6 +73,7 @@ def enable_op_determinism() -> None:
     A resumed run then has the same bits as an unbroken one.
     """
     settings.is_deterministic = True
+    close_entries()
 
 
 def set_intra_op_parallelism_threads(num_threads: int) -> None:

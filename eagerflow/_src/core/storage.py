@@ -171,6 +171,18 @@ def is_shared(owner: Any, name: str, holders: int = 1) -> bool:
     return _COUNT_OF_ONE is None or _references(owner, name) != _COUNT_OF_ONE + holders - 1
 
 
+_COUNT_IN_A_LIST = max(map(sys.getrefcount, [Cell()])) if COUNTS_HOLDERS else None
+
+
+def held_elsewhere(values: list[Any]) -> list[int]:
+    """The places of those that anything but this list may hold."""
+    if _COUNT_IN_A_LIST is None:
+        return list(range(len(values)))
+    if max(counts := [*map(sys.getrefcount, values)], default=0) <= _COUNT_IN_A_LIST:
+        return []
+    return [place for place, count in enumerate(counts) if count > _COUNT_IN_A_LIST]
+
+
 class Slot:
     """The identity, type and own cell of a variable."""
 

@@ -12,6 +12,7 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any
 
+from eagerflow._src.core.devices import Devices, backend_named
 from eagerflow._src.core.errors import FailedPreconditionError, ShapeError
 from eagerflow._src.data import encoding
 from eagerflow._src.data.draws import Pass
@@ -96,6 +97,25 @@ class Prefetch(Cursor):
     def restore(self, state: Any) -> None:
         self.producer.source.restore(state[0])
         self.producer.ready.extend(state[1])
+
+
+class Deliver(Cursor):
+    """Sends the numbers of each element to a device."""
+
+    saved = ("source",)
+
+    def __init__(self, run: Pass, source: Plan, device: str) -> None:
+        self.source, self.backend = source.open(run), backend_named(device) or Devices.host
+
+    @staticmethod
+    def size(source: Plan, device: str) -> int:
+        return source.size
+
+    def __next__(self) -> Element:
+        element = next(self.source)
+        if self.backend is Devices.host:
+            return element
+        return [x if x.dtype.hasobject else self.backend.holding(x) for x in element]
 
 
 class Store:

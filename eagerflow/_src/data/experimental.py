@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from eagerflow._src.core.devices import canonical_name, require_device
+from eagerflow._src.core.settings import settings
 from eagerflow._src.core.tensor import TensorLike
 from eagerflow._src.data import selecting
+from eagerflow._src.data.buffering import Deliver
 from eagerflow._src.data.dataset import Dataset
 from eagerflow._src.data.iterator import Iterator
 from eagerflow._src.data.stages import scalar
@@ -38,6 +41,14 @@ ignore_errors = _applying(Dataset.ignore_errors)
 scan = _applying(Dataset.scan)
 take_while = _applying(Dataset.take_while)
 unbatch = _applying(Dataset.unbatch)
+
+
+def prefetch_to_device(device: str, buffer_size: Any = None) -> _Transformation:
+    """As `Dataset.prefetch`, whose thread also sends each element to a device. Apply it last."""
+    require_device(name := canonical_name(device), settings.soft_placement)
+    return lambda dataset: dataset._then(Deliver, name).prefetch(buffer_size)
+
+
 unique = _applying(Dataset.unique)
 
 

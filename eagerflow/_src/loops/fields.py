@@ -164,7 +164,7 @@ def tabulate(shape: Sequence[int], formula: Callable[[Indices], Expr], dtype: An
         return full(shape, np.dtype(FLOAT32 if dtype is None else dtype), 0)
     body = formula(ix.counters(shape))
     dtype = body.dtype if dtype is None else np.dtype(dtype)
-    if compute_type(dtype) != dtype and body.kind != "read":
+    if compute_type(dtype) != dtype and (body.kind != "read" or body.detail[0].dtype != dtype):
         body = body.astype(dtype)  # Rounds as storing would.
     return Field(shape, dtype, body.astype(compute_type(dtype)))
 
@@ -246,14 +246,16 @@ def _partial_results(field: Field, axes: Sequence[int], results: int) -> int:
     return max(n for n in range(1, max(1, min(most, length - 1, 256)) + 1) if not length % n)
 
 
-def reduce(combine: str, field: Field, axes: Sequence[int], keepdims: bool = False) -> Field:
-    """`field` combined along sorted, non-negative `axes`."""
+def reduce(
+    combine: str, field: Field, axes: Sequence[int], keepdims: bool = False, in_parts: bool = True
+) -> Field:
+    """`field` combined along sorted, non-negative `axes`. A back end may want to cut it itself."""
     kept = [axis for axis in range(field.rank) if axis not in axes]
     extents = [field.shape[axis] for axis in axes]
     shape = [field.shape[axis] for axis in kept]
     order = np.argsort([*kept, *axes])
     result_shape = [1 if axis in axes else n for axis, n in enumerate(field.shape)]
-    parts = _partial_results(field, axes, math.prod(shape))
+    parts = _partial_results(field, axes, math.prod(shape)) if in_parts else 1
     if parts > 1:
         first, length = axes[0], extents[0] // parts
         split = reshape(field, (*field.shape[:first], parts, length, *field.shape[first + 1 :]))

@@ -303,8 +303,9 @@ class ConcreteFunction:
 
     def call_flat(self, operands: Sequence[Any]) -> Any:
         """Run on the tensors or arrays of a matching call."""
-        if not (state.may_detour or state.recorders or self._captured):
-            arrays = self.executable.entry.call(*operands)
+        if state.graph is None and not (state.recorders or self._captured):
+            entry = self.executable.entry
+            arrays = (entry.away if state.is_away else entry.call)(*operands)
             if type(arrays) is tuple:
                 return self.wrap(arrays)
         tensors = [*map(convert, operands), *self._captured]

@@ -82,11 +82,12 @@ class Function:
         if settings.functions_run_eagerly:
             return self.python_function(*args, **kwargs)
         recent = self._recent
-        if state.may_detour or state.recorders:
-            if state.graph is not None or state.recorders:
-                return self._call(args, kwargs)
-        elif recent is not None and not kwargs and (hidden := recent[0]()) is not None:
-            arrays = recent[1].call(*args + hidden)
+        if (is_away := state.may_detour or state.recorders) and (
+            state.graph is not None or state.recorders
+        ):
+            return self._call(args, kwargs)
+        if recent is not None and not kwargs and (hidden := recent[0]()) is not None:
+            arrays = (recent[1].away if is_away else recent[1].call)(*args + hidden)
             if type(arrays) is tuple:
                 return recent[2](arrays)
         key: list[Any] = [tuple(kwargs)] if kwargs else []

@@ -182,13 +182,11 @@ class Optimizer(Module):
             with overridden(recorders=()):
                 return self._update(grads, variables)
         uids = tuple([getattr(variable, "uid", None) for variable in variables])
-        if (recent := self._updates.get(uids)) is not None and not state.is_away:
+        if (recent := self._updates.get(uids)) is not None:
             check, concrete = recent.runner
-            hidden = check()
-            if (
-                hidden is not None
-                and type(concrete.executable.entry.call(*grads, *hidden)) is tuple
-            ):
+            entry = concrete.executable.entry
+            enter = entry.away if state.is_away else entry.call
+            if (hidden := check()) is not None and type(enter(*grads, *hidden)) is tuple:
                 return None
         return self._run_traced(list(grads), variables, uids)
 

@@ -20,7 +20,7 @@ class Binding:
         self.size = self.program.size
         self._instances: list[Callable[..., Any]] = []
 
-    def run(self, arrays: Sequence[Array], entry: Entry, rerun: Callable[[], Any]) -> Any:
+    def run(self, arrays: Sequence[Array], entry: Entry) -> Any:
         lowered = self.program.lowered
         operands = [a if n in lowered.views else dense(a) for n, a in enumerate(arrays)]
         with WRITE_LOCK if lowered.written else nullcontext():

@@ -1,1 +1,1 @@
-"""The CUDA back end: the same kernels as CUDA C, contractions through cuBLAS, one graph a step."""
+"""The CUDA back end: generated kernels and library calls, replayed as one graph a step."""

@@ -1,133 +1,117 @@
-"""An NVIDIA GPU, through CuPy."""
+"""An NVIDIA GPU as a device. All but the search for one is loaded on first use."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import importlib.util
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from eagerflow._src.core.backend import Backend, DeviceArray, Program
-from eagerflow._src.core.devices import Devices
-from eagerflow._src.core.dispatch import spec_of
-from eagerflow._src.core.errors import InvalidArgumentError, ResourceExhaustedError, locate
-from eagerflow._src.core.op import Op, Spec
+from eagerflow._src.core.context import set_defaults
+from eagerflow._src.core.op import Op, Rule, Spec
 
-_MOST_UNCHECKED_STEPS = 16
+_OLDEST = 75  # The oldest architecture that CUDA 13 compiles for.
+
+
+def library(name: str) -> Any:
+    """CuPy, or one of NVIDIA's bindings."""
+    return importlib.import_module(name)
+
+
+def may_have_a_card() -> bool:
+    """Whether CuPy and a driver are installed. Neither is started, so forks still work."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return importlib.util.find_spec("cupy") is not None
 
 
 @functools.cache
 def _survey() -> tuple[int, str]:
-    if importlib.util.find_spec("cupy") is None:
-        return 0, 'GPUs need CuPy: pip install "eagerflow[gpu]".'
     try:
-        count = int(importlib.import_module("cupy").cuda.runtime.getDeviceCount())
-    except (ImportError, RuntimeError) as error:
+        cuda = library("cupy").cuda
+        count = int(cuda.runtime.getDeviceCount())
+        oldest = min(
+            (int(cuda.Device(n).compute_capability) for n in range(count)), default=_OLDEST
+        )
+        cuda.nvrtc.getVersion()
+    except ModuleNotFoundError:
+        return 0, 'GPUs need CuPy: pip install "eagerflow[gpu]".'
+    except (ImportError, OSError, RuntimeError) as error:
         return 0, f"CuPy finds no GPU ({' '.join(str(error).split()):.150})."
+    if oldest < _OLDEST:
+        return 0, f"A card is sm_{oldest}, before sm_{_OLDEST}: hide it with CUDA_VISIBLE_DEVICES."
     return count, f"CuPy finds {count}."
 
 
 class Gpu(Backend):
-    """One card. Compiled steps are queued on it without waiting to learn whether they failed."""
+    """One card. Work is queued on it, and the host waits only for checks and for values."""
 
     dlpack_type = 2
+    recomputes = compiles_each_op = True
 
     def __init__(self, name: str, card: int) -> None:
-        self.name, self.card = name, card
-        self.cupy: Any = importlib.import_module("cupy")
-        self._lock = threading.RLock()
-        with self.in_use():
-            # The status of the first check to fail, which stops every later kernel; and how many
-            # of the steps in `_unchecked` got to their end.
-            self.status = self.cupy.zeros(2, np.int32)
-        self._unchecked: list[tuple[Callable[[], Any], Sequence[DeviceArray]]] = []
+        from eagerflow._src.backends.cuda.card import Card
+        from eagerflow._src.backends.cuda.eager import EagerOps
+        from eagerflow._src.backends.cuda.libraries.trials import Trials
+
+        super().__init__(name, card)
+        self.hardware = Card(self)
+        self.trials = Trials(self.hardware)
+        self._ops = EagerOps(self.hardware, self.trials.target)
+        self.run_recurring = self._ops.run_if_known  # type: ignore[method-assign]
+        if hasattr(os, "register_at_fork"):  # CUDA does not work in a forked child.
+            os.register_at_fork(after_in_child=lambda: set_defaults(device=""))
 
     @staticmethod
     def survey() -> tuple[int, str]:
         return _survey()
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        try:
-            with self._lock, self.cupy.cuda.Device(self.card):
-                yield
-        except MemoryError as error:
-            raise locate(ResourceExhaustedError(f"{self.name} is out of memory: {error}")) from None
-
     def holding(self, array: Any) -> DeviceArray:
         if type(array) is DeviceArray and array.backend is self:
             return array
-        with self.in_use():
-            return DeviceArray(self, self.cupy.asarray(np.asarray(array, order="C")))
+        with self.hardware.in_use():
+            return self.hardware.holding(array)
+
+    def library_array(self, array: DeviceArray) -> Any:
+        return self.hardware.cupy.ndarray(array.shape, array.dtype, array.memory)
 
     def to_host(self, array: DeviceArray) -> Any:
-        with self.in_use():
-            self.settle()
-            return array.valid_data().get()
+        if array.mirror is not None and (value := array.mirror()) is not None:
+            return value
+        with self.hardware.in_use():
+            return array.data.get()
 
     def from_dlpack(self, producer: Any, copy: bool = False) -> DeviceArray:
-        with self.in_use():
-            data = self.cupy.from_dlpack(producer)
-            return DeviceArray(self, data.copy() if copy else data)
+        with self.hardware.in_use():
+            data = self.hardware.cupy.from_dlpack(producer)
+            return self._ops.adopted(data.copy() if copy else data)
 
     def run_op(self, op: Op, arrays: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        with self.in_use():
-            self.settle()
-            data = [self.holding(array).valid_data() for array in arrays]
-            try:
-                result = op.impl(self.cupy, *data, **attrs)
-            except (AttributeError, NotImplementedError, TypeError):
-                pass  # CuPy lacks a function, an option or a dtype that NumPy has.
-            else:
-                # CuPy widens bfloat16 in some functions, such as `where`.
-                out = op.infer(*map(spec_of, data), **attrs)
-                if isinstance(result, list):
-                    return [*map(self._typed, result, out)]
-                return self._typed(result, out)
-        return Devices.host.run_op(op, arrays, attrs)
+        return self._ops.run(op, arrays, attrs)
 
-    def _typed(self, data: Any, spec: Spec) -> DeviceArray:
-        return DeviceArray(self, self.cupy.asarray(data).astype(spec.dtype.numpy, copy=False))
+    def place_of(self, op: Op, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> str:
+        from eagerflow._src.backends.cuda.libraries.cupy_ops import routine_for
+
+        is_here = op.is_view or routine_for(op, [*inputs, *outputs]) is not None
+        return f"by CuPy on {self.name}" if is_here else "on the host"
+
+    def rules(self, may_speculate: bool) -> Mapping[Any, Rule]:
+        from eagerflow._src.backends.cuda.rules import rules_for
+
+        return rules_for(self.trials.target(), may_speculate)
 
     def compile(self, lowered: Any, cells: Mapping[Any, Any]) -> Program:
-        from eagerflow._src.backends.cuda.program import CudaProgram  # Loaded on first use.
+        from eagerflow._src.backends.cuda.program import CudaProgram
 
-        return CudaProgram(lowered, cells, self)
+        return CudaProgram(self.hardware, lowered, cells, self.trials.target())
 
-    @property
-    def is_settled(self) -> bool:
-        return not self._unchecked
+    def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str]:
+        from eagerflow._src.backends.cuda.listing import listed
 
-    def expect(self, repeat: Callable[[], Any], results: Sequence[DeviceArray]) -> None:
-        """Note a queued step that may fail. `repeat` runs it on the host, to raise its error."""
-        self._unchecked.append((repeat, results))
-        if len(self._unchecked) >= _MOST_UNCHECKED_STEPS:
-            self.settle()
-
-    def take_status(self) -> tuple[int, int]:
-        status, finished = self.status.get().tolist()
-        self.status.fill(0)
-        return status, finished
-
-    def settle(self) -> None:
-        """Wait for the queued steps. If one failed, raise its error; from it on, none ran."""
-        if not self._unchecked:
-            return
-        with self.in_use():
-            steps, self._unchecked = self._unchecked, []
-            status, finished = self.take_status()
-            try:
-                if status:
-                    steps[finished][0]()
-                    raise locate(
-                        InvalidArgumentError("a check failed in an earlier step on the GPU.")
-                    )
-            except Exception as error:
-                for array in (array for _, results in steps[finished:] for array in results):
-                    array.error = error
-                raise
+        return listed(lowered, self.trials.target(), self.name, source)

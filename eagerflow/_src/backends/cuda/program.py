@@ -1,188 +1,181 @@
-"""A step on a GPU: its kernels in one module, its buffers in one arena, its launches one graph."""
+"""A compiled step on a card, bound to its variables."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from eagerflow._src.backends.cuda.backend import Gpu
-from eagerflow._src.backends.cuda.blas import blas_for
-from eagerflow._src.backends.cuda.contractions import with_library_calls
-from eagerflow._src.backends.cuda.expressions import PRELUDE
-from eagerflow._src.backends.cuda.nests import Rendered, render
+from eagerflow._src.backends.cuda.card import Card
+from eagerflow._src.backends.cuda.frames import Frame
+from eagerflow._src.backends.cuda.launcher import Launcher
+from eagerflow._src.backends.cuda.planning.plans import plan
+from eagerflow._src.backends.cuda.replay import Replay
+from eagerflow._src.backends.cuda.target import Target
 from eagerflow._src.compiler.lowering import Lowered
-from eagerflow._src.compiler.memory import plan_arena
-from eagerflow._src.compiler.schedule import (
-    Buffer,
-    Choose,
-    Copy,
-    Invoke,
-    Launch,
-    Repeat,
-    Step,
-    flattened,
-)
 from eagerflow._src.core.backend import DeviceArray
+from eagerflow._src.core.context import state
 from eagerflow._src.core.entries import Entry
-from eagerflow._src.core.settings import settings
-from eagerflow._src.core.storage import WRITE_LOCK, Cell, Slot, is_shared
-from eagerflow._src.core.tensor import Array
+from eagerflow._src.core.storage import WRITE_LOCK, Cell, Slot, held_elsewhere, native_writers
+from eagerflow._src.core.tensor import Array, EagerTensor
 
-NVRTC_OPTIONS = ("--fmad=false",)  # Products are rounded, as they are in eager mode.
-_MOST_GRAPHS = 8
-_COPY_THREADS, _MOST_COPY_BLOCKS = 256, 1024
-# Copies are kernels too, so that a failed check stops them.
-_UTILITIES = r"""
-extern "C" __global__ void copy(int* status, u8* target, const u8* source, i64 size) {
-  if (*status) return;
-  const i64 first = (i64)blockIdx.x * blockDim.x + threadIdx.x, step = (i64)gridDim.x * blockDim.x;
-  for (i64 n = first; n < size / 4; n += step) ((u32*)target)[n] = ((const u32*)source)[n];
-  if (first < size % 4) target[size - 1 - first] = source[size - 1 - first];
-}
-extern "C" __global__ void finish(int* status) { if (!status[0]) ++status[1]; }
-"""
+_SPARE_BYTES = 64 << 10  # Results this small are allocated a call ahead, while the card works.
+_NAMES, _NONES = repeat("array"), repeat(None)
+_array_of = attrgetter("array")
+_exhaust = deque[Any](maxlen=0).extend  # No signal handler runs in the middle of it.
 
 
-def cuda_source(steps: Sequence[Step]) -> tuple[str, dict[Hashable, tuple[str, Rendered]]]:
-    """One module for the steps' kernels, and each distinct kernel's name and rendering by key."""
-    kernels = [s.kernel for s in flattened(steps) if isinstance(s, Launch)]
-    distinct = {kernel.key: kernel for kernel in kernels}
-    rendered = {
-        key: (f"k{n}", render(f"k{n}", kernel, allows_atomics=not settings.is_deterministic))
-        for n, (key, kernel) in enumerate(distinct.items())
-    }
-    return "\n".join([PRELUDE, _UTILITIES, *[r.source for _, r in rendered.values()]]), rendered
+def _passed() -> int:
+    return 0
+
+
+class _Route:
+    """How calls run whose arguments come from the same places."""
+
+    def __init__(self, program: CudaProgram, is_on_host: Sequence[bool]) -> None:
+        launcher, frame = (
+            program.launcher,
+            Frame(program.lowered, program.launcher.plan, is_on_host),
+        )
+        is_replayed = launcher.has_control or frame.is_worth_replaying(launcher.count)
+        self.replay = Replay(launcher, program.lowered, frame) if is_replayed else None
+        self.scratch_size = frame.scratch_size
 
 
 class CudaProgram:
-    """Arguments and results are copied through fixed buffers, so that a graph can be replayed."""
+    def __init__(
+        self, card: Card, lowered: Lowered, cells: Mapping[Slot, Cell], target: Target
+    ) -> None:
+        self._card, self.lowered = card, lowered
+        with card.lock, card.in_use():
+            self.launcher = Launcher(card, plan(lowered, target))
+        self.size = self.launcher.size
+        slots = lowered.slots
+        self._shaped = [(cells[s], f.shape) for s, f in zip(slots, lowered.variables, strict=True)]
+        self._written = [n for n, slot in enumerate(slots) if slot in lowered.written]
+        self.cells = [cells[slots[n]] for n in self._written]
+        self._results = [(field.shape, field.dtype) for field in lowered.results]
+        size = sum(field.size * field.dtype.itemsize for field in lowered.results)
+        self._keeps_spares = size <= _SPARE_BYTES
+        self._spares: list[list[DeviceArray]] = []
+        self._routes: dict[tuple[bool, ...], _Route] = {}
+        self._runner: int | None = None
+        native_writers.add(self)
 
-    def __init__(self, lowered: Lowered, cells: Mapping[Slot, Cell], gpu: Gpu) -> None:
-        self.lowered, self.cells, self.gpu, cupy = lowered, cells, gpu, gpu.cupy
-        self.steps = with_library_calls(lowered.steps)
-        steps = list(flattened(self.steps))
-        self._has_control = any(isinstance(step, Repeat | Choose) for step in steps)
-        kernels = [s.kernel for s in steps if isinstance(s, Launch)]
-        self._may_fail = any(node.kind == "check" for kernel in kernels for node in kernel.nodes)
-        self._layout = plan_arena(self.steps)
-        source, rendered = cuda_source(self.steps)
-        buffers = [
-            b
-            for s in steps
-            for b in (s.buffers if isinstance(s, Launch | Invoke) else s)
-            if isinstance(b, Buffer)
-        ]
-        with gpu.in_use():
-            module = cupy.RawModule(code=source, options=NVRTC_OPTIONS)
-            functions = {key: (module.get_function(name), r) for key, (name, r) in rendered.items()}
-            self._functions = {kernel: functions[kernel.key] for kernel in kernels}
-            self._copy, self._finish = module.get_function("copy"), module.get_function("finish")
-            self._blas = blas_for(gpu) if any(isinstance(s, Invoke) for s in steps) else None
-            self._arena = cupy.empty(self._layout.size, np.uint8)
-            self._constants = {
-                b: gpu.holding(b.constant).data for b in set(buffers) if b.constant is not None
-            }
-            self._arguments = [cupy.empty(field.shape, field.dtype) for field in lowered.arguments]
-            self._results = [cupy.empty(field.shape, field.dtype) for field in lowered.results]
-        self._graphs: dict[Hashable, Any] = {}  # By the variables' addresses; None if seen once.
-        self._operands: list[Any] = []
-        self.size = self._layout.size + sum(a.nbytes for a in self._arguments + self._results)
+    def is_running_here(self) -> bool:
+        return self._runner == threading.get_ident()
 
-    def run(self, arrays: Sequence[Array], entry: Entry, rerun: Callable[[], Any]) -> Any:
-        """Queue the step, and give its results. With control flow, a failure gives its status."""
-        gpu, cupy, cells = self.gpu, self.gpu.cupy, self.cells
-        with WRITE_LOCK, gpu.in_use():
-            if self._has_control:
-                gpu.settle()
-            # Whatever can run out of memory comes before any variable changes.
-            variables = [self._variable(cells[slot], slot) for slot in self.lowered.slots]
-            results = tuple(DeviceArray(gpu, cupy.empty(a.shape, a.dtype)) for a in self._results)
-            for fixed, array in zip(self._arguments, arrays, strict=True):
-                cupy.copyto(fixed, gpu.holding(array).valid_data())
-            self._operands = [*self._arguments, *variables, *self._results]
-            if self._has_control:
-                self._launch(self.steps)
-            else:
-                self._replay((settings.allows_tf32, *[variable.data.ptr for variable in variables]))
-            self._operands = []
-            for slot, variable in zip(self.lowered.slots, variables, strict=True):
-                if slot in self.lowered.written:
-                    cells[slot].array = DeviceArray(gpu, variable)  # Without the old host copy.
-            for result, fixed in zip(results, self._results, strict=True):
-                cupy.copyto(result.data, fixed)
-            if self._has_control:
-                return gpu.take_status()[0] or results
-            if self._may_fail or not gpu.is_settled:
-                self._finish((1,), (1,), (gpu.status,))
-                gpu.expect(rerun, results)
-        return results
+    def run(self, arrays: Sequence[Array], entry: Entry) -> Any:
+        card = self._card
+        with card.lock, card.in_use():
+            arrays = [
+                card.holding(x) if type(x) is DeviceArray else np.asarray(x, field.dtype)
+                for x, field in zip(arrays, self.lowered.arguments, strict=True)
+            ]
+            is_on_host = tuple(type(array) is np.ndarray for array in arrays)
+            if is_on_host not in self._routes:
+                self._routes[is_on_host] = _Route(self, is_on_host)
+        entry.call = entry.away = self._entrance(arrays, self._routes[is_on_host], entry.is_placed)
+        return self._run(arrays, self._routes[is_on_host])
 
-    def _variable(self, cell: Cell, slot: Slot) -> Any:
-        """The variable's memory on this GPU: dense, and nobody else's if it is to be written."""
-        cell.array = self.gpu.holding(cell.get())
-        is_held = is_shared(cell, "array") or is_shared(cell.array, "data")
-        data = cell.array.valid_data()
-        if (
-            not data.flags.c_contiguous
-            or data.base is not None
-            or (is_held and slot in self.lowered.written)
-        ):
-            cell.array = DeviceArray(self.gpu, data.copy(order="C"))
-        return cell.array.data
+    def _entrance(
+        self, arrays: Sequence[Any], route: _Route, is_placed: bool
+    ) -> Callable[..., Any]:
+        """The quick way in, for calls like this one."""
+        forms = [(type(array), array.shape, array.dtype) for array in arrays]
+        scope, owner, run = state.device, self._card.owner, self._run
 
-    def _replay(self, key: Hashable) -> None:
-        if key not in self._graphs:
-            if len(self._graphs) >= _MOST_GRAPHS:
-                del self._graphs[next(iter(self._graphs))]
-            self._graphs[key] = None
-            self._launch(self.steps)  # This also lets cuBLAS set itself up outside a capture.
-            return
-        if self._graphs[key] is None:
-            with self.gpu.cupy.cuda.Stream(non_blocking=True) as stream:
-                stream.begin_capture()
-                try:
-                    self._launch(self.steps)
-                finally:
-                    graph = stream.end_capture()
-            self._graphs[key] = graph
-        self._graphs[key].launch()
+        def enter(*given: Any) -> Any:
+            if len(given) != len(forms) or not (is_placed or state.device == scope):
+                return None
+            arrays = [x.array if isinstance(x, EagerTensor) else x for x in given]
+            for array, (kind, shape, dtype) in zip(arrays, forms):  # noqa: B905
+                if type(array) is not kind or array.shape != shape or array.dtype != dtype:
+                    return None
+                if kind is DeviceArray and array.backend is not owner:
+                    return None
+            return run(arrays, route)
 
-    def _address(self, buffer: Buffer) -> int:
-        if buffer.operand is not None:
-            return int(self._operands[buffer.operand].data.ptr)
-        if buffer.constant is not None:
-            return int(self._constants[buffer].data.ptr)
-        return int(self._arena.data.ptr + self._layout.offsets[buffer])
+        return enter
 
-    def _read(self, buffer: Buffer) -> int:
-        """An int32 that decides what runs next. After a failure it is 0, which ends any loop."""
-        word = self.gpu.cupy.zeros(1, np.int32)
-        self._launch_copy(word.data.ptr, self._address(buffer), 4)
-        return int(word.get()[0])
+    def _run(self, arrays: Sequence[Any], route: _Route) -> Any:
+        card = self._card
+        with WRITE_LOCK, card.lock:
+            before = card.enter()
+            try:
+                # Whatever can run out of memory comes before any variable changes.
+                if (addresses := self._addresses()) is None:
+                    return None
+                results = self._spares.pop() if self._spares else self._new_results()
+                outcome = self._with_variables_claimed(arrays, addresses, results, route)
+                if self._keeps_spares:
+                    self._spares.append(self._new_results())
+                return outcome() or tuple(results)
+            finally:
+                if before:
+                    card.leave(before)
 
-    def _launch_copy(self, target: int, source: int, size: int) -> None:
-        blocks = min(size // (4 * _COPY_THREADS) + 1, _MOST_COPY_BLOCKS)
-        words = map(np.uint64, (target, source, size))
-        self._copy((blocks,), (_COPY_THREADS,), (self.gpu.status, *words))
+    def _new_results(self) -> list[DeviceArray]:
+        return [self._card.empty(shape, dtype) for shape, dtype in self._results]
 
-    def _launch(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if isinstance(step, Copy):
-                self._launch_copy(
-                    self._address(step.target), self._address(step.source), step.target.size
+    def _addresses(self) -> list[int] | None:
+        """Of the variables, which it moves to the card; None if one has another shape by now."""
+        addresses, owner = [], self._card.owner
+        for cell, shape in self._shaped:
+            array = cell.array
+            is_here = type(array) is DeviceArray and array.backend is owner
+            if getattr(array if is_here else (array := cell.get()), "shape", None) != shape:
+                return None
+            if not is_here:
+                array = cell.array = self._card.holding(array)
+            addresses.append(array.address)
+        return addresses
+
+    def _with_variables_claimed(
+        self, arrays: Sequence[Any], addresses: list[int], results: list[DeviceArray], route: _Route
+    ) -> Callable[[], int]:
+        """Queue the step. Meanwhile the cells are empty, so no other thread can take a value."""
+        claimed = [*map(_array_of, self.cells)]
+        restoring = map(setattr, self.cells, _NAMES, claimed)
+        self._runner = threading.get_ident()
+        try:
+            _exhaust(map(setattr, self.cells, _NAMES, _NONES))
+            shared = held_elsewhere(claimed)
+            for n, array in enumerate(claimed):
+                if not array.is_sole_owner or (shared and n in shared):
+                    claimed[n] = array = self._card.duplicate(array)
+                    addresses[self._written[n]] = array.address
+                array.host_copy = array.mirror = None
+            return self._queue(arrays, addresses, results, route)
+        finally:
+            _exhaust(restoring)
+            self._runner = None
+
+    def _queue(
+        self, arrays: Sequence[Any], variables: list[int], results: list[DeviceArray], route: _Route
+    ) -> Callable[[], int]:
+        """Gives the function that waits for the checks, and gives their status."""
+        if (replay := route.replay) is not None:
+            scratch = self._card.scratch(route.scratch_size)
+            try:
+                graph = replay.graph_for(scratch.address, variables)
+            except Exception as error:
+                message = (
+                    f"a step is launched kernel by kernel, as it cannot be a CUDA graph: {error}"
                 )
-            elif isinstance(step, Repeat):
-                self._launch(step.test)
-                while self._read(step.flag):
-                    self._launch(step.body + step.test)
-            elif isinstance(step, Choose):
-                self._launch(step.arms[min(self._read(step.selector) % 2**32, len(step.arms) - 1)])
-            elif isinstance(step, Invoke):
-                assert self._blas is not None
-                self._blas.multiply(step.routine, list(map(self._address, step.buffers)))
-            else:
-                function, shape = self._functions[step.kernel]
-                addresses = [np.uint64(self._address(buffer)) for buffer in step.buffers]
-                function((shape.blocks,), (shape.threads,), (self.gpu.status, *addresses))
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+                graph = route.replay = None
+            if graph is not None:
+                replay.launch(graph, scratch.address, arrays, results)
+                return replay.verdict if self.launcher.plan.may_fail else _passed
+        held = [*map(self._card.holding, arrays)]
+        status = self.launcher.run(
+            [*[x.address for x in held], *variables, *[x.address for x in results]]
+        )
+        return lambda: status

@@ -71,7 +71,8 @@ class _Plan:
             arrays = self.entry.call(*converted)
             if type(arrays) is not tuple:
                 # Outside native code, results and variables may share memory with the inputs.
-                with overridden(device="") if state.is_away else nullcontext():  # Nodes say where.
+                default = type(state).device  # A scope around `run` has no say: nodes do.
+                with nullcontext() if state.device == default else overridden(device=default):
                     arrays = [a.copy() for a in self.executable.run([a.copy() for a in converted])]
         return [None if place is None else arrays[place][()] for place in self.places]
 

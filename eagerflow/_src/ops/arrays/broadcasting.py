@@ -90,9 +90,9 @@ def _repeated_axes(full: tuple[int, ...], original: tuple[int, ...]) -> tuple[in
     return tuple(axis for axis, size in enumerate(padded) if size != full[axis])
 
 
-def _lower_sum_to_shape(out: Spec, x: Field, *, shape: tuple[int, ...]) -> Field:
+def _lower_sum_to_shape(out: Spec, x: Field, *, shape: tuple[int, ...], **how: Any) -> Field:
     axes = _repeated_axes(x.shape, shape)
-    total = fields.stored_as(fields.reduce("add", x, axes), x.dtype) if axes else x
+    total = fields.stored_as(fields.reduce("add", x, axes, **how), x.dtype) if axes else x
     return fields.reshape(total, shape)
 
 

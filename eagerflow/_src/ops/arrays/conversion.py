@@ -15,6 +15,7 @@ from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.overrides import overridden_result
 from eagerflow._src.core.partial_values import static_value
+from eagerflow._src.core.placement import is_worth_moving, placement
 from eagerflow._src.core.tensor import (
     Array,
     EagerTensor,
@@ -69,7 +70,11 @@ def optional_dtype(dtype: Any) -> DType | None:
 
 def placed(tensor: Tensor, name: str | None = None) -> Tensor:
     """A value that was worked out at once: itself in eager mode, else a constant node."""
-    if state.graph is None or not isinstance(tensor, EagerTensor):
+    if not isinstance(tensor, EagerTensor):
+        return tensor
+    if state.graph is None:
+        if state.is_away and is_worth_moving(tensor.array):
+            tensor.array = placement([]).holding(tensor.array)
         return tensor
     return state.graph.constant(tensor.array, name)
 

@@ -96,18 +96,25 @@ def accurately(scattering: Scattering) -> Field:
     return scattering.into(x, lambda at: totals[at].astype(fields.compute_type(x.dtype)))
 
 
+def last_picks(scattering: Scattering) -> Callable[[Indices], ix.Index]:
+    """For each pick, the number of the last one that goes to the same slice."""
+    picks = scattering.picks
+
+    def marked(table: Field, mark: Callable[[Indices], Expr], combine: str | None) -> Field:
+        return fields.patched(table, picks, lambda at: [scattering.key(at)], mark, combine)
+
+    # Only the elements that are written are read, so the table needs no filling.
+    last = fields.blank([math.prod(scattering.x.shape[: scattering.depth])], INT64)
+    last = marked(last, lambda at: ex.const(0, INT64), None)
+    last = marked(last, lambda at: ex.position(ix.flatten(at, picks)), "max")  # In any order.
+    numbers = fields.view(last, picks, lambda at: [scattering.key(at)])
+    return fields.index_table(numbers, math.prod(picks))
+
+
 def _totals_in_one_update(scattering: Scattering, term: Callable[[Indices], Expr]) -> Field:
     """The updates, with all those to one slice added into the last of them, and the rest zero."""
-    picks, rank = scattering.picks, len(scattering.picks)
-    # Only the elements that are written are read, so the table needs no filling.
-    last = fields.patched(
-        fields.blank([math.prod(scattering.x.shape[: scattering.depth])], INT64),
-        picks,
-        lambda at: [scattering.key(at)],
-        lambda at: ex.position(ix.flatten(at, picks)),
-    )
-    rows = (math.prod(picks), *scattering.shape[rank:])
-    owner = fields.index_table(fields.view(last, picks, lambda at: [scattering.key(at)]), rows[0])
+    rank, owner = len(scattering.picks), last_picks(scattering)
+    rows = (math.prod(scattering.picks), *scattering.shape[rank:])
     totals = fields.patched(
         fields.full(rows, scattering.wide, 0),
         scattering.shape,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Collection
 from typing import Any
@@ -63,7 +64,7 @@ def reduction(
     *,
     dtypes: Collection[DType],
     impl: Callable[[Any, Array, Axes, bool], Array],
-    lower: Callable[[Field, Axes, bool], Field],
+    lower: Callable[..., Field],
     gradient: Rule | None = None,
 ) -> Op:
     """An op with `axis` and `keepdims`. `impl` and `lower` get sorted, non-negative axes."""
@@ -74,8 +75,8 @@ def reduction(
             reduced_dims(x.dims, axis, keepdims), require_dtype(dtypes, x)
         ),
         gradient=gradient,
-        lower=lambda out, x, *, axis, keepdims: fields.stored_as(
-            lower(x, positive_axes(axis, x.rank), keepdims), x.dtype
+        lower=lambda out, x, *, axis, keepdims, **how: fields.stored_as(
+            lower(x, positive_axes(axis, x.rank), keepdims, **how), x.dtype
         ),
         batch=same_op("axis"),
         dtypes=dtypes,
@@ -97,8 +98,8 @@ def reduce(op: Op, x: TensorLike, axis: Any, keepdims: bool | None, name: str | 
     return apply(op, tensor, axis=as_attribute(axis), keepdims=bool(keepdims), name=name)
 
 
-def folding(combine: str) -> Callable[[Field, Axes, bool], Field]:
-    return lambda x, axes, keepdims: fields.reduce(combine, x, axes, keepdims)
+def folding(combine: str) -> Callable[..., Field]:
+    return functools.partial(fields.reduce, combine)
 
 
 def _unreduce(xp: Any, x: Array, *, shape: tuple[int, ...], axis: Any) -> Array:
@@ -140,11 +141,12 @@ def _mean(xp: Any, x: Array, axes: Axes, keepdims: bool) -> Array:
     return (total / count).astype(x.dtype, copy=False)
 
 
-def _lower_mean(x: Field, axes: Axes, keepdims: bool) -> Field:
+def _lower_mean(x: Field, axes: Axes, keepdims: bool, **how: Any) -> Field:
     count = math.prod(x.shape[axis] for axis in axes)
     if x.dtype.kind in "iu":
         x, count = fields.stored_as(x, np.dtype(x.dtype.kind + "8")), max(count, 1)
-    return fields.pointwise(lambda total: total / count, fields.reduce("add", x, axes, keepdims))
+    totals = fields.reduce("add", x, axes, keepdims, **how)
+    return fields.pointwise(lambda total: total / count, totals)
 
 
 def _mean_gradient(g: Tensor, x_shape: Any, axis: Any) -> Tensor:

@@ -111,7 +111,7 @@ def _order(xp: Any, x: Array, *, count: int | None, descending: bool) -> Array:
     return _stable_order(xp, x, descending)[..., :count].astype(np.int32)
 
 
-def _is_less(x: Expr, y: Expr) -> Expr:
+def is_less(x: Expr, y: Expr) -> Expr:
     """As in NumPy, NaN is the largest value."""
     return (x < y) | (y.ne(y) & x.eq(x))
 
@@ -133,7 +133,7 @@ def _lower_order(out: Any, x: Field, *, count: int | None, descending: bool) -> 
 
     def comes_before(at: Indices, other: Any) -> Expr:
         first, second = (x[(*at[:-1], other)], x[at])[:: -1 if descending else 1]
-        return _is_less(first, second) | (~_is_less(second, first) & (place(other) < place(at[-1])))
+        return is_less(first, second) | (~is_less(second, first) & (place(other) < place(at[-1])))
 
     ranks = _count(x.shape, length, comes_before)
 
@@ -284,7 +284,7 @@ def _lower_search(out: Spec, sequence: Field, values: Field, *, side: str) -> Fi
 
     def is_passed(at: Indices, k: Any) -> Expr:
         element = sequence[(*at[:-1], k)]
-        return _is_less(element, values[at]) if side == "left" else ~_is_less(values[at], element)
+        return is_less(element, values[at]) if side == "left" else ~is_less(values[at], element)
 
     return _count(values.shape, sequence.shape[-1], is_passed)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ from eagerflow._src.ops.math.logic import keep_where
 from eagerflow._src.ops.math.reductions import reduce_sum
 from eagerflow._src.ops.math.safe_arithmetic import multiply_no_nan
 
+Parts = Callable[[Field, int], tuple[Field, Field, Field]]
+
 
 def _infer(logits: Typed, *, axis: int) -> Spec:
     if logits.dims is not None:
@@ -51,11 +54,11 @@ def _array_parts(xp: Any, logits: Array, axis: int) -> tuple[Array, Array, Array
     return shifted, weights, sum_array(xp, weights, (axis % logits.ndim,), keepdims=True)
 
 
-def _field_parts(logits: Field, axis: int) -> tuple[Field, Field, Field]:
+def field_parts(logits: Field, axis: int, **how: Any) -> tuple[Field, Field, Field]:
     """The largest logit, the exponentials of the logits less it, and their sum."""
-    peak = fields.reduce("max", logits, [axis % logits.rank], keepdims=True)
+    peak = fields.reduce("max", logits, [axis % logits.rank], keepdims=True, **how)
     weights = fields.pointwise(lambda z, top: ex.exp(z - top), logits, peak)
-    return peak, weights, fields.reduce("add", weights, [axis % logits.rank], keepdims=True)
+    return peak, weights, fields.reduce("add", weights, [axis % logits.rank], keepdims=True, **how)
 
 
 def _softmax(xp: Any, logits: Array, *, axis: int) -> Array:
@@ -64,7 +67,7 @@ def _softmax(xp: Any, logits: Array, *, axis: int) -> Array:
 
 
 def _lower_softmax(out: Spec, logits: Field, *, axis: int) -> Field:
-    _, weights, total = _field_parts(logits, axis)
+    _, weights, total = field_parts(logits, axis)
     return fields.pointwise(lambda w, s: w / s, weights, total, dtype=logits.dtype)
 
 
@@ -73,8 +76,8 @@ def _log_softmax(xp: Any, logits: Array, *, axis: int) -> Array:
     return (shifted - xp.log(total)).astype(logits.dtype, copy=False)
 
 
-def _lower_log_softmax(out: Spec, logits: Field, *, axis: int) -> Field:
-    peak, _, total = _field_parts(logits, axis)
+def _lower_log_softmax(out: Spec, logits: Field, *, axis: int, parts: Parts = field_parts) -> Field:
+    peak, _, total = parts(logits, axis)
     scale = fields.pointwise(ex.log, total)
     return fields.pointwise(lambda z, top, s: z - top - s, logits, peak, scale, dtype=logits.dtype)
 
@@ -111,7 +114,7 @@ LOG_OF["softmax"] = Op(
     impl=lambda xp, p, logits, *, axis: _log_softmax(xp, logits, axis=axis),
     infer=lambda p, logits, *, axis: Spec(p.dims, p.dtype),
     gradient=_logarithm_gradient,
-    lower=lambda out, p, logits, axis: _lower_log_softmax(out, logits, axis=axis),
+    lower=lambda out, p, logits, **how: _lower_log_softmax(out, logits, **how),
     batch=same_op("axis"),
     plain=LOG,
     variant="softmax",
@@ -171,9 +174,9 @@ def _sparse(xp: Any, logits: Array, labels: Array) -> Array:
     return (xp.log(total) - picked)[..., 0].astype(logits.dtype, copy=False)
 
 
-def _lower_sparse(out: Spec, logits: Field, labels: Field) -> Field:
+def _lower_sparse(out: Spec, logits: Field, labels: Field, parts: Parts = field_parts) -> Field:
     label_at = fields.index_table(labels, logits.shape[-1])
-    peak, _, total = _field_parts(logits, -1)
+    peak, _, total = parts(logits, -1)
 
     def loss(at: Indices) -> ex.Expr:
         return ex.log(total[(*at, 0)]) - (logits[(*at, label_at(at))] - peak[(*at, 0)])

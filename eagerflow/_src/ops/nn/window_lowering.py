@@ -43,7 +43,7 @@ def under(at: Sequence[Any], taps: Sequence[Any], axes: Sequence[Axis]) -> list[
     return [at[0], *[window * a.stride + tap * a.dilation for window, tap, a in places]]
 
 
-def _added_back(
+def added_back(
     shape: Sequence[int], axes: Sequence[Axis], shares: Field, dtype: np.dtype[Any]
 ) -> Field:
     """The input-shaped sum of `shares[example, *windows, *taps, *channels]`."""
@@ -57,7 +57,7 @@ def _added_back(
     return fields.stored_as(fields.view(total, shape, lambda at: _inside(at, axes)), dtype)
 
 
-def _in_groups(x: Field, groups: int) -> Field:
+def in_groups(x: Field, groups: int) -> Field:
     return fields.reshape(x, (*x.shape[:-1], groups, x.shape[-1] // groups))
 
 
@@ -66,7 +66,7 @@ def convolution(out: Any, x: Field, filters: Field, **attrs: Any) -> Field:
         window_axes(x.shape, filters.shape[:-2], **attrs),
         x.shape[-1] // filters.shape[-2],
     )
-    source, weights = _in_groups(padded(x, axes), groups), _in_groups(filters, groups)
+    source, weights = in_groups(padded(x, axes), groups), in_groups(filters, groups)
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
         return source[(*under(at, k, axes), at[-2], k[-1])], weights[(*k, *at[-2:])]
@@ -78,7 +78,7 @@ def convolution(out: Any, x: Field, filters: Field, **attrs: Any) -> Field:
 def convolution_by_input(out: Any, y: Field, filters: Field, *, shape: Any, **attrs: Any) -> Field:
     """Each window's share for each tap is added where that tap lies, so strides waste no work."""
     axes, groups = window_axes(shape, filters.shape[:-2], **attrs), shape[-1] // filters.shape[-2]
-    source, weights, count = _in_groups(y, groups), _in_groups(filters, groups), len(axes)
+    source, weights, count = in_groups(y, groups), in_groups(filters, groups), len(axes)
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
         *taps, group, channel = at[1 + count :]
@@ -87,14 +87,14 @@ def convolution_by_input(out: Any, y: Field, filters: Field, *, shape: Any, **at
     grouped = (*shape[:-1], groups, filters.shape[-2])
     dims = (*y.shape[:-1], *filters.shape[:-2], *grouped[-2:])
     shares = fields.contract(dims, source.shape[-1:], factors, fields.compute_type(y.dtype))
-    return fields.reshape(_added_back(grouped, axes, shares, y.dtype), shape)
+    return fields.reshape(added_back(grouped, axes, shares, y.dtype), shape)
 
 
 def convolution_by_filters(
     out: Any, x: Field, y: Field, *, shape: Any, contract: Any = fields.contract, **attrs: Any
 ) -> Field:
     axes, groups = window_axes(x.shape, shape[:-2], **attrs), x.shape[-1] // shape[-2]
-    source, seeds = _in_groups(padded(x, axes), groups), _in_groups(y, groups)
+    source, seeds = in_groups(padded(x, axes), groups), in_groups(y, groups)
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
         channel, group, output = at[-3:]
@@ -168,9 +168,17 @@ def pick(out: Any, x: Field, choice: Field, **attrs: Any) -> Field:
 
 
 def _spread(
-    shape: Sequence[int], axes: Sequence[Axis], y: Field, share: Callable[[Any, Any], Expr]
+    shape: Sequence[int],
+    axes: Sequence[Axis],
+    sources: Sequence[Field],
+    share: Callable[..., Expr],
+    gather: Any = None,
 ) -> Field:
-    """Give each tap of each window `share(the window's indices, the tap's)`."""
+    """Give each tap of each window `share(the tap's indices, each source at that window)`.
+
+    Where windows overlap, `gather` may have each element collect its shares instead.
+    """
+    y = sources[0]
     count, window = len(axes), [axis.taps for axis in axes]
     is_tiled = all(
         a.taps == a.stride == a.span and a.windows * a.taps == a.size and not a.before for a in axes
@@ -179,22 +187,31 @@ def _spread(
 
         def element(at: Indices) -> Expr:
             pairs = list(zip(at[1:-1], window, strict=True))
-            return share((at[0], *[i // n for i, n in pairs], at[-1]), [i % n for i, n in pairs])
+            place = (at[0], *[i // n for i, n in pairs], at[-1])
+            return share([i % n for i, n in pairs], *[source[place] for source in sources])
 
         return fields.tabulate(shape, element, y.dtype)
+    if gather and (gathered := gather(shape, axes, sources, share)):
+        return gathered  # type: ignore[no-any-return]
     dims = (*y.shape[:-1], *window, shape[-1])
     wide = fields.compute_type(running_sum_dtype(OF_NUMPY[y.dtype], math.prod(window)).numpy)
-    shares = fields.tabulate(
-        dims, lambda at: share((*at[: 1 + count], at[-1]), at[1 + count : -1]), wide
-    )
-    return _added_back(shape, axes, shares, y.dtype)
+
+    def of_tap(at: Indices) -> Expr:
+        return share(at[1 + count : -1], *[x[(*at[: 1 + count], at[-1])] for x in sources])
+
+    shares = fields.tabulate(dims, of_tap, wide)
+    return added_back(shape, axes, shares, y.dtype)
 
 
-def unpool(out: Any, y: Field, choice: Field, *, shape: Any, **attrs: Any) -> Field:
+def unpool(
+    out: Any, y: Field, choice: Field, *, shape: Any, gather: Any = None, **attrs: Any
+) -> Field:
     axes = window_axes(shape, **attrs)
-    x = _spread(
-        shape, axes, y, lambda at, taps: ex.select(choice[at].eq(_tap_number(taps, axes)), y[at], 0)
-    )
+
+    def share(taps: Indices, value: Expr, chosen: Expr) -> Expr:
+        return ex.select(chosen.eq(_tap_number(taps, axes)), value, 0)
+
+    x = _spread(shape, axes, [y, choice], share, gather)
     x.density = y.density / math.prod(axis.stride for axis in axes)
     return x
 
@@ -222,7 +239,9 @@ def average_pool(out: Any, x: Field, **attrs: Any) -> Field:
     return _divided_by_counts(total, axes, x.dtype)
 
 
-def spread_average(out: Any, y: Field, *, shape: Any, **attrs: Any) -> Field:
+def spread_average(out: Any, y: Field, *, shape: Any, gather: Any = None, **attrs: Any) -> Field:
     axes = window_axes(shape, **attrs)
     shares = _divided_by_counts(y, axes, fields.compute_type(y.dtype))
-    return _spread(shape, axes, y, lambda at, taps: shares[at])
+    return fields.stored_as(
+        _spread(shape, axes, [shares], lambda taps, value: value, gather), y.dtype
+    )

@@ -1,0 +1,1 @@
+"""Speed on a GPU: predicted without a card (`estimate`), and checked on one (`check`)."""

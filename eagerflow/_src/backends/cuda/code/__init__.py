@@ -1,0 +1,1 @@
+"""Writes planned kernels as CUDA C."""
