@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 CORPUS := tests/conformance/run.py
 
-.PHONY: example test test-3.14 lint conformance benchmark docs
+.PHONY: example test test-3.14 lint conformance conformance-gpu benchmark gpu docs
 
 example: $(READY)
 	$(BIN)/python examples/mnist.py $(ARGS)
@@ -27,8 +27,16 @@ conformance: $(READY)
 	$(BIN)/python $(CORPUS)
 	EAGERFLOW_COMPILE=always $(BIN)/python $(CORPUS)
 
+conformance-gpu: $(READY)
+	EAGERFLOW_EMULATED_GPU=1 $(BIN)/python $(CORPUS)
+
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# On a machine with a card.
+gpu: $(READY)
+	$(BIN)/pip install -q -e ".[gpu]"
+	$(BIN)/python -m benchmarks.gpu.check
 
 docs: $(READY)
 	$(BIN)/python tools/coverage_page.py

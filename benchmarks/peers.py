@@ -14,7 +14,9 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def peer_python() -> Path:
-    """The interpreter that has the peers, which are installed on first use."""
+    """The interpreter that has the peers: the one named, or one that is set up on first use."""
+    if named := os.environ.get("EAGERFLOW_PEER_PYTHON"):
+        return Path(named)
     folder = Path(os.environ.get("EAGERFLOW_PEERS", ROOT / ".peers"))
     python, stamp = folder / "bin" / "python", folder / "requirements.txt"
     wanted = ROOT / "benchmarks" / "requirements.txt"
@@ -26,12 +28,14 @@ def peer_python() -> Path:
     return python
 
 
-def measure(module: str, *arguments: str, is_peer: bool) -> Any:
+def measure(module: str, *arguments: str, is_peer: bool, timeout: float | None = None) -> Any:
     """Run `python -m module arguments`, and give the JSON on the last line that it prints."""
     slowing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if name not in slowing}
     command = [str(peer_python()) if is_peer else sys.executable, "-m", module, *arguments]
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=timeout
+    )
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
     return json.loads(done.stdout.splitlines()[-1])

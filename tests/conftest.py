@@ -1,4 +1,8 @@
+import os
+
 import pytest
+
+os.environ.setdefault("EAGERFLOW_DEVICE", "cpu")  # Tests that want a GPU ask for it.
 
 import eagerflow as tf
 from eagerflow._src.core.settings import settings

@@ -120,7 +120,7 @@ def install() -> None:
         ),
     }.__getitem__
     backend._survey = lambda: (1, "")
-    card.Card.functions = lambda self, texts: list(texts)
+    card.Modules = lambda *arguments: SimpleNamespace(functions=list)
     card.Card.upload, trials.Trials.vet = _upload, _vet
     backend.Gpu.to_host = lambda *given: moments.update(read=time.perf_counter()) or to_host(*given)
     launcher.Launcher.run = lambda self, operands: events.append(self.plan) or run(self, operands)

@@ -15,8 +15,9 @@ def start() -> None:
     operators.bind()
     register_backend("CPU", Cpu)
     register_backend("GPU", Gpu)
-    if device := os.environ.get("EAGERFLOW_DEVICE"):
-        set_default_device(device, "Set EAGERFLOW_DEVICE=cpu to use the CPU instead.")
-    elif may_have_a_card():
+    device = os.environ.get("EAGERFLOW_DEVICE", "")
+    if not device and may_have_a_card():
         set_defaults(device="/device:GPU:0")
+    elif device and device.lower() != "cpu":  # With no default, work follows its operands.
+        set_default_device(device, "Set EAGERFLOW_DEVICE=cpu to use the CPU instead.")
     sys.meta_path.append(ReleasedPaths())

@@ -17,7 +17,7 @@ from typing import Any
 from records import difference, encode
 
 HERE = Path(__file__).resolve().parent
-AREA_TIMEOUT_S = 300
+AREA_TIMEOUT_S = 600
 Outcome = dict[str, Any]  # {"value": encoded result} or {"error": one line}
 
 

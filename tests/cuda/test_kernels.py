@@ -1,13 +1,16 @@
 """Each way of laying loops over threads, at sizes that reach it and do not divide evenly."""
 
+import importlib
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.backends.cuda.card import NVRTC_OPTIONS
-from eagerflow._src.backends.cuda.code.prelude import PRELUDE
+from eagerflow._src.backends.cuda import backend
+from eagerflow._src.backends.cuda.code.prelude import DECIDE, MOVE, PRELUDE
+from eagerflow._src.backends.cuda.modules import NVRTC_OPTIONS, Modules
 from eagerflow._src.compiler.report import describe
 from tests.cuda.sizes import taken
 from tests.modes import assert_agree, compiled, eager, gradient_of
@@ -181,3 +184,33 @@ def test_an_old_card_takes_plain_kernels(emulated):
             with taken(way):
                 assert_as_on_the_host(function, *given)
                 assert "multiply_add" not in "".join(launches_of(function, *given))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "int64", "bool"])
+def test_a_number_from_the_host_arrives_whole(gpu, dtype):
+    with tf.device("/GPU:0"):
+        number = tf.constant(np.array(-3.3).astype(dtype))
+        assert tf.fill([], number) == number
+        assert (tf.fill([99], number).numpy() == number.numpy()).all()
+
+
+def test_subnormal_numbers_are_kept(gpu):
+    def logarithms(x):
+        return tf.math.log(x * 2)
+
+    assert_as_on_the_host(logarithms, np.float32([1e-40, 3e-44]), modes=(eager, compiled))
+
+
+@offline
+@pytest.mark.parametrize(
+    ("capability", "start"), [(75, b"\x7fELF"), (120, b"\x7fELF"), (999, b"//")]
+)
+def test_nvrtc_makes_an_image_for_each_kind_of_card(emulated, monkeypatch, capability, start):
+    monkeypatch.setattr(backend, "library", importlib.import_module)
+    driver = mock.Mock(
+        **{"cuModuleLoadData.return_value": (0, 1), "cuModuleGetFunction.return_value": (0, 2)}
+    )
+    assert Modules(driver, capability).functions([MOVE, DECIDE]) == [2, 2]
+    assert driver.cuModuleLoadData.call_args.args[0].startswith(start)
+    with pytest.raises(tf.errors.InternalError, match="nonsense"):
+        Modules(driver, capability).functions(["nonsense;"])

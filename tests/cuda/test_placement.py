@@ -236,3 +236,15 @@ def test_explain_says_where_each_op_runs(gpu):
     assert "1 launches on /device:GPU:0" in text
     assert re.search(r"by CuPy on /device:GPU:0: .*MatrixInverse", text)
     assert re.search(r"on the host: .*Digamma", text)
+
+
+@offline
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_session_can_keep_off_the_default_gpu(emulated, monkeypatch, count):
+    monkeypatch.setattr(ThreadState, "device", "/device:GPU:0")
+    monkeypatch.setattr(ThreadState, "is_away", True)
+    config = v1.ConfigProto(device_count={"GPU": count})
+    with v1.Graph().as_default(), v1.Session(config=config) as sess:
+        x = v1.placeholder(tf.float32)
+        assert [sess.run(x * x, {x: n}) for n in (2, 3)] == [4, 9]
+    assert bool(emulated.counts["kernels"]) == bool(count)

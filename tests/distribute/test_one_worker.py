@@ -56,7 +56,8 @@ def test_a_batch_must_divide_between_replicas():
 
 
 @pytest.mark.cuda_offline
-def test_the_nccl_calls_fit_cupys_signatures(monkeypatch):
+@pytest.mark.parametrize(("others_card", "total"), [("b", 2), ("a", None)])
+def test_nccl_is_for_cards_of_their_own_and_its_calls_fit(monkeypatch, others_card, total):
     backends = pytest.importorskip("cupyx.distributed")
     starting = inspect.signature(backends.init_process_group)
     reducing = inspect.signature(backends.NCCLBackend.all_reduce)
@@ -73,4 +74,9 @@ def test_the_nccl_calls_fit_cupys_signatures(monkeypatch):
     monkeypatch.setattr(backends, "init_process_group", start)
     job = object.__new__(Job)
     job.count, job.number, job.meet = 2, 1, lambda activity: None
-    np.testing.assert_equal(job.sum_on_gpus(np, [np.ones(3)], "values"), [np.full(3, 2)])
+    monkeypatch.setattr("cupy.cuda.nccl.available", True)
+    monkeypatch.setattr("cupy.cuda.Device", lambda: SimpleNamespace(pci_bus_id="a"))
+    job._mpi = SimpleNamespace(Get_processor_name=lambda: "here")
+    job._objects = SimpleNamespace(allgather=lambda own: [("here", others_card), own])
+    sums = job.sum_on_gpus(np, [np.ones(3)], "values")
+    np.testing.assert_equal(sums, total and [np.full(3, total)])

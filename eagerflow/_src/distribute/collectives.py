@@ -26,7 +26,7 @@ from eagerflow._src.ops.arrays.shaping import reshape
 _OWN_MESSAGE = 1 << 16
 
 
-def _all_sum(xp: Any, *arrays: Array, what: str) -> list[Array]:
+def _all_sum(xp: Any, *arrays: Array, what: str) -> list[Array] | None:
     job = this_job()
     return job.sum(arrays, what) if xp is np else job.sum_on_gpus(xp, arrays, what)
 

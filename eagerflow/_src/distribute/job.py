@@ -98,9 +98,11 @@ class Job:
             self._world.Allreduce(np.ascontiguousarray(array), total)
         return totals
 
-    def sum_on_gpus(self, cupy: Any, arrays: Sequence[Any], what: str) -> list[Any]:
-        """As `sum`, for CuPy's arrays."""
+    def sum_on_gpus(self, cupy: Any, arrays: Sequence[Any], what: str) -> list[Any] | None:
+        """As `sum`, for CuPy's arrays; None if the host has to do it."""
         self.meet(f"is summing {what} on a GPU {_described(arrays)}")
+        if self._nccl is None:
+            return None
         totals = [cupy.empty(array.shape, array.dtype) for array in arrays]
         for array, total in zip(arrays, totals, strict=True):
             self._nccl.all_reduce(cupy.ascontiguousarray(array), total, op="sum")
@@ -108,6 +110,15 @@ class Job:
 
     @cached_property
     def _nccl(self) -> Any:
+        """None unless every worker has NCCL, and a card of its own."""
+        card = importlib.import_module("cupy").cuda.Device().pci_bus_id
+        own = importlib.import_module("cupy.cuda.nccl").available and (
+            self._mpi.Get_processor_name(),
+            card,
+        )
+        places = self._objects.allgather(own)
+        if not all(places) or len(set(places)) < self.count or self.count == 1:
+            return None
         backends = importlib.import_module("cupyx.distributed")
         return backends.init_process_group(self.count, self.number, use_mpi=True)
 

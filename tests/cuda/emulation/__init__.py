@@ -3,13 +3,16 @@
 
 def stand_ins():
     """By the names that the back end imports."""
-    from tests.cuda.emulation import fake_blas, fake_cudnn, fake_cupy, fake_driver
+    from tests.cuda.emulation import fake_blas, fake_cudnn, fake_cupy, fake_driver, machine
 
+    for module in (fake_blas, fake_cudnn, fake_cupy, fake_driver, machine):
+        module.__name__ = "cuda.emulation"  # A trace would follow them as the user's own code.
     return {
         "cupy": fake_cupy.cupy,
         "cupyx": fake_cupy.extras,
         "cupyx.scipy.linalg": fake_cupy.linalg,
         "cuda.bindings.driver": fake_driver.driver,
+        "cuda.bindings.nvrtc": fake_driver.nvrtc,
         "nvmath.bindings.cublasLt": fake_blas.blas,
         "cudnn": fake_cudnn.cudnn,
     }

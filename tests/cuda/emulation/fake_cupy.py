@@ -131,15 +131,6 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return 2, self.device
 
 
-class RawModule:
-    def __init__(self, **arguments):
-        check_call(real.RawModule, **arguments)
-        self.kernels = machine.kernels_of(arguments["code"], arguments["options"])
-
-    def get_function(self, name):
-        return SimpleNamespace(kernel=SimpleNamespace(ptr=id(self.kernels[name])))
-
-
 class Stream:
     numbers = itertools.count(100)
 
@@ -211,7 +202,7 @@ def widening_where(*operands):
 
 Stream.null = Stream()
 cupy = Mirror(real, np)
-cupy.RawModule, cupy.ndarray, cupy.from_dlpack = RawModule, ndarray, lambda producer: producer
+cupy.ndarray, cupy.from_dlpack = ndarray, lambda producer: producer
 cupy.get_default_memory_pool = lambda: like(real.cuda.MemoryPool, free_all_blocks=dict)
 cupy.where = Mirror(real.where, widening_where)
 cupy.argsort = Mirror(real.argsort, lambda x, axis: np.argsort(x, axis, kind="stable"))
@@ -226,7 +217,6 @@ cupy.cuda = like(
     Event=Event,
     Stream=Stream,
     get_current_stream=lambda: Stream.null,
-    nvrtc=real.cuda.nvrtc,
     runtime=like(
         real.cuda.runtime,
         getDevice=lambda: this_thread.device,

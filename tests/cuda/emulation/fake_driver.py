@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from cuda.bindings import driver as real
+from cuda.bindings import nvrtc as real_nvrtc
 from cuda.pathfinder import DynamicLibNotFoundError
 
 from eagerflow._src.backends.cuda.backend import may_have_a_card
@@ -53,6 +54,14 @@ def _nodes(graph, given, count):
     nodes = [int(node) for node in given or ()]
     assert len(set(nodes)) == len(nodes) == count and set(nodes) <= set(graph.nodes)
     return nodes
+
+
+def cuModuleLoadData(image):
+    return (_handle(real.CUmodule, machine.kernels_of(*image.decode().split("\0"))),)
+
+
+def cuModuleGetFunction(module, name):
+    return (real.CUfunction(id(_objects[int(module)][name.decode()])),)
 
 
 def cuLaunchKernel(function, blocks, _y, _z, threads, _v, _w, shared, stream, table, extra):
@@ -174,5 +183,31 @@ driver = SimpleNamespace(
         name: _bound(name, x)
         for name, x in list(globals().items())
         if name[:2] == "cu" and callable(x)
+    },
+)
+
+
+def _compile(program, count, options):
+    path = machine.built_module(program.source, [option.decode() for option in options])
+    program.image = f"{path}\0{program.source}".encode()
+    return (OK,)
+
+
+def _fetch(program, room):
+    room[:] = program.image
+    return (OK,)
+
+
+# Its "binary" is the path of the module for the host, and the source.
+nvrtc = machine.like(
+    real_nvrtc,
+    nvrtcVersion=real_nvrtc.nvrtcVersion,
+    nvrtcGetSupportedArchs=real_nvrtc.nvrtcGetSupportedArchs,
+    nvrtcCreateProgram=lambda source, *rest: (OK, SimpleNamespace(source=source.decode())),
+    nvrtcCompileProgram=_compile,
+    nvrtcDestroyProgram=lambda program: (OK,),
+    **{f"nvrtcGet{form}": _fetch for form in ("CUBIN", "PTX")},
+    **{
+        f"nvrtcGet{form}Size": lambda program: (OK, len(program.image)) for form in ("CUBIN", "PTX")
     },
 )

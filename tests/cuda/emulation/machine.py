@@ -24,6 +24,7 @@ from cuda.bindings import nvrtc
 HERE = Path(__file__).parent
 BUILT = HERE / "__pycache__" / "built"
 FAULTS = [None, "a barrier was missed", "an access is out of bounds", "an access is misaligned"]
+_HEAD = r"__global__ void (?:__launch_bounds__\((\d+)\) )?(\w+)\(([^)]*)\)"
 _MEMORY_BYTES, _UNIT = 8 << 30, 512
 
 state = SimpleNamespace()
@@ -201,10 +202,10 @@ class Kernel(SimpleNamespace):
         return run
 
 
-def kernels_of(code, options):
-    """By name. The module must also compile for the card."""
+def built_module(code, options):
+    """The module for the host. It must also compile for the card."""
     _runtime()
-    heads = re.findall(r"__global__ void (?:__launch_bounds__\((\d+)\) )?(\w+)\(([^)]*)\)", code)
+    heads = re.findall(_HEAD, code)
     entries = [
         f'extern "C" void run_{name}(const Word* w) {{ {name}('
         + ", ".join(f"w[{n}]" for n in range(parameters.count(",") + 1))
@@ -218,16 +219,19 @@ def kernels_of(code, options):
         "-fno-gnu-unique",
         "-Wl,-Bsymbolic",
     ]
-    target = f"-arch=sm_{state.capability}"
-    path = _built(
-        target[6:],
+    return _built(
+        options[0].removeprefix("-arch="),
         "\n".join([_header(), code, *entries]),
         *flags,
-        check=lambda: compile_with_nvrtc(code, target, *options),
+        check=lambda: compile_with_nvrtc(code, *options),
     )
+
+
+def kernels_of(path, code):
+    """By name."""
     library, kernels = ctypes.CDLL(path), {}
     counts["modules"] += 1
-    for most, name, parameters in heads:
+    for most, name, parameters in re.findall(_HEAD, code):
         kernels[name] = kernel = Kernel(
             entry=getattr(library, f"run_{name}"),
             parameters=parameters.count(",") + 1,

@@ -12,6 +12,7 @@ from typing import Any
 
 from eagerflow._src.core.backend import Backend, DeviceArray, Program
 from eagerflow._src.core.context import set_defaults
+from eagerflow._src.core.errors import InternalError
 from eagerflow._src.core.op import Op, Rule, Spec
 
 _OLDEST = 75  # The oldest architecture that CUDA 13 compiles for.
@@ -20,6 +21,13 @@ _OLDEST = 75  # The oldest architecture that CUDA 13 compiles for.
 def library(name: str) -> Any:
     """CuPy, or one of NVIDIA's bindings."""
     return importlib.import_module(name)
+
+
+def checked(outcome: tuple[Any, ...]) -> Any:
+    """What a call of the driver or of NVRTC gives besides its status."""
+    if outcome[0]:
+        raise InternalError(f"CUDA reports {outcome[0].name}.")
+    return outcome[1] if len(outcome) == 2 else outcome[1:]
 
 
 def may_have_a_card() -> bool:
@@ -39,7 +47,7 @@ def _survey() -> tuple[int, str]:
         oldest = min(
             (int(cuda.Device(n).compute_capability) for n in range(count)), default=_OLDEST
         )
-        cuda.nvrtc.getVersion()
+        library("cuda.bindings.nvrtc").nvrtcVersion()
     except ModuleNotFoundError:
         return 0, 'GPUs need CuPy: pip install "eagerflow[gpu]".'
     except (ImportError, OSError, RuntimeError) as error:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eagerflow._src.backends.cuda.card import checked
+from eagerflow._src.backends.cuda.backend import checked
 from eagerflow._src.backends.cuda.code.prelude import DECIDE, MOVE
 from eagerflow._src.backends.cuda.frames import Frame, Memory, Move
 from eagerflow._src.backends.cuda.launcher import KernelCall, Launcher

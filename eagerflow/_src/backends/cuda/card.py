@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -13,24 +12,14 @@ from typing import Any
 import numpy as np
 
 from eagerflow._src.backends.cuda import backend
-from eagerflow._src.backends.cuda.code.kernels import NAME
-from eagerflow._src.backends.cuda.code.prelude import PRELUDE
+from eagerflow._src.backends.cuda.backend import checked
+from eagerflow._src.backends.cuda.modules import Modules
 from eagerflow._src.core.backend import Backend, DeviceArray, on_host
-from eagerflow._src.core.cores import intra_op_threads
 from eagerflow._src.core.dtypes import OF_NUMPY
-from eagerflow._src.core.errors import InternalError, ResourceExhaustedError, locate
+from eagerflow._src.core.errors import ResourceExhaustedError, locate
 
-NVRTC_OPTIONS = ("--fmad=false",)  # Products are rounded, as they are in eager mode on the CPU.
-_KERNELS_PER_MODULE = 12
 _FEWEST_STAGING_BYTES, _MOST_STAGING_BYTES = 4 << 20, 128 << 20
 _STAGED_PIECE, _STAGING_THREADS = 2 << 20, 4
-
-
-def checked(outcome: tuple[Any, ...]) -> Any:
-    """What a call of the driver gives besides its status."""
-    if outcome[0]:
-        raise InternalError(f"the CUDA driver reports {outcome[0].name}.")
-    return outcome[1] if len(outcome) == 2 else outcome[1:]
 
 
 class Card:
@@ -45,13 +34,13 @@ class Card:
         self.lock = threading.RLock()
         self.routines: dict[Any, Any] = {}  # The `Prepared` form of each that a library has taken.
         self.retired: list[Any] = []  # What dead steps left, which queued work may still use.
-        self._functions: dict[str, tuple[Any, Any]] = {}
         self._scratch: DeviceArray | None = None
         self._scratch_size = 0
         with self.in_use():
             device = self._cuda.Device(self.number)
             self.capability = int(device.compute_capability)
             self.processors = int(device.attributes["MultiProcessorCount"])
+            self.functions = Modules(self.driver, self.capability).functions
             self._staging = _Staging(self)
             self._word = self.pinned(4).view(np.uint32)
             self.status = self.holding(np.zeros(1, np.int32))  # Of the first check to fail.
@@ -144,29 +133,6 @@ class Card:
 
     def clear_status(self) -> None:
         self.upload(self.status.address, np.zeros(1, np.int32))
-
-    def functions(self, texts: Iterable[str]) -> list[Any]:
-        """The driver's handle of each kernel. New ones are compiled side by side."""
-        texts = list(texts)
-        new = [text for text in dict.fromkeys(texts) if text not in self._functions]
-        batches = [
-            new[n : n + _KERNELS_PER_MODULE] for n in range(0, len(new), _KERNELS_PER_MODULE)
-        ]
-        if len(batches) > 1:
-            with ThreadPoolExecutor(intra_op_threads(), "eagerflow nvrtc") as pool:
-                list(pool.map(self._compile, batches))
-        elif new:
-            self._compile(new)
-        return [self._functions[text][0] for text in texts]
-
-    def _compile(self, texts: list[str]) -> None:
-        names = [f"k{hashlib.sha256(text.encode()).hexdigest():.16}" for text in texts]
-        kernels = [text.replace(NAME, name) for text, name in zip(texts, names, strict=True)]
-        with self.in_use():
-            module = self.cupy.RawModule(code="\n".join([PRELUDE, *kernels]), options=NVRTC_OPTIONS)
-            for text, name in zip(texts, names, strict=True):
-                function = module.get_function(name)  # It keeps the module loaded.
-                self._functions[text] = self.driver.CUfunction(function.kernel.ptr), function
 
 
 class _Staging:

@@ -95,8 +95,11 @@ class EagerOps:
     def run_if_known(self, op: Op, arrays: list[Any], attrs: dict[str, Any]) -> Any:
         if op.lower is None:
             return None
-        if op.is_view and op.name in _RESHAPES and type(arrays[0]) is DeviceArray:
-            return self._view(op, arrays[0], attrs)
+        if op.is_view:
+            if op.name in _RESHAPES and type(arrays[0]) is DeviceArray:
+                return self._view(op, arrays[0], attrs)
+            if op.name == "StridedSlice":
+                return None
         kernels = self._known.get(_key(op, arrays, attrs))
         return results[0] if kernels and (results := kernels(arrays)) else None
 
@@ -105,8 +108,9 @@ class EagerOps:
             return self._card.owner.holding(arrays[0])
         if op.pure is not None:
             op, attrs = op.pure, {name: value for name, value in attrs.items() if name != "slot"}
-        is_cut_at_once = op.name == "Split" and spec_of(arrays[0]).dtype in NATIVE_DTYPES
-        if op.is_view and not is_cut_at_once:
+        # A slice takes its start from a view, or every step of a loop over rows would be lowered.
+        is_shared = op.name in _RESHAPES or op.name == "StridedSlice"
+        if op.is_view and (is_shared or spec_of(arrays[0]).dtype not in NATIVE_DTYPES):
             return self._view(op, arrays[0], attrs)
         out = op.infer(*map(spec_of, arrays), **attrs)
         outputs = out if isinstance(out, list) else [out]

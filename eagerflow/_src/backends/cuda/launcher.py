@@ -6,7 +6,8 @@ import ctypes
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from eagerflow._src.backends.cuda.card import Card, checked
+from eagerflow._src.backends.cuda.backend import checked
+from eagerflow._src.backends.cuda.card import Card
 from eagerflow._src.backends.cuda.code.kernels import source_of
 from eagerflow._src.backends.cuda.planning.plans import Plan
 from eagerflow._src.backends.cuda.planning.tasks import Generated, Task, accesses_of

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -19,6 +19,7 @@ from eagerflow._src.backends.cuda.planning.plans import plan
 from eagerflow._src.backends.cuda.replay import Replay
 from eagerflow._src.backends.cuda.target import Target
 from eagerflow._src.compiler.lowering import Lowered
+from eagerflow._src.core import shapes
 from eagerflow._src.core.backend import DeviceArray
 from eagerflow._src.core.context import state
 from eagerflow._src.core.entries import Entry
@@ -26,8 +27,9 @@ from eagerflow._src.core.storage import WRITE_LOCK, Cell, Slot, held_elsewhere, 
 from eagerflow._src.core.tensor import Array, EagerTensor
 
 _SPARE_BYTES = 64 << 10  # Results this small are allocated a call ahead, while the card works.
-_NAMES, _NONES = repeat("array"), repeat(None)
-_array_of = attrgetter("array")
+_NAMES, _HOST_COPIES, _MIRRORS = map(repeat, ("array", "host_copy", "mirror"))
+_NONES = repeat(None)
+_array_of, _address_of, _is_sole_owner = map(attrgetter, ("array", "address", "is_sole_owner"))
 _exhaust = deque[Any](maxlen=0).extend  # No signal handler runs in the middle of it.
 
 
@@ -57,7 +59,8 @@ class CudaProgram:
             self.launcher = Launcher(card, plan(lowered, target))
         self.size = self.launcher.size
         slots = lowered.slots
-        self._shaped = [(cells[s], f.shape) for s, f in zip(slots, lowered.variables, strict=True)]
+        self._all_cells, self._last_addresses = [cells[slot] for slot in slots], [-1]
+        self._may_reshape = not all(shapes.is_static(slot.dims) for slot in slots)
         self._written = [n for n, slot in enumerate(slots) if slot in lowered.written]
         self.cells = [cells[slots[n]] for n in self._written]
         self._results = [(field.shape, field.dtype) for field in lowered.results]
@@ -94,8 +97,9 @@ class CudaProgram:
         def enter(*given: Any) -> Any:
             if len(given) != len(forms) or not (is_placed or state.device == scope):
                 return None
-            arrays = [x.array if isinstance(x, EagerTensor) else x for x in given]
-            for array, (kind, shape, dtype) in zip(arrays, forms):  # noqa: B905
+            arrays = []
+            for array, (kind, shape, dtype) in zip(given, forms):  # noqa: B905
+                arrays.append(array := array.array if isinstance(array, EagerTensor) else array)
                 if type(array) is not kind or array.shape != shape or array.dtype != dtype:
                     return None
                 if kind is DeviceArray and array.backend is not owner:
@@ -126,15 +130,22 @@ class CudaProgram:
 
     def _addresses(self) -> list[int] | None:
         """Of the variables, which it moves to the card; None if one has another shape by now."""
+        try:
+            addresses = [*map(_address_of, map(_array_of, self._all_cells))]
+            if addresses == self._last_addresses and not self._may_reshape:
+                return addresses
+        except AttributeError:  # One is on the host.
+            pass
         addresses, owner = [], self._card.owner
-        for cell, shape in self._shaped:
+        for cell, field in zip(self._all_cells, self.lowered.variables, strict=True):
             array = cell.array
             is_here = type(array) is DeviceArray and array.backend is owner
-            if getattr(array if is_here else (array := cell.get()), "shape", None) != shape:
+            if getattr(array if is_here else (array := cell.get()), "shape", None) != field.shape:
                 return None
             if not is_here:
                 array = cell.array = self._card.holding(array)
             addresses.append(array.address)
+        self._last_addresses = addresses.copy()
         return addresses
 
     def _with_variables_claimed(
@@ -142,16 +153,18 @@ class CudaProgram:
     ) -> Callable[[], int]:
         """Queue the step. Meanwhile the cells are empty, so no other thread can take a value."""
         claimed = [*map(_array_of, self.cells)]
-        restoring = map(setattr, self.cells, _NAMES, claimed)
+        restoring = chain(  # What the host knew of the old values goes first.
+            map(setattr, claimed, _HOST_COPIES, _NONES),
+            map(setattr, claimed, _MIRRORS, _NONES),
+            map(setattr, self.cells, _NAMES, claimed),
+        )
         self._runner = threading.get_ident()
         try:
             _exhaust(map(setattr, self.cells, _NAMES, _NONES))
-            shared = held_elsewhere(claimed)
-            for n, array in enumerate(claimed):
-                if not array.is_sole_owner or (shared and n in shared):
-                    claimed[n] = array = self._card.duplicate(array)
-                    addresses[self._written[n]] = array.address
-                array.host_copy = array.mirror = None
+            if (shared := held_elsewhere(claimed)) or not all(map(_is_sole_owner, claimed)):
+                for n in {*shared, *[n for n, x in enumerate(claimed) if not x.is_sole_owner]}:
+                    claimed[n] = self._card.duplicate(claimed[n])
+                    addresses[self._written[n]] = claimed[n].address
             return self._queue(arrays, addresses, results, route)
         finally:
             _exhaust(restoring)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from eagerflow._src.backends.cuda.backend import checked
 from eagerflow._src.backends.cuda.capture import Graph, captured
-from eagerflow._src.backends.cuda.card import Card, checked
+from eagerflow._src.backends.cuda.card import Card
 from eagerflow._src.backends.cuda.frames import CHECKED, PUBLISHED, Frame, Memory
 from eagerflow._src.backends.cuda.launcher import Launcher
 from eagerflow._src.compiler.lowering import Lowered

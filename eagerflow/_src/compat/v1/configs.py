@@ -1,4 +1,4 @@
-"""The options of sessions and runs. All but `allow_soft_placement` are performance hints."""
+"""The options of sessions and runs. All but those that place work are performance hints."""
 
 from __future__ import annotations
 

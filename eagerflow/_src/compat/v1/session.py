@@ -58,7 +58,7 @@ class _Plan:
             require_device(node.device, session.soft_placement)
         self.executable = Executable(body, session.cell_of)
         self.entry = self.executable.entry
-        self.slow_runs = 0
+        self.slow_runs, self.may_use_gpus = 0, session.may_use_gpus
         # For each fetch: which output it is, or None for an operation.
         outputs = iter(range(len(body.outputs)))
         self.places = [None if isinstance(e, Node) else next(outputs) for e in elements]
@@ -71,7 +71,8 @@ class _Plan:
             arrays = self.entry.call(*converted)
             if type(arrays) is not tuple:
                 # Outside native code, results and variables may share memory with the inputs.
-                default = type(state).device  # A scope around `run` has no say: nodes do.
+                # A scope around `run` has no say: nodes do.
+                default = type(state).device if self.may_use_gpus else ""
                 with nullcontext() if state.device == default else overridden(device=default):
                     arrays = [a.copy() for a in self.executable.run([a.copy() for a in converted])]
         return [None if place is None else arrays[place][()] for place in self.places]
@@ -90,6 +91,7 @@ class Session:
         if not isinstance(config, ConfigProto):
             raise TypeError(f"config must be a ConfigProto, got {type(config).__name__}")
         self.soft_placement = config.allow_soft_placement
+        self.may_use_gpus = config.device_count.get("GPU") != 0
         self._cells: dict[Slot, Cell] = {}
         self._plans: dict[Hashable, _Plan] = {}
         self._is_closed = False

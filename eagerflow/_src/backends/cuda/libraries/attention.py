@@ -262,9 +262,7 @@ class Attending:
         given = [_narrowed(x, attention.value.dtype) for x in attention[:3]]
         if attention.factor is not None or not self._suits(*given):
             return None
-        (query, key, value), buffers = zip(
-            *[_in_place(_in_heads(x)) for x in given], strict=True
-        )
+        (query, key, value), buffers = zip(*[_in_place(_in_heads(x)) for x in given], strict=True)
         scores = (*query.shape[:-1], key.shape[-2])
         masks = masking(attention.mask, attention.bias, scores, query.dtype, self._may_speculate)
         if masks is None:

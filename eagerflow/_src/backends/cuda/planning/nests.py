@@ -138,7 +138,8 @@ def _digits(axes: Sequence[Axis], position: Index) -> dict[Axis, Index]:
 
 
 def copying(copy: Copy) -> Launch:
-    dtype = np.dtype(np.uint8 if copy.target.size % 4 else np.uint32)
+    """In the widest words that fit, so that one element of any type stays one."""
+    dtype = np.dtype(f"u{math.gcd(copy.target.size, 8)}")
     axis = Axis(0, copy.target.size // dtype.itemsize)
     target, source = (Expr("load", dtype, (), (number, ix.of(axis))) for number in range(2))
     store = Store(target, source, False, None)
