@@ -43,6 +43,7 @@ class Work(NamedTuple):
     footprint: float  # The distinct bytes.
     instructions: float  # Of each warp.
     overlap: int = 1  # How many of a thread's instructions are independent.
+    resident: int = RESIDENT_WARPS  # The warps that a processor has registers for.
 
 
 class Cost(NamedTuple):
@@ -55,7 +56,7 @@ def cost_of(work: Work) -> Cost:
     issue = warps * work.instructions / (4 * PROCESSORS * CYCLES)
     is_cached = work.footprint < CACHE_BYTES
     busy = max(0 if is_cached else work.footprint / MEMORY_BYTES, work.sectors / SECTORS, issue)
-    waves = max(1, warps / (PROCESSORS * RESIDENT_WARPS))
+    waves = max(1, warps / (PROCESSORS * work.resident))
     waiting = waves * work.trips * (STAGE if is_cached else MEMORY_TRIP)
     # A thread's instructions depend on each other, and each takes about four cycles.
     return Cost(

@@ -168,7 +168,7 @@ def _fragments(nest: Nest, layout: Fragments) -> Work:
         _footprint(nest),
         rounds * step + last,
     )
-    return work._replace(overlap=2)
+    return work._replace(overlap=2, resident=16)
 
 
 def work_of(stage: Stage) -> Work:

@@ -189,3 +189,10 @@ def test_an_eager_backward_pass_is_one_launch(emulated):
         emulated.counts.clear()
         tape.gradient(loss, weights)
     assert (emulated.counts["graphs"], emulated.counts["launches"]) == (1, 0)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
+def test_a_copy_waits_for_a_write_to_any_part(gpu, dtype):
+    v = tf.Variable(np.ones(8 // np.dtype(dtype).itemsize, dtype))
+    step = tf.function(lambda x: v[-1].assign(x))
+    assert [step(np.array(n, dtype)).numpy()[-1] for n in (2, 3, 4)] == [2, 3, 4]

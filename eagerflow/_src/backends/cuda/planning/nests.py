@@ -38,11 +38,14 @@ class Access(NamedTuple):
     buffer: Buffer
     at: Index | None  # None if it may be anywhere.
     writes: bool
+    unit: int = 0  # The bytes that `at` counts in. A copy has its own.
 
     def clashes_with(self, other: Access) -> bool:
         if self.buffer is not other.buffer or not (self.writes or other.writes):
             return False
-        return self.at is None or other.at is None or not are_apart(self.at, other.at)
+        if self.at is None or other.at is None or self.unit != other.unit:
+            return True
+        return not are_apart(self.at, other.at)
 
 
 class Matrices(NamedTuple):
@@ -79,7 +82,7 @@ class Nest:
     @cached_property
     def accesses(self) -> list[Access]:
         uses = [(load, False) for load in self.loads] + [(s.target, True) for s in self.stores]
-        return [Access(x.detail.buffer, None if x.args else x.detail.at, w) for x, w in uses]
+        return [Access(x.detail.buffer, None if x.args else x.detail.at, w, x.detail.dtype.itemsize) for x, w in uses]
 
     @cached_property
     def may_fail(self) -> bool:
