@@ -64,6 +64,7 @@ class Segment:
             return self._interpret(arrays, variant)
         if variant.program is None and variant.fallback is None:
             is_first_call = len(self.variants) == 1 and not variant.calls
+            # Where interpreting compiles each op, the first shapes wait for no second call.
             calls = variant.calls + variant.backend.compiles_each_op * self.prices.node_count
             if not self.prices.is_due(calls, variant.work, is_first_call):
                 try:

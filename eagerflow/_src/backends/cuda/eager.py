@@ -120,9 +120,7 @@ class EagerOps:
                 results = kernels(arrays)
             elif routine := cupy_ops.routine_for(op, specs):
                 results = self._by_cupy(routine, arrays, attrs, outputs)
-        if (
-            results is None
-        ):  # After a failed check too: the host meets the same fault, and names it.
+        if results is None:  # After a failed check, the host meets the fault and names it.
             return Devices.host.run_op(op, arrays, attrs)
         return results if isinstance(out, list) else results[0]
 

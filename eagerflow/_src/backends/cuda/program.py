@@ -23,6 +23,7 @@ from eagerflow._src.core import shapes
 from eagerflow._src.core.backend import DeviceArray
 from eagerflow._src.core.context import state
 from eagerflow._src.core.entries import Entry
+from eagerflow._src.core.errors import ResourceExhaustedError
 from eagerflow._src.core.storage import WRITE_LOCK, Cell, Slot, held_elsewhere, native_writers
 from eagerflow._src.core.tensor import Array, EagerTensor
 
@@ -41,10 +42,8 @@ class _Route:
     """How calls run whose arguments come from the same places."""
 
     def __init__(self, program: CudaProgram, is_on_host: Sequence[bool]) -> None:
-        launcher, frame = (
-            program.launcher,
-            Frame(program.lowered, program.launcher.plan, is_on_host),
-        )
+        launcher = program.launcher
+        frame = Frame(program.lowered, launcher.plan, is_on_host)
         is_replayed = launcher.has_control or frame.is_worth_replaying(launcher.count)
         self.replay = Replay(launcher, program.lowered, frame) if is_replayed else None
         self.scratch_size = frame.scratch_size
@@ -119,7 +118,10 @@ class CudaProgram:
                 results = self._spares.pop() if self._spares else self._new_results()
                 outcome = self._with_variables_claimed(arrays, addresses, results, route)
                 if self._keeps_spares:
-                    self._spares.append(self._new_results())
+                    try:  # noqa: SIM105
+                        self._spares.append(self._new_results())
+                    except ResourceExhaustedError:  # The next call meets that, before it starts.
+                        pass
                 return outcome() or tuple(results)
             finally:
                 if before:

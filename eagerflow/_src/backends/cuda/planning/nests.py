@@ -82,7 +82,10 @@ class Nest:
     @cached_property
     def accesses(self) -> list[Access]:
         uses = [(load, False) for load in self.loads] + [(s.target, True) for s in self.stores]
-        return [Access(x.detail.buffer, None if x.args else x.detail.at, w, x.detail.dtype.itemsize) for x, w in uses]
+        return [
+            Access(x.detail.buffer, None if x.args else x.detail.at, w, x.detail.dtype.itemsize)
+            for x, w in uses
+        ]
 
     @cached_property
     def may_fail(self) -> bool:
