@@ -59,10 +59,8 @@ def _work(launch: Any) -> costs.Work:
         sectors += shape.blocks * warps * requests * costs.sectors_of(access, size, at)
         footprints[access] = costs.footprint_of(access, size, list(used[access]), buffer.size)
     inner = [node for node in kernel.nodes if used[node] & set(kernel.inner_axes)]
-    indexing = (
-        6 * len(kernel.axes) + 8,
-        6 * len(kernel.inner_axes) - 4,
-    )  # One axis needs no division.
+    # One inner axis needs no division.
+    indexing = 6 * len(kernel.axes) + 8, 6 * len(kernel.inner_axes) - 4
     once = costs.instructions_of(kernel.nodes) + indexing[0] + 80 * is_shared
     # It reads the status first. The compiler unrolls the inner loop four times.
     trips = 1 + turns * (1 + (rounds / 4 if kernel.inner_axes else 0))

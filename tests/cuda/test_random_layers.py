@@ -1,4 +1,4 @@
-"""Random stacks of layers, whose rows, columns and products are large enough to join and to split."""
+"""Random stacks of layers, whose rows, columns and products are large enough to join and split."""
 
 import random
 from unittest import mock
@@ -21,7 +21,9 @@ def layer(choose, x, weight):
     return choose.choice([
         lambda: tf.nn.softmax(x, axis) * x.shape[axis],
         lambda: tf.nn.log_softmax(x, axis),
-        lambda: tf.nn.batch_normalization(x, *tf.nn.moments(x, [axis], keepdims=True), weight(columns), None, 1),
+        lambda: tf.nn.batch_normalization(
+            x, *tf.nn.moments(x, [axis], keepdims=True), weight(columns), None, 1
+        ),
         lambda: tf.tanh(x @ weight(columns, choose.choice(SIZES)) / columns**0.5),
         lambda: tf.matmul(x, x, transpose_a=True) / rows + weight(columns),
         lambda: tf.matmul(weight(choose.choice(SIZES), rows), -x) / rows**0.5,

@@ -67,9 +67,7 @@ class Replay:
         card, frame, signals, table = self._card, self._frame, self._signals, self._table
         for n in frame.uploaded:
             card.upload(scratch + frame.offsets[n], arrays[n])
-        if not (
-            signals[PUBLISHED] and signals[CHECKED]
-        ):  # The last call may still need its inputs.
+        if not (signals[PUBLISHED] and signals[CHECKED]):  # The last call may need its inputs.
             self._wait_for(PUBLISHED)
             self._wait_for(CHECKED)
         for n, staged in self._staged:

@@ -90,9 +90,7 @@ class Product:
         describe(names.TRANSB, np.int32(_is_transposed(self.a)))
         if self.bias is not None:
             describe(names.EPILOGUE, np.uint32(blas.Epilogue.BIAS))
-            describe(
-                names.BIAS_POINTER, np.uint64(card.status.address)
-            )  # Aligned, as the real one is.
+            describe(names.BIAS_POINTER, np.uint64(card.status.address))  # Until there is one.
         of_b, of_a, of_c = (_layout(blas, x) for x in (self.b, self.a, self.c))
         found = self._first_candidate(blas, handle, plan, [of_b, of_a, of_c, of_c])
         workspace = int(found[0].workspace_size)
