@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         optimizers,
         ragged,
         random,
+        raw_ops,
         saved_model,
         sets,
         signal,

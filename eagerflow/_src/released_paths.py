@@ -16,6 +16,7 @@ _MOVED = {
     "compat.v1.nn.spellings": "ops.nn.normalisation",
     "ops.composite_specs": "ops.arrays.conversion ops.arrays.gathering ops.ragged.tensor",
     "nn.ctc": "train.ctc",
+    "saving.loading": "saving.loaded",
     "tracing.autograph.conversion": "tracing.autograph.calls",
     "ops.matmul": "ops.arrays.transposing",
     "ops.windows": "ops.arrays.indexing ops.arrays.padding",

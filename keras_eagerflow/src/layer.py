@@ -11,6 +11,7 @@ from eagerflow._src.saving.trackables import contents
 from eagerflow._src.tracing.autograph.calls import converted
 from eagerflow._src.tracing.guards.recording import active
 from eagerflow._src.tracing.guards.roles import is_users_function
+from keras_eagerflow.src.export import adapt_for_export
 
 _LISTS = (
     "_layers",
@@ -39,6 +40,10 @@ class BackendLayer:
     _guarded_attributes = (*_LISTS, "_dtype_policy", "optimizer")
     _checkpoint_children = checkpoint_children
     _module_members = module_members
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        adapt_for_export(cls)
 
     def _dispatch_call(self: Any, *args: Any, **kwargs: Any) -> Any:
         """In a trace, the user's `call` is converted and guarded like its caller."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from eagerflow._src.formats.graph_def import attr_value
+from eagerflow._src.formats.attributes import attr_value
 from eagerflow.compat import v1 as tf
 
 f32 = np.float32
@@ -56,7 +56,7 @@ def test_batch_norm_moves_its_averages_by_the_factor(sess, format):
     x = np.random.default_rng(0).normal(size=[3] * len(format)).astype("float16")
     axes, ones = tuple(n for n, axis in enumerate(format) if axis != "C"), np.ones(3, f32)
     attrs = {"data_format": format, "exponential_avg_factor": 0.25, "epsilon": 0.5}
-    y, mean, variance = result(sess, "FusedBatchNormV3", x, ones, ones, ones, ones, **attrs)
+    y, mean, variance, *_ = result(sess, "FusedBatchNormV3", x, ones, ones, ones, ones, **attrs)
     assert (y.dtype, mean.dtype, variance.dtype) == ("float16", "float32", "float32")
     x = x.astype(float)
     centred = x - x.mean(axes, keepdims=True)

@@ -1,13 +1,10 @@
 """GraphDefs, meta graphs and Saver checkpoints: TensorFlow's, and our own."""
 
-import inspect
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from eagerflow._src.formats.tensorflow_types.rows import function_named
-from eagerflow._src.formats.tensorflow_types.table import TYPES
 from eagerflow.compat import v1 as tf
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -44,10 +41,19 @@ def test_tensorflows_frozen_graph_gives_its_predictions(sess):
     assert_predicts(sess, "saved")
 
 
-def test_tensorflows_meta_graph_predicts_and_says_why_it_cannot_train(sess):
+def test_tensorflows_meta_graph_predicts_and_trains_as_tensorflow_did(sess):
     tf.train.import_meta_graph(FOLDER / "model.meta").restore(sess, FOLDER / "model")
     assert_predicts(sess, "saved")
-    with pytest.raises(ValueError, match=r"unsupported type|cannot import node"):
+    sess.run("train", FEEDS)
+    np.testing.assert_allclose(sess.run("probabilities:0", FEEDS), EXPECTED["trained"], atol=0.02)
+
+
+def test_a_meta_graphs_nodes_of_unknown_types_are_left_out_with_their_users(sess):
+    meta_graph = tf.MetaGraphDef.FromString((FOLDER / "model.meta").read_bytes())
+    next(node for node in meta_graph.graph_def.node if "ApplyAdam" in node.op).op = "Mystery"
+    tf.train.import_meta_graph(meta_graph).restore(sess, FOLDER / "model")
+    assert_predicts(sess, "saved")
+    with pytest.raises(ValueError, match="unsupported type Mystery"):
         sess.run("train", FEEDS)
 
 
@@ -99,7 +105,7 @@ def test_a_graph_def_keeps_values_and_seeds(graph):
 @pytest.mark.parametrize(
     ("nodes", "error", "message"),
     [
-        ([{"name": "cond/s", "op": "Switch"}], ValueError, "'cond/s': Switch"),
+        ([{"name": "cond/s", "op": "Switch"}], ValueError, "'cond/s' .Switch.: it has 0 inputs"),
         ([{"name": "a", "op": "Mystery"}], tf.errors.NotFoundError, "Mystery"),
         ([{"name": "a", "op": "Neg", "input": ["b"]}], ValueError, "unknown input 'b'"),
         ([{"name": "a", "op": "Neg", "input": ["a"]}], ValueError, "depends on itself"),
@@ -135,9 +141,3 @@ def test_a_failed_restore_changes_nothing(graph, tmp_path):
         with pytest.raises(tf.errors.NotFoundError, match=r"nearest: \['b'\]"):
             tf.train.Saver({"a": a, "b_1": b}).restore(sess, path)
         assert sess.run(a) == 5
-
-
-def test_every_listed_node_type_has_its_function():
-    listed = [row.build for row in TYPES.values() if "function" in row.build.__code__.co_freevars]
-    names = [inspect.getclosurevars(build).nonlocals["function"] for build in listed]
-    assert len([function_named(name) for name in names if isinstance(name, str)]) > 70

@@ -17,7 +17,7 @@ def assert_same_fields(ours, theirs, seen):
     if ours.full_name in seen:
         return
     seen.add(ours.full_name)
-    for field in ours.fields:
+    for field in [field for field in ours.fields if field.number != 1000]:  # That one is ours.
         other = theirs.fields_by_name[field.name]
         assert (field.number, field.is_repeated) == (other.number, other.is_repeated), field.name
         assert field.type == other.type, field.full_name

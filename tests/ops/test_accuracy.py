@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import pytest
+from scipy import special
 
 import eagerflow as tf
 from tests.modes import compiled, eager, gradient_of
@@ -133,3 +134,9 @@ def test_many_complex_exponentials_are_accurate(last):
     x = np.append(real + 1j * imaginary, last).astype(np.complex64)
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(tf.exp(x), np.exp(x), 5e-7)
+
+
+def test_compiled_erfc_keeps_its_relative_accuracy_far_into_the_tail():
+    x = np.append(np.linspace(-6, 9, 20001), [0, 11, np.inf, -np.inf, np.nan]).astype("float32")
+    exact = special.erfc(x.astype("float64")).astype("float32")
+    np.testing.assert_allclose(compiled(tf.math.erfc, x), exact, rtol=6e-7)

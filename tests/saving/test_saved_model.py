@@ -1,16 +1,20 @@
 """Saved models run as the originals did, and a forged one is refused."""
 
+import hashlib
 import json
 import os
 import random
+import shutil
 from collections import namedtuple
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.formats.bundle import BundleReader
-from eagerflow._src.saving.model_files import GRAPH_FILE, write_model
+from eagerflow._src.formats.bundle import BundleReader, write_bundle
+from eagerflow._src.saving.model_files import FIRST_FORMAT_DIGEST
+from eagerflow._src.saving.model_files import FIRST_FORMAT_FILE as GRAPH_FILE
 from tests.saving.test_damage import fail_after
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "eagerflow" / "model"
@@ -117,16 +121,88 @@ def test_what_cannot_be_saved_is_named(tmp_path):
         reloaded(tmp_path, f=tf.function(lambda: stray + 1, []))
     with pytest.raises(tf.errors.UnimplementedError, match=r"(?s)PyFunc.*test_saved_model"):
         reloaded(tmp_path, f=tf.function(lambda: tf.py_function(int, [], tf.int32), []))
-    with pytest.raises(OSError, match=GRAPH_FILE):
+    with pytest.raises(OSError, match=r"saved_model\.pb"):
         tf.saved_model.load(tmp_path)
+
+
+def test_a_released_model_is_saved_over_in_the_new_format(tmp_path):
+    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
+    tf.saved_model.save(tf.saved_model.load(tmp_path), tmp_path)
+    assert sorted(os.listdir(tmp_path)) == ["saved_model.pb", "variables"]
+    assert tf.saved_model.load(tmp_path)([[1.0, 1.0]]).numpy() == 18
+
+
+@pytest.mark.parametrize(
+    "value", [b"\xff", 1j, 2**70, -0.0, ..., tf.int8, {2: "b", 1: [None]}, "\udc80"]
+)
+def test_plain_data_selects_a_trace_and_is_a_default(tmp_path, value):
+    f = tf.function(lambda x, other=value: {3: x, 2: x + 1})
+    f(tf.constant(1))
+    loaded = reloaded(tmp_path, f=f).f
+    assert [(key, y.numpy()) for key, y in loaded(tf.constant(1), value).items()] == [
+        (3, 1),
+        (2, 2),
+    ]
+    assert loaded(tf.constant(5))[2].numpy() == 6
+    with pytest.raises(ValueError, match="not saved for"):
+        loaded(tf.constant(1), "another")
+
+
+def test_slices_generators_prints_and_unlisted_state_come_back(tmp_path, capsys):
+    rows, total = tf.Variable(tf.ones([3, 2])), tf.Variable(0.0)
+    generator = tf.random.Generator.from_seed(1)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
+    def f(at):
+        with tf.GradientTape() as tape:
+            y = tf.gather(rows, at)
+        total.assign_add(1)
+        rows[0].assign(generator.normal([2]))
+        tf.print("rows", at, output_stream="stdout")
+        return tape.gradient(y, rows)
+
+    loaded = reloaded(tmp_path, f=f, rows=rows, generator=generator)
+    assert tf.convert_to_tensor(loaded.f([2, 2])).numpy()[:, 0].tolist() == [0, 0, 2]
+    assert capsys.readouterr().out == "rows [2 2]\n"
+    f([2, 2])
+    assert loaded.rows.numpy().tolist() == rows.numpy().tolist()
+
+
+def test_a_rule_that_reads_a_variable_and_a_softmax_down_columns_survive(tmp_path):
+    factor = tf.Variable(3.0, trainable=False)
+    scaled = tf.custom_gradient(lambda x: (x * 1, lambda g: g * factor))
+    f = tf.function(lambda x: (scaled(x), tf.nn.softmax(x, 0)), [tf.TensorSpec([2, 1])])
+    loaded, x = reloaded(tmp_path, f=f, factor=factor), tf.Variable([[0.0], [-200.0]])
+    loaded.factor.assign(4.0)
+    with tf.GradientTape() as tape:
+        y, probabilities = loaded.f(x)
+    assert tape.gradient(y, x).numpy().tolist() == [[4], [4]]
+    assert tf.math.log(probabilities).numpy().tolist() == [[0], [-200]]
+
+
+def test_a_large_constant_is_kept_with_the_variables(tmp_path):
+    table = tf.range(5_000_000)
+    loaded = reloaded(tmp_path, f=tf.function(lambda n: table[n], [tf.TensorSpec([], tf.int32)]))
+    assert (loaded.f(4_999_999).numpy(), loaded.variables) == (4_999_999, ())
+    assert (tmp_path / "saved_model.pb").stat().st_size < 10_000
+
+
+def test_an_asset_is_copied(tmp_path):
+    (source := tmp_path / "words.txt").write_text("a\nb\n")
+    loaded = reloaded(tmp_path / "model", words=tf.saved_model.Asset(source))
+    source.unlink()
+    assert Path(os.fsdecode(loaded.words.asset_path.numpy())).read_text() == "a\nb\n"
 
 
 def forged(folder, change):
     """The released model with a changed graph and a digest to match."""
     description = json.loads((RELEASED / GRAPH_FILE).read_text())
     change(description)
+    (folder / GRAPH_FILE).write_bytes(content := json.dumps(description).encode())
+    digest = {FIRST_FORMAT_DIGEST: np.array(hashlib.sha256(content).digest(), object)}
     with BundleReader(RELEASED / "variables" / "variables") as reader:
-        write_model(str(folder), description, {key: reader.read(key) for key in reader.keys()})  # noqa: SIM118
+        arrays = {key: reader.read(key) for key in reader.keys()}  # noqa: SIM118
+    write_bundle(folder / "variables" / "variables", arrays | digest)
     return tf.saved_model.load(folder)
 
 
@@ -179,7 +255,7 @@ def test_a_randomly_changed_graph_is_refused_or_loads(tmp_path):
 
 
 def test_a_flipped_bit_in_the_graph_file_is_noticed(tmp_path):
-    tf.saved_model.save(Model(), tmp_path)
+    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
     path = tmp_path / GRAPH_FILE
     path.write_bytes(path.read_bytes().replace(b"false", b"true "))
     with pytest.raises(tf.errors.DataLossError, match=f"{GRAPH_FILE} is damaged"):

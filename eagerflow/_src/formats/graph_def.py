@@ -7,68 +7,22 @@ its type and inputs, for display, and holds its exact form in the attribute `EXA
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from eagerflow._src.core.dtypes import DType, int32
+from eagerflow._src.core.dtypes import OF_NUMPY, DType
 from eagerflow._src.core.graph import CONST, Body, Graph, Node
 from eagerflow._src.core.op import Effect
 from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import SymbolicTensor
 from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.formats import protos
-from eagerflow._src.formats.graph_def_exact import exact_attribute, restart_attributes
-from eagerflow._src.formats.tensor_protos import (
-    array_from_proto,
-    array_to_proto,
-    dtype_from_proto,
-    shape_from_proto,
-    shape_to_proto,
-)
+from eagerflow._src.formats.attributes import attr_value
+from eagerflow._src.formats.graph_def_exact import EXACT, exact_attribute, restart_attributes
 from eagerflow._src.formats.tensorflow_types.rows import Form
 from eagerflow._src.formats.tensorflow_types.table import form_of
 
-EXACT = "_eagerflow"
 _PRODUCER = 134  # The GraphDef version of TensorFlow 1.15.
-_FIELDS = {bool: "b", int: "i", float: "f", bytes: "s"}
-_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "s": lambda text: text.decode(errors="replace"),
-    "type": dtype_from_proto,
-    "shape": lambda message: TensorShape.of(shape_from_proto(message)),
-    "tensor": array_from_proto,
-}
-
-
-def attr_value(value: Any) -> Any:
-    """An `AttrValue` message."""
-
-    def field(item: Any) -> tuple[str, Any]:
-        if isinstance(item, DType):
-            return "type", item.as_datatype_enum
-        if isinstance(item, TensorShape):
-            return "shape", shape_to_proto(item.as_list() if item else None)  # type: ignore[arg-type]
-        if isinstance(item, np.ndarray):
-            return "tensor", array_to_proto(item)
-        item = item if type(item) in _FIELDS else str(item).encode()
-        return _FIELDS[type(item)], item
-
-    if isinstance(value, protos.AttrValue):
-        return value
-    if not isinstance(value, list):
-        return protos.AttrValue(**dict([field(value)]))
-    fields = list(map(field, value))
-    return protos.AttrValue(list={fields[0][0]: [item for _, item in fields]} if fields else {})
-
-
-def attribute_of(message: Any) -> Any:
-    """The value of an `AttrValue` message."""
-    kind = message.WhichOneof("value")
-    if kind != "list":
-        return kind and _DECODERS.get(kind, lambda item: item)(getattr(message, kind))
-    fields = message.list.ListFields()
-    return [_DECODERS.get(f.name, lambda item: item)(item) for f, items in fields for item in items]
 
 
 def input_name(tensor: SymbolicTensor) -> str:
@@ -76,8 +30,11 @@ def input_name(tensor: SymbolicTensor) -> str:
 
 
 def slots_used(node: Node) -> list[Slot]:
-    """The state that a node reads or writes, in its bodies too."""
-    inner = Body([node], [], []).all_nodes()
+    """The state that a node reads or writes, in its bodies and its custom gradient too."""
+    inner = list(Body([node], [], []).all_nodes())
+    for each in inner:
+        if isinstance(rule := each.attrs.get("backward"), Body):
+            inner += rule.all_nodes()
     kinds = Effect.READ, Effect.WRITE, Effect.UPDATE
     return list(dict.fromkeys(x.attrs["slot"] for x in inner if x.effect in kinds))
 
@@ -109,9 +66,8 @@ class _Writer:
             return input_name(value)
         if isinstance(value, Slot):
             return self._holder(value)
-        array = np.array(value, np.int32)
         name = self._unique(name)
-        self.write(name, CONST.name, Form({}, {"dtype": int32, "value": array}))
+        self.write(name, CONST.name, Form({}, {"dtype": OF_NUMPY[value.dtype], "value": value}))
         return name
 
     def _holder(self, slot: Slot) -> str:

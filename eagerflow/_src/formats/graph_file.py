@@ -209,6 +209,8 @@ def reading(path: str) -> Iterator[None]:
         yield
     except (UnimplementedError, DataLossError) as error:
         raise locate(error, path) from None
+    except RecursionError:
+        raise locate(DataLossError(f"{path} is nested too deeply.")) from None
     except Exception as error:
         cause = f"{error!s:.200}".partition("\n")[0].rstrip(".")
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "

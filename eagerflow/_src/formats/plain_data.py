@@ -68,7 +68,7 @@ class Encoder:
 
 
 @functools.lru_cache(256)
-def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+def named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     require(len(fields) <= _MOST_FIELDS, "a named tuple is too long")
     return collections.namedtuple(name, fields)  # It refuses names that are not identifiers.
 
@@ -122,7 +122,7 @@ class Decoder:
             case "dict":
                 return dict(content)
             case "named":
-                return _named_tuple(content[0], content[1])(*content[2])
+                return named_tuple(content[0], content[1])(*content[2])
             case "ellipsis":
                 return ...
         raise ValueError(f"{tag!r:.40} is not a kind of value")

@@ -95,3 +95,13 @@ def parse(message_class: Any, data: bytes, source: str) -> Any:
         return message_class.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         raise DataLossError(f"{source} is not a valid {message_class.__name__}.") from None
+
+
+def parse_text(message_class: Any, data: bytes, source: str) -> Any:
+    """As `parse`, for the text format."""
+    from google.protobuf import text_format
+
+    try:
+        return text_format.Parse(data.decode(), message_class(), allow_unknown_field=True)
+    except (text_format.ParseError, UnicodeDecodeError, RecursionError):
+        raise DataLossError(f"{source} is not a valid {message_class.__name__}.") from None

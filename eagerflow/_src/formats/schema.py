@@ -61,32 +61,82 @@ MESSAGES = {
     "NodeDef": "name=1:string op=2:string input=3:string* device=4:string attr=5:string>AttrValue",
     "OpDef": """name=1:string input_arg=2:OpDef.ArgDef* output_arg=3:OpDef.ArgDef*
         is_stateful=17:bool control_output=20:string*""",
-    "OpDef.ArgDef": "name=1:string type=3:DataType",
+    "OpDef.ArgDef": "name=1:string type=3:DataType handle_data=7:DtypeAndShape*",
+    "DtypeAndShape": "dtype=1:DataType shape=2:TensorShapeProto",
     "FunctionDef": """signature=1:OpDef node_def=3:NodeDef* ret=4:string>string
         attr=5:string>AttrValue control_ret=6:string>string""",
-    "FunctionDefLibrary": "function=1:FunctionDef*",
+    "RegisteredGradient": "gradient_func=1:string registered_op_type=2:string",
+    "FunctionDefLibrary": "function=1:FunctionDef* registered_gradients=3:RegisteredGradient*",
     "GraphDef": """node=1:NodeDef* library=2:FunctionDefLibrary version=3:int32
         versions=4:VersionDef""",
     "SaverDef": """filename_tensor_name=1:string save_tensor_name=2:string restore_op_name=3:string
         max_to_keep=4:int32 sharded=5:bool keep_checkpoint_every_n_hours=6:float
         version=7:SaverDef.CheckpointFormatVersion""",
     "CollectionDef": """node_list=1:CollectionDef.NodeList|kind bytes_list=2:BytesList|kind
-        int64_list=3:Int64List|kind float_list=4:FloatList|kind""",
+        int64_list=3:Int64List|kind float_list=4:FloatList|kind
+        any_list=5:CollectionDef.AnyList|kind""",
+    "CollectionDef.AnyList": "value=1:AnyMessage*",
+    "AnyMessage": "type_url=1:string value=2:bytes",
     "CollectionDef.NodeList": "value=1:string*",
     "SaveSliceInfoDef": """full_name=1:string full_shape=2:int64* var_offset=3:int64*
         var_shape=4:int64*""",
     "VariableDef": """variable_name=1:string initializer_name=2:string snapshot_name=3:string
         save_slice_info_def=4:SaveSliceInfoDef is_resource=5:bool initial_value_name=6:string
         trainable=7:bool synchronization=8:int32 aggregation=9:int32""",
-    "TensorInfo": "name=1:string|encoding dtype=2:DataType tensor_shape=3:TensorShapeProto",
+    "TensorInfo": """name=1:string|encoding dtype=2:DataType tensor_shape=3:TensorShapeProto
+        coo_sparse=4:TensorInfo.CooSparse|encoding
+        composite_tensor=5:TensorInfo.CompositeTensor|encoding""",
+    "TensorInfo.CooSparse": """values_tensor_name=1:string indices_tensor_name=2:string
+        dense_shape_tensor_name=3:string""",
+    "TensorInfo.CompositeTensor": "type_spec=1:TypeSpecProto components=2:TensorInfo*",
     "SignatureDef": """inputs=1:string>TensorInfo outputs=2:string>TensorInfo
         method_name=3:string""",
     "MetaGraphDef": """meta_info_def=1:MetaGraphDef.MetaInfoDef graph_def=2:GraphDef
         saver_def=3:SaverDef collection_def=4:string>CollectionDef
-        signature_def=5:string>SignatureDef""",
+        signature_def=5:string>SignatureDef asset_file_def=6:AssetFileDef*
+        object_graph_def=7:SavedObjectGraph""",
     "MetaGraphDef.MetaInfoDef": """meta_graph_version=1:string tags=4:string*
         tensorflow_version=5:string tensorflow_git_version=6:string
         stripped_default_attrs=7:bool""",
+    # Saved models. The fields numbered 1000 are eagerflow's own, and TensorFlow skips them.
+    "SavedModel": "saved_model_schema_version=1:int64 meta_graphs=2:MetaGraphDef*",
+    "AssetFileDef": "tensor_info=1:TensorInfo filename=2:string",
+    "SavedObjectGraph": "nodes=1:SavedObject* concrete_functions=2:string>SavedConcreteFunction",
+    "SavedObject": """children=1:ObjectReference* slot_variables=3:SlotVariableReference*
+        user_object=4:SavedUserObject|kind asset=5:SavedAsset|kind function=6:SavedFunction|kind
+        variable=7:SavedVariable|kind bare_concrete_function=8:SavedBareConcreteFunction|kind
+        constant=9:SavedConstant|kind resource=10:SavedResource|kind
+        captured_tensor=12:CapturedTensor|kind dependencies=15:ObjectReference*""",
+    "SavedUserObject": "identifier=1:string version=2:VersionDef length=1000:int32",
+    "SavedAsset": "asset_file_def_index=1:int32",
+    "SavedFunction": "concrete_functions=1:string* function_spec=2:FunctionSpec name=1000:string",
+    "SavedConcreteFunction": """bound_inputs=2:int32*
+        canonicalized_input_signature=3:StructuredValue output_signature=4:StructuredValue""",
+    "SavedBareConcreteFunction": """concrete_function_name=1:string argument_keywords=2:string*
+        allowed_positional_arguments=3:int64 function_spec=4:FunctionSpec""",
+    "SavedConstant": "operation=1:string",
+    "SavedVariable": """dtype=1:DataType shape=2:TensorShapeProto trainable=3:bool name=6:string
+        is_constant=1000:bool""",
+    "SavedResource": "device=1:string",
+    "CapturedTensor": "name=1:string concrete_function=2:string",
+    "FunctionSpec": """fullargspec=1:StructuredValue is_method=2:bool
+        input_signature=5:StructuredValue""",
+    "StructuredValue": """none_value=1:NoneValue|kind float64_value=11:double|kind
+        int64_value=12:sint64|kind string_value=13:string|kind bool_value=14:bool|kind
+        tensor_shape_value=31:TensorShapeProto|kind tensor_dtype_value=32:DataType|kind
+        tensor_spec_value=33:TensorSpecProto|kind type_spec_value=34:TypeSpecProto|kind
+        bounded_tensor_spec_value=35:TensorSpecProto|kind list_value=51:ListValue|kind
+        tuple_value=52:ListValue|kind dict_value=53:DictValue|kind
+        named_tuple_value=54:NamedTupleValue|kind tensor_value=55:TensorProto|kind
+        numpy_value=56:TensorProto|kind plain_data=1000:string""",
+    "NoneValue": "",
+    "ListValue": "values=1:StructuredValue*",
+    "DictValue": "fields=1:string>StructuredValue keys=1000:PairValue*",
+    "PairValue": "key=1:string value=2:StructuredValue",
+    "NamedTupleValue": "name=1:string values=2:PairValue*",
+    "TensorSpecProto": "name=1:string shape=2:TensorShapeProto dtype=3:DataType",
+    "TypeSpecProto": """type_spec_class=1:TypeSpecProto.TypeSpecClass type_state=2:StructuredValue
+        type_spec_class_name=3:string num_flat_components=4:int32""",
     # Checkpoints
     "CheckpointState": """model_checkpoint_path=1:string all_model_checkpoint_paths=2:string*
         all_model_checkpoint_timestamps=3:double* last_preserved_timestamp=4:double""",
@@ -143,6 +193,8 @@ ENUMS = {
         DT_BFLOAT16=14 DT_QINT16=15 DT_QUINT16=16 DT_UINT16=17 DT_COMPLEX128=18 DT_HALF=19
         DT_RESOURCE=20 DT_VARIANT=21 DT_UINT32=22 DT_UINT64=23 DT_FLOAT_REF=101 DT_DOUBLE_REF=102
         DT_INT32_REF=103 DT_STRING_REF=107 DT_INT64_REF=109 DT_BOOL_REF=110 DT_HALF_REF=119""",
+    "TypeSpecProto.TypeSpecClass": """UNKNOWN=0 SPARSE_TENSOR_SPEC=1 INDEXED_SLICES_SPEC=2
+        RAGGED_TENSOR_SPEC=3""",
     "DataClass": """DATA_CLASS_UNKNOWN=0 DATA_CLASS_SCALAR=1 DATA_CLASS_TENSOR=2
         DATA_CLASS_BLOB_SEQUENCE=3""",
     "SessionLog.SessionStatus": "STATUS_UNSPECIFIED=0 START=1 STOP=2 CHECKPOINT=3",

@@ -14,6 +14,7 @@ from eagerflow._src.core.shapes import Dims
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.formats import protos
 
+_MOST_PADDED_BYTES = 1 << 31  # As many as a message can hold in full.
 _REFERENCE_OFFSET = 100  # TensorFlow 1 numbers the dtypes of variables from here.
 # The field that lists each dtype's elements, and the NumPy type that holds the field's numbers.
 _VALUE_FIELDS = {
@@ -92,6 +93,8 @@ def array_from_proto(proto: Any) -> Array:
         raise InvalidArgumentError(
             f"a TensorProto of shape {shapes.show(dims)} lists {len(values)} values."
         )
+    if len(values) != 1 and count * values.itemsize > _MOST_PADDED_BYTES:
+        raise InvalidArgumentError(f"a TensorProto of shape {shapes.show(dims)} is too large.")
     if len(values) == 1 and count != 1:  # Takes no memory, whatever the shape claims.
         return np.broadcast_to(values.reshape(()), dims)
     return np.pad(values, (0, count - len(values)), "edge").reshape(dims)

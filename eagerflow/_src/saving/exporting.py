@@ -1,4 +1,4 @@
-"""`saved_model.save`: describes an object, its variables and its traced functions."""
+"""`saved_model.save`: finds an object's variables, traced functions and signatures."""
 
 from __future__ import annotations
 
@@ -12,29 +12,18 @@ from typing import Any
 from eagerflow._src.core import nest
 from eagerflow._src.core.context import state
 from eagerflow._src.core.errors import UnimplementedError, locate
-from eagerflow._src.core.source import signature_of
-from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.core.tensor_spec import TensorSpec
 from eagerflow._src.core.variable import Variable
-from eagerflow._src.saving.functions import FunctionEncoder, LoadedFunction, Signature
-from eagerflow._src.saving.model_files import ARRAY_KEY, write_model
-from eagerflow._src.saving.object_graph import arrays_to_save, value_key
-from eagerflow._src.saving.random_state import seeded_streams
+from eagerflow._src.saving.loaded import LoadedFunction
+from eagerflow._src.saving.model_files import DEFAULT_SERVING_SIGNATURE_DEF_KEY, write_model
+from eagerflow._src.saving.model_writing import ModelWriter, Served
 from eagerflow._src.saving.restoring import catch_up
-from eagerflow._src.saving.trackables import (
-    VARIABLE_VALUE,
-    Tracked,
-    is_container,
-    is_trackable,
-    members,
-    track,
-)
+from eagerflow._src.saving.serving import warn_of_lacking
+from eagerflow._src.saving.structures import encoded
+from eagerflow._src.saving.trackables import Tracked, is_trackable, members, track
 from eagerflow._src.tracing.concrete import ConcreteFunction
 from eagerflow._src.tracing.function import Function, as_function
-
-DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
-SERVING = "serve"
 
 
 class UntrackedError(AssertionError, ValueError):
@@ -49,7 +38,12 @@ class SaveOptions:
         *,
         experimental_io_device: str | None = None,
         experimental_custom_gradients: Any = True,
+        namespace_whitelist: Any = None,
+        save_debug_info: bool = False,
     ) -> None:
+        if save_debug_info:
+            raise locate(UnimplementedError("save_debug_info is not supported."))
+        self.namespace_whitelist = list(namespace_whitelist or ())  # No op here has a namespace.
         self.experimental_io_device = experimental_io_device
         self.experimental_custom_gradients = experimental_custom_gradients
 
@@ -63,7 +57,8 @@ def _members_and_methods(value: Any) -> dict[Any, Any]:
     for name in dir(type(value)) if is_trackable(value) else ():
         if isinstance(inspect.getattr_static(value, name, None), Function):
             found[name] = getattr(value, name)
-    return {name: as_function(member) or member for name, member in found.items()}
+    unsaved = getattr(type(value), "_unsaved_functions", ())  # Such as a model's training step.
+    return {name: as_function(x) or x for name, x in found.items() if name not in unsaved}
 
 
 def _traces(function: Any) -> list[ConcreteFunction]:
@@ -77,7 +72,7 @@ def _traces(function: Any) -> list[ConcreteFunction]:
     for trace in function.concrete_functions():
         args, kwargs = trace.structured_input_signature
         try:
-            FunctionEncoder().value((args, kwargs))
+            encoded((args, kwargs))
         except UnimplementedError as error:
             warnings.warn(f"a trace of {function.name} is left out: {error}", stacklevel=4)
         else:
@@ -85,8 +80,8 @@ def _traces(function: Any) -> list[ConcreteFunction]:
     return list(dict.fromkeys(traces))
 
 
-def _signature(key: str, function: Any) -> Signature:
-    has_one_form = not isinstance(as_function(function), Function) or function.input_signature
+def _signature(key: str, function: Any) -> Served:
+    has_one_form = as_function(function) is None or function.input_signature is not None
     if not _is_function(function) or not has_one_form or len(traces := _traces(function)) != 1:
         raise ValueError(
             f"signature {key!r} must be a concrete function or have an input_signature"
@@ -99,24 +94,21 @@ def _signature(key: str, function: Any) -> Signature:
                 name = f"{spec.name or 'input'}_{(repeats := repeats + 1)}"
             specs[name] = TensorSpec(spec.dims, spec.dtype, name)
 
-    def run(symbolic: Any) -> dict[str, Tensor]:
-        results = trace.call_flat([symbolic[1][name] for name in specs])
-        if not isinstance(results, Mapping):
-            listed = (
-                results if isinstance(results, list | tuple) else [results] * (results is not None)
-            )
-            names = getattr(results, "_fields", [f"output_{n}" for n in range(len(listed))])
-            results = dict(zip(names, listed, strict=True))
-        if not all(isinstance(n, str) and isinstance(t, Tensor) for n, t in results.items()):
-            raise ValueError(f"signature {key!r} must give a tensor, or a flat structure of them")
-        return dict(results)
-
-    return Signature(trace.name, run, specs)
+    results = trace.structured_outputs
+    if not isinstance(results, Mapping):
+        listed = results if isinstance(results, list | tuple) else [results] * (results is not None)
+        names = getattr(results, "_fields", [f"output_{n}" for n in range(len(listed))])
+        results = dict(zip(names, listed, strict=True))
+    if not all(isinstance(n, str) and isinstance(t, Tensor) for n, t in results.items()):
+        raise ValueError(f"signature {key!r} must give a tensor, or a flat structure of them")
+    return Served(trace, specs, dict(results))
 
 
-def _signatures(root: Any, given: Any) -> dict[str, Signature]:
+def _signatures(root: Any, given: Any) -> dict[str, Served]:
     if given is None and isinstance(getattr(root, "signatures", None), Mapping):
         given = root.signatures
+    if given is None and hasattr(type(root), "_default_save_signature"):
+        given = root._default_save_signature
     if given is None:  # An object's only trace is its default signature, if it is fit to be one.
         functions = filter(_is_function, _members_and_methods(root).values())
         traces = [trace for function in functions for trace in _traces(function)]
@@ -135,43 +127,11 @@ def _objects(root: Any) -> list[Tracked]:
     return track(root, None, members_of, lambda value: is_trackable(value) or _is_function(value))
 
 
-def _described(
-    tracked: Tracked, traces: list[ConcreteFunction], encoder: FunctionEncoder
-) -> dict[str, Any]:
-    value = tracked.value
-    if isinstance(value, Variable):
-        return {
-            "kind": "variable",
-            "key": value_key(tracked.path, VARIABLE_VALUE),
-            "name": value.name,
-            "shape": value.dims,
-            "trainable": value.trainable,
-        }
-    if _is_function(value):
-        is_concrete = isinstance(value, ConcreteFunction)
-        kind = "signature" if isinstance(value, Signature) else "trace"
-        signature = value.signature if is_concrete else signature_of(_unwrapped(value))
-        return {
-            "kind": kind if is_concrete else "function",
-            "name": getattr(value, "name", None) or value.__name__,
-            "parameters": encoder.parameters(signature),
-            "traces": [encoder.trace(trace) for trace in traces],
-        }
-    if is_container(value) and not isinstance(value, Mapping) and not hasattr(value, "_fields"):
-        return {"kind": "list", "items": [tracked.children.get(str(n)) for n in range(len(value))]}
-    is_dict = is_container(value) and isinstance(value, Mapping)
-    return {"kind": "dict" if is_dict else "object", "children": tracked.children}
-
-
-def _unwrapped(function: Any) -> Any:
-    return getattr(function, "python_function", function)
-
-
 def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None) -> None:
-    """Write a module with its variables and the traces of its functions, for `load`.
+    """Write a module with its variables and the traces of its functions, in TensorFlow's format.
 
     A function needs an `input_signature`, or to have been called. `signatures` is a function, or a
-    dictionary of them. TensorFlow can read the variables, but not the graph.
+    dictionary of them.
     """
     if state.graph is not None:
         raise locate(UnimplementedError("a model cannot be saved while a graph is being built."))
@@ -185,28 +145,15 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: Any = None)
             break
         traces |= {function: _traces(function) for function in new}
     catch_up()
-    numbers = {v.slot: n for n, (v, _, _) in enumerate(objects) if isinstance(v, Variable)}
-    for trace in [*served.values(), *[trace for each in traces.values() for trace in each]]:
+    tracked = {value.slot for value, _, _ in objects if isinstance(value, Variable)}
+    saved = [trace for each in traces.values() for trace in each]
+    for trace in [*[signature.trace for signature in served.values()], *saved]:
         for variable in trace.variables:
-            if variable.slot not in numbers:
+            if variable.slot not in tracked:
                 raise UntrackedError(
                     f"{trace.name} uses the variable {variable.name}, which is not an attribute "
                     "of the saved object or of anything in it. Make it one."
                 )
-    encoder, streams = FunctionEncoder(), seeded_streams()
-
-    def described_slot(slot: Slot) -> dict[str, Any]:
-        if slot in numbers or slot in streams:
-            return {"variable": numbers[slot]} if slot in numbers else {"stream": streams[slot]}
-        return {"value": encoder.value(slot.value_in(slot.cell)), "shape": slot.dims}
-
-    description = {
-        "objects": [
-            _described(each, traces[each.value] if _is_function(each.value) else [], encoder)
-            for each in objects
-        ],
-        "signatures": {key: encoder.trace(trace) for key, trace in served.items()},
-        "slots": [described_slot(slot) for slot in encoder.slots],
-    }
-    constants = {ARRAY_KEY.format(number): array for number, array in enumerate(encoder.arrays)}
-    write_model(os.fsdecode(export_dir), description, arrays_to_save(objects) | constants)
+    writer = ModelWriter(objects, traces, served)
+    write_model(os.fsdecode(export_dir), [writer.meta_graph], writer.arrays, writer.assets)
+    warn_of_lacking(writer.library.lacking)

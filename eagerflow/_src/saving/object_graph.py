@@ -58,7 +58,9 @@ def value_key(path: str, name: str) -> str:
     return joined(f"{path}/.ATTRIBUTES", name)
 
 
-def arrays_to_save(objects: Sequence[Tracked]) -> dict[str, Array]:
+def arrays_to_save(
+    objects: Sequence[Tracked], all_for_tensorflow: bool = False
+) -> dict[str, Array]:
     """The objects' own arrays, uncopied, and the graph that describes them."""
     arrays, nodes, graph = {}, [], protos.TrackableObjectGraph()
     for value, path, children in objects:
@@ -72,7 +74,8 @@ def arrays_to_save(objects: Sequence[Tracked]) -> dict[str, Array]:
             children=[{"local_name": name, "node_id": child} for name, child in children.items()],
             has_checkpoint_values={"value": number in with_values},
         )
-        attributes = node.optional_attributes if is_optional(value) else node.attributes
+        is_hidden = is_optional(value) and not all_for_tensorflow
+        attributes = node.optional_attributes if is_hidden else node.attributes
         for name, key in nodes[number].keys.items():
             attributes.add(name=name, full_name=_plain_name(value), checkpoint_key=key)
     record_streams(graph.random_streams)

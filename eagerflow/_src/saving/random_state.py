@@ -10,8 +10,9 @@ import re
 from typing import Any
 
 from eagerflow._src.core.storage import Slot
+from eagerflow._src.formats.graph_def_exact import stream_for
 from eagerflow._src.ops.random.orders import Progress, progress_of_orders, resume_orders
-from eagerflow._src.ops.random.streams import GlobalStreams, draws_made, new_stream, skip_draws
+from eagerflow._src.ops.random.streams import GlobalStreams, draws_made, skip_draws
 
 _SEED = re.compile(r"None|-?[0-9]{1,40}")
 
@@ -19,10 +20,6 @@ _SEED = re.compile(r"None|-?[0-9]{1,40}")
 def seeded_streams() -> dict[Slot, int | None]:
     """Each global stream, with the op seed that it is for."""
     return {slot: op_seed for op_seed, slot in list(GlobalStreams.by_op_seed.items())}
-
-
-def stream_for(op_seed: int | None) -> Slot:
-    return GlobalStreams.by_op_seed.setdefault(op_seed, new_stream(GlobalStreams.seed, op_seed))
 
 
 def _is_seeded(op_seed: int | None) -> bool:

@@ -46,6 +46,7 @@ class GraphKeys:
     MODEL_VARIABLES = "model_variables"
     MOVING_AVERAGE_VARIABLES = "moving_average_variables"
     ACTIVATIONS = "activations"
+    ASSET_FILEPATHS = "asset_filepaths"
     BIASES = "biases"
     GLOBAL_STEP = "global_step"
     INIT_OP = "init_op"
@@ -163,7 +164,7 @@ class Graph(core.Graph):
 
     def attribute_of(self, node: Node, name: str) -> Any:
         """As in the node's `NodeDef`, or else as the op here knows it."""
-        from eagerflow._src.formats.graph_def import attribute_of  # Loads protobuf.
+        from eagerflow._src.formats.attributes import attribute_of  # Loads protobuf.
 
         attrs = node.node_def.attr
         if name not in attrs:

@@ -1,78 +1,39 @@
-"""Builds the types that are more than one public function. Keywords are their attributes."""
+"""Builds the array and arithmetic types that are more than one public function.
+
+Here and in the other `building` modules, keywords are a type's attributes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
-
 import eagerflow as tf
+from eagerflow._src.core.convert import as_shape
+from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.tensor import Tensor
-from eagerflow._src.core.variable import ASSIGN
-from eagerflow._src.formats.tensorflow_types.rows import Importing
-from eagerflow._src.ops.image.corner_resizing import resizer
-from eagerflow._src.ops.nn.normalisation import fused_batch_norm
-
-Builder = Callable[..., Any]
+from eagerflow._src.formats.tensorflow_types.rows import Builder, known, one_of
+from eagerflow._src.ops.arrays import slicing
+from eagerflow._src.ops.arrays.indexing import strided_index
+from eagerflow._src.ops.random import bits, distributions, draws, stateless
 
 
-def _one_of(name: str, value: Any, *supported: Any) -> Any:
-    if value not in supported:
-        raise ValueError(f"{name}={value!r} is not supported, only {list(supported)}")
-    return value
+def with_rank(x: Tensor, rank: int) -> Tensor:
+    return tf.ensure_shape(x, [None] * rank) if x.ndim is None else x
 
 
-def _window(strides: Any, padding: str, pads: Sequence[int], data_format: str) -> tuple[Any, ...]:
-    pairs = list(zip(pads[::2], pads[1::2], strict=True))
-    layout = _one_of("data_format", data_format, "NHWC", "NCHW")
-    return strides, pairs if padding == "EXPLICIT" else padding, layout
-
-
-def convolution(convolve: Builder) -> Builder:
-    def build(
-        *inputs: Tensor,
-        strides: Any,
-        padding: str,
-        explicit_paddings: Sequence[int] = (),
-        data_format: str = "NHWC",
-        dilations: Sequence[int] = (1, 1, 1, 1),
-    ) -> Any:
-        first = 2 if data_format == "NCHW" else 1
-        if [*dilations[:first], *dilations[first + 2 :]] != [1, 1]:
-            raise ValueError(f"dilations must be 1 for the batch and the channels, got {dilations}")
-        window = _window(strides, padding, explicit_paddings, data_format)
-        return convolve(*inputs, *window, list(dilations[first : first + 2]))
-
-    return build
-
-
-def pooling(pool: Builder) -> Builder:
-    return lambda x, *, ksize, strides, padding, explicit_paddings=(), data_format="NHWC": pool(
-        x, ksize, *_window(strides, padding, explicit_paddings, data_format)
-    )
-
-
-def batch_matmul(x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False) -> Tensor:
+def batch_matmul(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool, Tout: Any = None) -> Tensor:
+    x, y = (tf.cast(each, Tout or each.dtype) for each in (x, y))
     return tf.matmul(x, y, adjoint_a=adj_x, adjoint_b=adj_y)
 
 
-def batch_norm(
-    *inputs: Any,
-    epsilon: float = 1e-4,
-    data_format: str = "NHWC",
-    is_training: bool = True,
-    exponential_avg_factor: float = 1.0,
-) -> Any:
-    x, scale, offset, mean, variance = inputs
-    options = epsilon, data_format, is_training, None, exponential_avg_factor
-    return fused_batch_norm(x, scale, offset, mean, variance, *options)
-
-
-def cast(x: Tensor, *, DstT: Any, Truncate: bool = False) -> Tensor:
+def cast(x: Tensor, *, DstT: Any, Truncate: bool) -> Tensor:
     """`Truncate` drops the bits that a narrower float lacks, where a plain cast rounds them."""
     dtype = DstT
     if Truncate and all(t.is_floating or t.is_complex for t in (x.dtype, dtype)):
+        import ml_dtypes  # Slow to load.
+
         finfo: Any = ml_dtypes.finfo
         dropped = finfo(x.dtype.numpy).nmant - finfo(dtype.numpy).nmant
         if dropped > 0 and x.dtype.is_complex:
@@ -90,7 +51,7 @@ def _cut(x: Tensor, bits: int) -> Tensor:
 
 
 def comparison(compare: Callable[..., Tensor], if_incompatible: bool) -> Builder:
-    def build(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
+    def build(x: Tensor, y: Tensor, *, incompatible_shape_error: bool) -> Tensor:
         pairs = zip(reversed(x.dims or ()), reversed(y.dims or ()), strict=False)
         is_answered = not incompatible_shape_error and any(len({*p} - {None, 1}) > 1 for p in pairs)
         return tf.constant(if_incompatible) if is_answered else compare(x, y)
@@ -98,64 +59,171 @@ def comparison(compare: Callable[..., Tensor], if_incompatible: bool) -> Builder
     return build
 
 
-def gather_nd(x: Tensor, indices: Tensor, *, bad_indices_policy: str = "") -> Tensor:
-    _one_of("bad_indices_policy", bad_indices_policy, "", "DEFAULT", "ERROR")
-    return tf.gather_nd(x, indices)
+def at_coordinates(function: str) -> Builder:
+    def build(*inputs: Tensor, bad_indices_policy: str) -> Any:
+        one_of("bad_indices_policy", bad_indices_policy, "", "DEFAULT", "ERROR")
+        return getattr(tf, function)(*inputs)
+
+    return build
 
 
-def draw(function: Callable[..., Tensor]) -> Builder:
-    return lambda shape, *, dtype, seed=0, seed2=0: function(
-        shape, dtype=dtype, seed=hash((seed, seed2)) if seed or seed2 else None
+def slice_attributes(begin: Tensor, end: Tensor, strides: Tensor, **masks: int) -> dict[str, Any]:
+    return slicing.slice_attributes(strided_index(begin, end, strides, **masks))
+
+
+def set_slice(x: Tensor, begin: Any, end: Any, strides: Any, value: Tensor, **masks: int) -> Tensor:
+    return apply(slicing.SET_SLICE, x, value, **slice_attributes(begin, end, strides, **masks))
+
+
+def broadcast_axes(x: Tensor, y: Tensor) -> list[Tensor]:
+    """For each of two shapes, the axes to sum a broadcast gradient over."""
+    rank = tf.maximum(tf.size(x), tf.size(y))
+    x, y = (tf.pad(shape, [[rank - tf.size(shape), 0]], constant_values=1) for shape in (x, y))
+    return [tf.cast(tf.where(tf.equal(shape, 1))[:, 0], x.dtype) for shape in (x, y)]
+
+
+def concat_offsets(axis: Tensor, shapes: list[Tensor]) -> list[Tensor]:
+    along = tf.one_hot(axis % tf.size(shapes[0]), tf.size(shapes[0]), dtype=shapes[0].dtype)
+    return [total * along for total in itertools.accumulate(shapes[:-1], initial=0)]
+
+
+def unique(x: Tensor, *axis: Tensor, out_idx: Any) -> Any:
+    if axis and x.ndim != 1:
+        one_of("the rank", x.ndim, 1)
+    return tf.unique_with_counts(x, out_idx)
+
+
+def difference(x: Tensor, y: Tensor, *, out_idx: Any) -> list[Tensor]:
+    """The elements of `x` that `y` lacks, and their places."""
+    _, groups = tf.unique(tf.concat([y, x], 0))
+    last = tf.reduce_max(groups[: tf.size(y)])
+    places = tf.where(groups[tf.size(y) :] > last)[:, 0]
+    return [tf.gather(x, places), tf.cast(places, out_idx)]
+
+
+def mirror_pad_gradient(cotangent: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
+    x = tf.zeros(tf.shape(cotangent, paddings.dtype) - tf.reduce_sum(paddings, 1), cotangent.dtype)
+    return input_gradient(lambda x: tf.pad(x, paddings, mode), x, cotangent)
+
+
+def bucketize(x: Tensor, *, boundaries: list[float]) -> Tensor:
+    wide = x.dtype if x.dtype.is_floating else tf.float64
+    bounds, flat = tf.constant(boundaries, wide), tf.reshape(tf.cast(x, wide), [-1])
+    return tf.reshape(tf.searchsorted(bounds, flat, "right"), tf.shape(x))
+
+
+def bins(
+    rows: Any, height: Any, values: Tensor, size: Tensor, weights: Tensor, binary: bool
+) -> Any:
+    """For each row, how often each value under `size` occurs, or the sum of its weights."""
+    rows, height, values, size = (tf.cast(x, tf.int64) for x in (rows, height, values, size))
+    tf.debugging.assert_non_negative(values, "the values to count must not be negative")
+    places = tf.reshape(tf.where(values < size, rows * size + values, -1), [-1])
+    given = tf.reshape(weights, [-1])  # It is empty if all are 1.
+    amounts = tf.pad(given, [[0, tf.size(places) - tf.size(given)]], constant_values=1)
+    amounts = tf.ones_like(amounts) if binary else amounts
+    totals = tf.math.unsorted_segment_sum(amounts, places, height * size)
+    return tf.reshape(tf.minimum(totals, 1) if binary else totals, [height, size])
+
+
+def dense_bins(x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool) -> Any:
+    if one_of("the rank", x.ndim, 0, 1, 2) < 2:
+        return bins(0, 1, x, size, weights, binary_output)[0]
+    height = tf.shape(x)[0]
+    return bins(tf.range(height)[:, None], height, x, size, weights, binary_output)
+
+
+def band(k: Tensor) -> Any:
+    numbers = known(tf.reshape(k, [-1]), "k")
+    return numbers[0], numbers[-1]
+
+
+def diagonal_matrix(
+    diagonal: Tensor, k: Tensor, rows: Any, columns: Any, padding: Any, *, align: str = "LEFT_LEFT"
+) -> Tensor:
+    return tf.linalg.diag(diagonal, "diag", band(k), rows, columns, padding, align)
+
+
+def singular_values(x: Tensor, *, compute_uv: bool, full_matrices: bool) -> list[Tensor]:
+    """Unlike the public function, the op gives complex values for a complex matrix."""
+    found = tf.linalg.svd(x, full_matrices, compute_uv)
+    s, u, v = found if compute_uv else (found, *[tf.zeros([0], x.dtype)] * 2)
+    return [tf.cast(s, x.dtype), u, v]
+
+
+def eigenvalues(both: str, values: str) -> Builder:
+    def build(x: Tensor, *, compute_v: bool, Tout: Any = None) -> list[Tensor]:
+        found = getattr(tf.linalg, both if compute_v else values)(x)
+        parts = found if compute_v else (found, tf.zeros([0]))
+        return [tf.cast(part, Tout or x.dtype) for part in parts]
+
+    return build
+
+
+def _seed(seed: int, seed2: int) -> int | None:
+    return hash((seed, seed2)) if seed or seed2 else None
+
+
+def draw(function: str) -> Builder:
+    return lambda *inputs, dtype, seed, seed2: getattr(tf.random, function)(
+        *inputs, dtype=dtype, seed=_seed(seed, seed2)
     )
 
 
-def cross_entropy(logits: Tensor, labels: Tensor) -> list[Tensor]:
-    """The losses, and their gradient for the logits."""
-    if labels.dtype.is_integer:
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        labels = tf.one_hot(labels, tf.shape(logits)[-1], dtype=logits.dtype)
-    else:
-        losses = tf.nn.softmax_cross_entropy_with_logits(labels, logits)
-    return [losses, tf.nn.softmax(logits) - labels]
+def integer_draw(shape: Tensor, low: Tensor, high: Tensor, *, seed: int, seed2: int) -> Tensor:
+    return tf.random.uniform(shape, low, high, low.dtype, _seed(seed, seed2))
 
 
-def resize(method: str) -> Builder:
-    def build(
-        images: Any, size: Tensor, *, align_corners: bool = False, half_pixel_centers: bool = False
-    ) -> Any:
-        images = tf.ensure_shape(images, [None] * 4) if images.ndim is None else images
-        return resizer(method)(images, size, align_corners, None, half_pixel_centers)
-
-    return build
+def multinomial(logits: Tensor, count: Tensor, *, output_dtype: Any, seed: int, seed2: int) -> Any:
+    return tf.random.categorical(logits, count, output_dtype, _seed(seed, seed2))
 
 
-def variable(knows_scalars: bool) -> Builder:
-    """The first form could not tell a scalar from an unknown shape."""
-
-    def build(
-        graph: Importing,
-        *,
-        dtype: Any,
-        shape: Any = None,
-        container: str = "",
-        shared_name: str = "",
-        restarts: Any = None,
-    ) -> Any:
-        is_known = knows_scalars or shape is None or shape.rank
-        return graph.variable(
-            dtype, shape if is_known else None, (container, shared_name), restarts
-        )
-
-    return build
+def shuffle(x: Tensor, *, seed: int, seed2: int) -> Tensor:
+    return tf.random.shuffle(x, _seed(seed, seed2))
 
 
-def assign(graph: Importing, target: Tensor, value: Tensor, *, validate_shape: bool = True) -> Any:
-    return graph.assign(ASSIGN, target, value, not validate_shape and value.dims != target.dims)
+def key_and_counter(seed: Tensor) -> list[Tensor]:
+    return [stateless.key_of(seed)[None], tf.zeros([2], tf.uint64)]
 
 
-def assign_resource(
-    graph: Importing, target: Tensor, value: Tensor, *, validate_shape: bool = False
-) -> Any:
-    """These are not validated by default, yet TensorFlow goes on trusting their shapes."""
-    may_reshape = not validate_shape and not value.shape.is_compatible_with(target.dims)
-    return graph.assign(ASSIGN, target, value, may_reshape)
+def _key(key: Tensor, counter: Tensor) -> Tensor:
+    """With a counter of 0 it is the seed's own key, so that draws are those of `tf.random`."""
+    return key[0] + tf.reduce_sum(counter)
+
+
+def counter_draw(op: str) -> Builder:
+    return lambda shape, key, counter, alg, *, dtype: apply(
+        getattr(bits, op), _key(key, counter), shape=as_shape(shape), dtype=dtype
+    )
+
+
+def counter_integers(shape: Any, key: Any, counter: Any, alg: Any, low: Any, high: Any) -> Tensor:
+    return draws.uniform_from(_key(key, counter), shape, low, high, low.dtype, "draw")
+
+
+def counter_gamma(shape: Tensor, key: Tensor, counter: Tensor, alg: Any, alpha: Tensor) -> Tensor:
+    return distributions.gamma_from(_key(key, counter), shape, alpha, None, alpha.dtype, None)
+
+
+def counter_shuffle(x: Tensor, key: Tensor, counter: Tensor, alg: Any) -> Tensor:
+    return distributions.shuffle_from(_key(key, counter), x, None)
+
+
+def fake_quantized(x: Tensor, low: Any, high: Any, *, num_bits: int, narrow_range: bool) -> Any:
+    """`x` on a grid that is nudged to hold 0. Inside the grid the gradient passes through."""
+    first, last = float(narrow_range), 2.0**num_bits - 1
+    low, high = tf.cast(low, tf.float32), tf.cast(high, tf.float32)
+    step = (high - low) / (last - first)
+    zero = tf.floor(tf.clip_by_value(first - tf.math.divide_no_nan(low, step), first, last) + 0.5)
+    start = (first - zero) * step
+    clipped = tf.clip_by_value(x, start, (last - zero) * step)
+    rounded = tf.floor((clipped - start) * tf.math.reciprocal_no_nan(step) + 0.5) * step + start
+    return tf.stop_gradient(rounded) + (clipped - tf.stop_gradient(clipped))
+
+
+def input_gradient(forward: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor) -> Tensor:
+    """TensorFlow has a type for the gradient of many ops. Here it is the op's own."""
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(x := tf.identity(x))
+        y = forward(x)
+    return tf.convert_to_tensor(tape.gradient(y, x, cotangent))

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from eagerflow._src.core.dtypes import OF_NUMPY, int32
+from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.graph import Node
-from eagerflow._src.formats.tensorflow_types.rows import Form, form, index_type
+from eagerflow._src.formats.tensorflow_types.rows import Form, form
 
 SLICE_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
-
-
-def logical(node: Node) -> Form:
-    return Form(dict(enumerate(node.inputs)), {})
 
 
 def reduction(node: Node) -> Form | None:
@@ -20,10 +16,7 @@ def reduction(node: Node) -> Form | None:
     if axis is None and x.ndim is None:
         return None
     axis = tuple(range(x.ndim or 0)) if axis is None else axis
-    attrs = {"keep_dims": node.attrs["keepdims"], "Tidx": index_type(axis)}
-    return Form(
-        {0: x, "reduction_indices": axis}, attrs | ({} if x.dtype.is_bool else {"T": x.dtype})
-    )
+    return form(node, {"reduction_indices": axis}, keep_dims=node.attrs["keepdims"])
 
 
 def constant(node: Node) -> Form:
@@ -46,7 +39,7 @@ def _beside(variable_name: str) -> dict[str, Any]:
 def identity(node: Node) -> Form | None:
     """Also a read of a session's variable."""
     if slot := node.attrs.get("slot"):
-        return None if node.graph.is_function else Form({0: slot}, {"T": slot.dtype})
+        return None if node.graph.is_function else Form({0: slot}, {})
     source = node.inputs[0].op
     return form(node, **_beside(source.name) if source.type == "VariableV2" else {})
 
@@ -58,18 +51,17 @@ def read(node: Node) -> Form | None:
 
 def assignment(node: Node) -> Form:
     slot, is_plain = node.attrs["slot"], node.type == "Assign"
-    attrs = {"T": slot.dtype, "use_locking": is_plain} | _beside(slot.name)
+    attrs = {"use_locking": is_plain} | _beside(slot.name)
     attrs |= {"validate_shape": slot.dims is not None} if is_plain else {}
     return Form({0: slot, 1: node.inputs[0]}, attrs)
 
 
 def cast(node: Node) -> Form:
-    return Form({0: node.inputs[0]}, {"SrcT": node.inputs[0].dtype, "DstT": node.attrs["dtype"]})
+    return form(node, DstT=node.attrs["dtype"])
 
 
-def concatenation(node: Node) -> Form:
-    axis = node.attrs["axis"]
-    return form(node, {"axis": axis}, N=len(node.inputs), Tidx=index_type(axis))
+def concatenation(node: Node) -> Form | None:
+    return form(node, {"axis": node.attrs["axis"]}) if len(node.inputs) > 1 else None
 
 
 def even_split(node: Node) -> Form | None:
@@ -85,27 +77,32 @@ def uneven_split(node: Node) -> Form | None:
     if (sizes := node.attrs["sizes"]) is None:
         return None
     extra = {"size_splits": sizes, "split_dim": node.attrs["axis"]}
-    return form(node, extra, num_split=len(node.outputs), Tlen=index_type(sizes))
+    return form(node, extra, num_split=len(node.outputs))
+
+
+def slice_parts(key: tuple[Any, ...]) -> tuple[dict[str, list[Any]], dict[str, int]]:
+    """The vectors and the masks that spell an index."""
+    rows, masks = [], dict.fromkeys(SLICE_MASKS, 0)
+    for place, item in enumerate(key):
+        if isinstance(item, slice):
+            parts = zip((item.start, item.stop, item.step), (0, 0, 1), strict=True)
+            rows.append([default if part is None else part for part, default in parts])
+            flags = item.start is None, item.stop is None, False, False, False
+        else:
+            is_index = item is not None and item is not ...
+            rows.append([item, item + 1, 1] if is_index else [0, 0, 1])
+            flags = False, False, item is ..., item is None, is_index
+        for mask, flag in zip(SLICE_MASKS, flags, strict=True):
+            masks[mask] |= flag << place
+    names = enumerate(["begin", "end", "strides"])
+    return {name: [row[n] for row in rows] for n, name in names}, masks
 
 
 def strided_slice(node: Node) -> Form | None:
     if node.attrs["bounds"] is not None:
         return None
-    rows, masks = [], dict.fromkeys(SLICE_MASKS, 0)
-    for place, item in enumerate(node.attrs["key"]):
-        if isinstance(item, slice):
-            rows.append((item.start or 0, item.stop or 0, item.step or 1))
-            flags = item.start is None, item.stop is None, False, False, False
-        else:
-            is_index = isinstance(item, int)
-            rows.append((item, item + 1, 1) if is_index else (0, 0, 1))
-            flags = False, False, item is ..., item is None, is_index
-        for mask, flag in zip(SLICE_MASKS, flags, strict=True):
-            masks[mask] |= flag << place
-    if any(abs(number) >= 2**31 for row in rows for number in row):
-        return None
-    bounds = {name: [row[n] for row in rows] for n, name in enumerate(["begin", "end", "strides"])}
-    return form(node, bounds, Index=int32, **masks)
+    vectors, masks = slice_parts(node.attrs["key"])
+    return form(node, vectors, **masks)
 
 
 def windowed(node: Node) -> Form | None:
@@ -121,16 +118,29 @@ def windowed(node: Node) -> Form | None:
 
 
 def gather(node: Node) -> Form:
-    axis = node.attrs["axis"]
-    params, indices = node.inputs
-    attrs = {"Tparams": params.dtype, "Tindices": indices.dtype, "Taxis": index_type(axis)}
-    inputs = {0: params, 1: indices, "axis": axis}
-    return Form(inputs, attrs | {"batch_dims": node.attrs["batch_dims"]})
+    return form(node, {"axis": node.attrs["axis"]}, batch_dims=node.attrs["batch_dims"])
 
 
 def fill(node: Node) -> Form:
-    dims, value = node.attrs["shape"], node.inputs[0]
-    return Form({"dims": dims, 0: value}, {"T": value.dtype, "index_type": index_type(dims)})
+    return Form({"dims": node.attrs["shape"], 0: node.inputs[0]}, {})
+
+
+def padding(node: Node) -> Form | None:
+    x, value = node.inputs
+    return None if x.dims == () else Form({0: x, "paddings": node.attrs["paddings"], 1: value}, {})
+
+
+def one_hot(node: Node) -> Form | None:
+    indices, on, off = node.inputs
+    inputs = {0: indices, "depth": node.attrs["depth"], 1: on, 2: off}
+    return Form(inputs, {"axis": node.attrs["axis"]}) if node.attrs["axis"] >= -1 else None
+
+
+def scan(node: Node) -> Form | None:
+    if not isinstance(axis := node.attrs["axis"], int):
+        return None
+    flags = {name: node.attrs[name] for name in ("exclusive", "reverse")}
+    return form(node, {"axis": axis}, **flags)
 
 
 def squeeze(node: Node) -> Form | None:

@@ -82,6 +82,35 @@ def slice(input_: TensorLike, begin: Any, size: Any, name: str | None = None) ->
     return apply(BLOCK, x, begin=begin, size=size, name=name)
 
 
+def strided_index(
+    begin: Any,
+    end: Any,
+    strides: Any,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> tuple[Any, ...]:
+    """What square brackets would hold."""
+    starts, stops = list(as_shape(begin)), list(as_shape(end))
+    steps = [1] * len(starts) if strides is None else list(as_shape(strides))
+    if not len(starts) == len(stops) == len(steps):
+        raise locate(ShapeError("begin, end and strides differ in length."), "strided_slice")
+
+    def item(n: int) -> Any:
+        if ellipsis_mask >> n & 1:
+            return ...
+        if new_axis_mask >> n & 1:
+            return None
+        if shrink_axis_mask >> n & 1:
+            return starts[n]
+        start = None if begin_mask >> n & 1 else starts[n]
+        return builtins.slice(start, None if end_mask >> n & 1 else stops[n], steps[n])
+
+    return tuple(map(item, range(len(starts))))
+
+
 def strided_slice(
     input_: TensorLike,
     begin: Any,
@@ -99,21 +128,7 @@ def strided_slice(
 
     With `var`, the result's `assign` writes to that variable.
     """
-    starts, stops = list(as_shape(begin)), list(as_shape(end))
-    steps = [1] * len(starts) if strides is None else list(as_shape(strides))
-    if not len(starts) == len(stops) == len(steps):
-        raise locate(ShapeError("begin, end and strides differ in length."), "strided_slice")
-
-    def item(n: int) -> Any:
-        if ellipsis_mask >> n & 1:
-            return ...
-        if new_axis_mask >> n & 1:
-            return None
-        if shrink_axis_mask >> n & 1:
-            return starts[n]
-        start = None if begin_mask >> n & 1 else starts[n]
-        return builtins.slice(start, None if end_mask >> n & 1 else stops[n], steps[n])
-
-    key = tuple(map(item, range(len(starts))))
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    key = strided_index(begin, end, strides, *masks)
     result = get_item(input_, key) if var is None else var[key]
     return result if name is None or var is not None else identity(result, name)

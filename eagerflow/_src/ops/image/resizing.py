@@ -45,7 +45,7 @@ class ResizeMethod:
     MITCHELLCUBIC = "mitchellcubic"
 
 
-def _cubic(b: float, c: float) -> Callable[[Any, Any], Any]:
+def cubic_kernel(b: float, c: float) -> Callable[[Any, Any], Any]:
     """One of Mitchell and Netravali's family of kernels."""
 
     def kernel(xp: Any, x: Any) -> Any:
@@ -59,14 +59,14 @@ def _cubic(b: float, c: float) -> Callable[[Any, Any], Any]:
 # The radius, and a relative weight for each distance inside it. `xp` has `where`, `exp` and `sinc`.
 KERNELS: dict[str, tuple[float, Callable[[Any, Any], Any]]] = {
     "bilinear": (1, lambda xp, x: 1 - x),
-    "bicubic": (2, _cubic(0, 0.5)),
-    "mitchellcubic": (2, _cubic(1 / 3, 1 / 3)),
+    "bicubic": (2, cubic_kernel(0, 0.5)),
+    "mitchellcubic": (2, cubic_kernel(1 / 3, 1 / 3)),
     "gaussian": (1.5, lambda xp, x: xp.exp(-2 * x * x)),
     "lanczos3": (3, lambda xp, x: xp.sinc(x) * xp.sinc(x / 3)),
     "lanczos5": (5, lambda xp, x: xp.sinc(x) * xp.sinc(x / 5)),
 }
 # TensorFlow reads its plain bicubic weights from a table with this many steps per pixel.
-_BICUBIC_STEPS = 1024
+BICUBIC_STEPS = 1024
 _LONGEST_REMEMBERED = 1024
 
 
@@ -85,7 +85,7 @@ def _kernel_taps(old: int, new: int, method: str, antialias: bool) -> tuple[Arra
         return np.minimum(centres.astype(np.int64), old - 1), np.ones((new, 1))
     centres = (centres - 0.5).astype(np.float64)
     if method == "bicubic" and not antialias:
-        centres = np.rint(centres * _BICUBIC_STEPS) / _BICUBIC_STEPS
+        centres = np.rint(centres * BICUBIC_STEPS) / BICUBIC_STEPS
     (radius, kernel), stretch = KERNELS[method], max(old / new, 1) if antialias else 1
     first = np.floor(centres - radius * stretch).astype(np.int64) + 1
     pixels = first + np.arange(math.ceil(2 * radius * stretch))

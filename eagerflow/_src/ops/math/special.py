@@ -49,7 +49,29 @@ def _fresnel(name: str, part: int, wave: Rule) -> Op:
     )
 
 
-ERFC = _function("Erfc", "erfc", lambda x: exp(-square(x)) / -_HALF_ROOT_PI, ex.c_function("erfc"))
+# A fit of `exp(x²) erfc(x) / t` by powers of `2t - 1`, where `t = 2 / (2 + x)`, up to x = 10.5.
+_ERFC_FIT = (
+    0.510791372, 0.343580417, 0.139734775, 0.0182187645, -0.0107418914, -0.00322360827,
+    0.00149181601, 0.00038345089, -0.000235145938,
+)  # fmt: skip
+
+
+def _lower_erfc(x: ex.Expr) -> ex.Expr:
+    """Keras's exact GELU is made of this, so float32 does not call C for each element."""
+    if x.dtype != np.float32:
+        return ex.c_function("erfc")(x)
+    size = ex.select(abs(x) > 10.5, 10.5, abs(x))  # There it is 0 already.
+    t = 2 / (size + 2)
+    fit: Any = _ERFC_FIT[-1]
+    for coefficient in _ERFC_FIT[-2::-1]:
+        fit = (t * 2 - 1) * fit + coefficient
+    head = (size.view(np.int32) & -(1 << 12)).view(np.float32)  # Its square is exact.
+    half = ex.exp(head * head * -0.5)
+    tail = fit * t * ex.exp((head - size) * (head + size)) * half * half
+    return ex.select(x < 0, 2 - tail, ex.select(x.eq(0), 1, tail))
+
+
+ERFC = _function("Erfc", "erfc", lambda x: exp(-square(x)) / -_HALF_ROOT_PI, _lower_erfc)
 ERFINV = _function("Erfinv", "erfinv", lambda out: _HALF_ROOT_PI * exp(square(out)))
 NDTRI = _function("Ndtri", "ndtri", lambda out: math.sqrt(2 * math.pi) * exp(square(out) / 2))
 

@@ -24,6 +24,7 @@ from eagerflow._src.ops.families import elementwise
 
 GAMMA = 0x9E3779B97F4A7C15
 FRACTION_BITS = {dtypes.float16: 10, dtypes.bfloat16: 7, dtypes.float32: 23, dtypes.float64: 52}
+FORMULAS: dict[str, Any] = {}  # Of each sampler, by its name.
 
 
 def mix(z: Any) -> Any:
@@ -97,6 +98,8 @@ def _erf(x: Any) -> Any:
 
 def sampler(name: str, allowed: Collection[DType], draw: Callable[[Any, Any, DType], Any]) -> Op:
     """An op from a uint64 key to an array. `draw(xp, bits, dtype)` maps random bits to values."""
+
+    FORMULAS[name] = draw
 
     def infer(key: Typed, *, shape: Any, dtype: DType) -> Spec:
         require_dtype({dtypes.uint64}, key)

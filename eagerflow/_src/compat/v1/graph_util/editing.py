@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow._src.compat.v1.graph_util.importing import VARIABLE_TYPES, source_of
 from eagerflow._src.formats import files, protos
-from eagerflow._src.formats.graph_def import attr_value
+from eagerflow._src.formats.attributes import attr_value
 from eagerflow._src.formats.graph_def_exact import RESTARTS
+from eagerflow._src.formats.plans.steps import VARIABLE_TYPES, source_of
 
 
 def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
@@ -28,7 +28,7 @@ def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
             kept.add(name)
             pending += map(source_of, by_name[name].input)
     nodes = [node for node in graph_def.node if node.name in kept]
-    return protos.GraphDef(node=nodes, versions=graph_def.versions)
+    return protos.GraphDef(node=nodes, library=graph_def.library, versions=graph_def.versions)
 
 
 def convert_variables_to_constants(
@@ -67,7 +67,7 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Collection[str] | N
         and node.name not in kept
     }
     left = [node for node in nodes if node.name not in skipped]
-    result = protos.GraphDef(node=left, versions=input_graph.versions)
+    result = protos.GraphDef(node=left, library=input_graph.library, versions=input_graph.versions)
     for node in result.node:
         for position, name in enumerate(node.input):
             for _ in skipped:

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from eagerflow._src.compat.text import as_bytes
-from eagerflow._src.compat.v1.graph_util.importing import Importer, source_of
+from eagerflow._src.compat.v1.graph_util.importing import Importer
 from eagerflow._src.compat.v1.graphs import Graph, GraphKeys
 from eagerflow._src.compat.v1.variables import GraphVariable, global_variables
 from eagerflow._src.core.errors import DataLossError, locate
 from eagerflow._src.core.graph import Node
 from eagerflow._src.core.tensor import SymbolicTensor
+from eagerflow._src.core.variable import ASSIGN
 from eagerflow._src.formats import protos
-from eagerflow._src.formats.graph_def import attribute_of
+from eagerflow._src.formats.attributes import attribute_of
+from eagerflow._src.formats.plans.steps import source_of
 
 Named = list[tuple[str, Any]]
 # TensorFlow has ops that name the saved variables. This collection lists keys and names in turn.
@@ -26,21 +28,26 @@ _OF_VARIABLES = {GraphKeys.GLOBAL_STEP} | {
 _OF_OTHER_MESSAGES = {"cond_context", "while_context", GraphKeys.QUEUE_RUNNERS, GraphKeys.SAVERS}
 
 
-def _variable_def(variable: GraphVariable) -> bytes:
+def _variable_def(variable: GraphVariable, is_resource: bool) -> bytes:
     message = protos.VariableDef(
         variable_name=variable.name,
         initializer_name=variable.initializer.name,
         snapshot_name=variable.initialized_value().name,  # type: ignore[attr-defined]
         initial_value_name=variable.initial_value.name,  # type: ignore[attr-defined]
         trainable=variable.trainable,
+        is_resource=is_resource,
     )
     return message.SerializeToString()  # type: ignore[no-any-return]
 
 
-def _collection_def(key: str, items: list[Any]) -> dict[str, Any] | None:
+def _collection_def(key: str, items: list[Any], are_resources: bool) -> dict[str, Any] | None:
     """None for a collection of other Python objects."""
     kinds: list[tuple[Any, str, Any]] = [
-        (GraphVariable if key in _OF_VARIABLES else (), "bytes_list", _variable_def),
+        (
+            GraphVariable if key in _OF_VARIABLES else (),
+            "bytes_list",
+            lambda v: _variable_def(v, are_resources),
+        ),
         ((SymbolicTensor, Node, GraphVariable), "node_list", lambda item: item.name),
         ((str, bytes), "bytes_list", as_bytes),
         (int, "int64_list", int),
@@ -52,32 +59,32 @@ def _collection_def(key: str, items: list[Any]) -> dict[str, Any] | None:
     return None
 
 
+def collection_defs(collections: Mapping[str, Any], are_resources: bool = False) -> dict[str, Any]:
+    defs = {key: _collection_def(key, items, are_resources) for key, items in collections.items()}
+    return {key: protos.CollectionDef(**fields) for key, fields in defs.items() if fields}
+
+
 def meta_graph_of(
     graph: Graph, named: Named, saver_def: Any, keys: Sequence[str] | None = None
 ) -> Any:
     keys = graph.get_all_collection_keys() if keys is None else keys
     collections = {key: graph.get_collection(key) for key in keys}
     collections[_SAVED] = [part for key, variable in named for part in (key, variable.name)]
-    defs = {key: _collection_def(key, items) for key, items in collections.items()}
     return protos.MetaGraphDef(
         graph_def=graph.as_graph_def(),
         saver_def=saver_def,
-        collection_def={key: protos.CollectionDef(**x) for key, x in defs.items() if x},
+        collection_def=collection_defs(collections),
     )
 
 
 def _parsed(path: Any) -> Any:
-    from google.protobuf import text_format
-
     content = Path(path).read_bytes()
     try:
         return protos.parse(protos.MetaGraphDef, content, os.fsdecode(path))
     except DataLossError as error:
         try:
-            return text_format.Parse(
-                content.decode(), protos.MetaGraphDef(), allow_unknown_field=True
-            )
-        except (text_format.ParseError, UnicodeDecodeError, RecursionError):
+            return protos.parse_text(protos.MetaGraphDef, content, os.fsdecode(path))
+        except DataLossError:
             raise locate(error) from None
 
 
@@ -108,7 +115,7 @@ class _Collections:
 
     def add(self, key: str, collection: Any) -> None:
         kind = collection.WhichOneof("kind")
-        for value in getattr(collection, kind).value if kind else ():
+        for value in getattr(collection, kind).value if kind not in (None, "any_list") else ():
             if kind == "node_list":
                 value = self.variables.get(value, self.importer.element(value))
             elif kind == "bytes_list" and key in _OF_VARIABLES:
@@ -120,8 +127,19 @@ class _Collections:
         name, element = message.variable_name, self.importer.element
         if name not in self.variables and element(name) is not None:
             variable = self.variables[name] = GraphVariable.around(element(name), message.trainable)
-            variable.adopt_nodes(element(message.initializer_name), element(message.snapshot_name))
+            last = element(source_of(message.initializer_name))  # It may only wait for the write.
+            writes = [x for x in ([last, *last.control_inputs] if last else []) if x.op is ASSIGN]
+            variable.adopt_nodes(next(iter(writes), None), element(message.snapshot_name))
         return self.variables.get(name)
+
+
+def add_collections(importer: Importer, meta_graph: Any) -> dict[str, GraphVariable]:
+    """Fill the collections of an imported graph. Gives its variables by their saved names."""
+    collections = _Collections(importer)
+    for key in sorted(meta_graph.collection_def, key=lambda key: key not in _OF_VARIABLES):
+        if key != _SAVED and key not in _OF_OTHER_MESSAGES:
+            collections.add(key, meta_graph.collection_def[key])
+    return collections.variables
 
 
 def read_meta_graph(
@@ -131,12 +149,9 @@ def read_meta_graph(
     meta_graph = source if hasattr(source, "graph_def") else _parsed(source)
     earlier = {} if scope else {variable.name: variable for variable in global_variables()}
     importer = Importer(meta_graph.graph_def, scope, leaves_out=True)
-    importer.run(input_map, keeps_devices=not clear_devices)
-    collections = _Collections(importer)
-    for key in sorted(meta_graph.collection_def, key=lambda key: key not in _OF_VARIABLES):
-        if key != _SAVED and key not in _OF_OTHER_MESSAGES:
-            collections.add(key, meta_graph.collection_def[key])
-    saved = list(_saved_names(meta_graph)) or [(x[:-2], x) for x in collections.variables]
+    importer.run_all(input_map, keeps_devices=not clear_devices)
+    variables = add_collections(importer, meta_graph)
+    saved = list(_saved_names(meta_graph)) or [(x[:-2], x) for x in variables]
     # Scripts often build a model and then import it again. They expect both to be restored.
-    found = [(key, x.get(name)) for x in (collections.variables, earlier) for key, name in saved]
+    found = [(key, x.get(name)) for x in (variables, earlier) for key, name in saved]
     return [(key, variable) for key, variable in found if variable is not None]

@@ -1,0 +1,1 @@
+"""Writes our graphs with only TensorFlow's op types, so that TensorFlow can run them."""
