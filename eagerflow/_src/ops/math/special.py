@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,18 +57,24 @@ _ERFC_FIT = (
 )  # fmt: skip
 
 
+def _polynomial(coefficients: Sequence[float], x: ex.Expr) -> ex.Expr:
+    total = ex.const(coefficients[-1], x.dtype)
+    for coefficient in coefficients[-2::-1]:
+        total = ex.fma(total, x, coefficient)
+    return total
+
+
 def _lower_erfc(x: ex.Expr) -> ex.Expr:
     """Keras's exact GELU is made of this, so float32 does not call C for each element."""
     if x.dtype != np.float32:
         return ex.c_function("erfc")(x)
     size = ex.select(abs(x) > 10.5, 10.5, abs(x))  # There it is 0 already.
     t = 2 / (size + 2)
-    fit: Any = _ERFC_FIT[-1]
-    for coefficient in _ERFC_FIT[-2::-1]:
-        fit = (t * 2 - 1) * fit + coefficient
+    fit = _polynomial(_ERFC_FIT, t * 2 - 1)
     head = (size.view(np.int32) & -(1 << 12)).view(np.float32)  # Its square is exact.
     half = ex.exp(head * head * -0.5)
-    tail = fit * t * ex.exp((head - size) * (head + size)) * half * half
+    rest = _polynomial([1 / math.factorial(n) for n in range(6)], (head - size) * (head + size))
+    tail = fit * t * rest * half * half
     return ex.select(x < 0, 2 - tail, ex.select(x.eq(0), 1, tail))
 
 
