@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         nest,
         nn,
         optimizers,
+        queue,
         ragged,
         random,
         raw_ops,
@@ -47,7 +48,10 @@ if TYPE_CHECKING:
     from eagerflow._src.autodiff.recomputing import recompute_grad
     from eagerflow._src.autodiff.results import UnconnectedGradients
     from eagerflow._src.autodiff.tape import GradientTape
-    from eagerflow._src.compat.v1.graphs import Graph, RegisterGradient, group, no_op
+    from eagerflow._src.compat.device_spec import DeviceSpec
+    from eagerflow._src.compat.private import internal as __internal__
+    from eagerflow._src.compat.v1.graphs import PublicGraph as Graph
+    from eagerflow._src.compat.v1.graphs import RegisterGradient, group, no_op
     from eagerflow._src.compat.v1.tensor_util import make_ndarray, make_tensor_proto
     from eagerflow._src.core.context import executing_eagerly
     from eagerflow._src.core.convert import register_tensor_conversion_function
@@ -63,8 +67,14 @@ if TYPE_CHECKING:
     )
     from eagerflow._src.core.tensor import Tensor
     from eagerflow._src.core.tensor_shape import TensorShape
-    from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
-    from eagerflow._src.core.variable import Variable, VariableAggregation, VariableSynchronization
+    from eagerflow._src.core.tensor_spec import TensorSpec
+    from eagerflow._src.core.variable import (
+        Variable,
+        VariableAggregation,
+        VariableSynchronization,
+        variable_creator_scope,
+    )
+    from eagerflow._src.data.iterator import OptionalSpec
     from eagerflow._src.ops.arrays.blocks import (
         batch_to_space,
         required_space_to_batch_paddings,
@@ -72,7 +82,15 @@ if TYPE_CHECKING:
     )
     from eagerflow._src.ops.arrays.blocks import space_to_batch as space_to_batch_nd
     from eagerflow._src.ops.arrays.broadcasting import broadcast_static_shape, broadcast_to
-    from eagerflow._src.ops.arrays.casts import bitcast, saturate_cast
+    from eagerflow._src.ops.arrays.casts import (
+        bitcast,
+        qint8,
+        qint16,
+        qint32,
+        quint8,
+        quint16,
+        saturate_cast,
+    )
     from eagerflow._src.ops.arrays.conversion import (
         constant,
         convert_to_tensor,
@@ -135,6 +153,7 @@ if TYPE_CHECKING:
         squeeze,
     )
     from eagerflow._src.ops.arrays.transposing import transpose
+    from eagerflow._src.ops.composites.specs import TypeSpec
     from eagerflow._src.ops.debugging.assertions import (
         Assert,
         assert_equal,
@@ -184,6 +203,7 @@ if TYPE_CHECKING:
     from eagerflow._src.ops.signal.fourier import fftnd, ifftnd, irfftnd, rfftnd
     from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorSpec
     from eagerflow._src.ops.text.edit_distance import edit_distance
+    from eagerflow._src.ops.text.hashing import fingerprint
     from eagerflow._src.ops.text.numbers import as_string
     from eagerflow._src.tracing.callbacks import numpy_function, py_function
     from eagerflow._src.tracing.control_flow import cond, switch_case, while_loop

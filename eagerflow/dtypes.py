@@ -22,6 +22,6 @@ from eagerflow._src.core.dtypes import (
     uint64,
 )
 from eagerflow._src.core.dtypes import bool_ as bool
-from eagerflow._src.ops.arrays.casts import saturate_cast
+from eagerflow._src.ops.arrays.casts import qint8, qint16, qint32, quint8, quint16, saturate_cast
 from eagerflow._src.ops.arrays.conversion import cast
 from eagerflow._src.ops.math.complex_numbers import complex

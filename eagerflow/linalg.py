@@ -27,6 +27,35 @@ if TYPE_CHECKING:
         sqrtm,
     )
     from eagerflow._src.ops.linalg.norms import norm, normalize
+    from eagerflow._src.ops.linalg.operators.base import LinearOperator
+    from eagerflow._src.ops.linalg.operators.blocks import (
+        LinearOperatorBlockDiag,
+        LinearOperatorBlockLowerTriangular,
+    )
+    from eagerflow._src.ops.linalg.operators.compound import (
+        LinearOperatorAdjoint,
+        LinearOperatorComposition,
+        LinearOperatorInversion,
+        LinearOperatorKronecker,
+        LinearOperatorLowRankUpdate,
+    )
+    from eagerflow._src.ops.linalg.operators.convolving import (
+        LinearOperatorCirculant,
+        LinearOperatorCirculant2D,
+        LinearOperatorCirculant3D,
+        LinearOperatorToeplitz,
+    )
+    from eagerflow._src.ops.linalg.operators.elementary import (
+        LinearOperatorDiag,
+        LinearOperatorFullMatrix,
+        LinearOperatorHouseholder,
+        LinearOperatorIdentity,
+        LinearOperatorLowerTriangular,
+        LinearOperatorPermutation,
+        LinearOperatorScaledIdentity,
+        LinearOperatorTridiag,
+        LinearOperatorZeros,
+    )
     from eagerflow._src.ops.linalg.products import adjoint, cross, matrix_transpose, matvec
     from eagerflow._src.ops.linalg.solving import (
         cholesky,
@@ -42,7 +71,11 @@ if TYPE_CHECKING:
         solve,
         triangular_solve,
     )
-    from eagerflow._src.ops.linalg.tridiagonal import tridiagonal_matmul, tridiagonal_solve
+    from eagerflow._src.ops.linalg.tridiagonal import (
+        banded_triangular_solve,
+        tridiagonal_matmul,
+        tridiagonal_solve,
+    )
     from eagerflow._src.ops.math.clipping import global_norm
     from eagerflow._src.ops.math.statistics import l2_normalize
 

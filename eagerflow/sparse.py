@@ -13,6 +13,7 @@ from eagerflow._src.ops.sparse.arithmetic import (
     softmax,
     sparse_dense_matmul,
 )
+from eagerflow._src.ops.sparse.counting import bincount
 from eagerflow._src.ops.sparse.layout import (
     concat,
     expand_dims,
@@ -31,3 +32,5 @@ from eagerflow._src.ops.sparse.layout import (
     transpose,
 )
 from eagerflow._src.ops.sparse.tensor import SparseTensor
+from eagerflow._src.ops.text.hashing import sparse_cross as cross
+from eagerflow._src.ops.text.hashing import sparse_cross_hashed as cross_hashed

@@ -24,7 +24,11 @@ def replace_tensorflow() -> None:
 
 
 def load() -> ModuleType:
-    """The `keras` package, running on eagerflow."""
+    """Keras as TensorFlow shows it, with its legacy names, running on eagerflow."""
+    if os.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true"):
+        raise ImportError(
+            "TF_USE_LEGACY_KERAS asks for Keras 2, but eagerflow runs only Keras 3. Unset it."
+        )
     if sys.modules.get("keras") is None:
         if find_spec("keras") is None:
             raise ImportError("tf.keras needs Keras. Run: pip install 'eagerflow[keras]'")
@@ -42,4 +46,7 @@ def load() -> ModuleType:
             f"Keras is already loaded on its {loaded} back end. Restart, and put "
             "`from eagerflow import keras` before every other import of Keras."
         )
-    return keras
+    shown = importlib.import_module("keras._tf_keras.keras")
+    for name in vars(keras).keys() - vars(shown).keys():  # Such as `saving`.
+        setattr(shown, name, getattr(keras, name))
+    return shown

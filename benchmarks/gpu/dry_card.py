@@ -17,6 +17,7 @@ from eagerflow._src.backends.cuda.capture import Graph
 from eagerflow._src.backends.cuda.frames import CHECKED, PUBLISHED
 from eagerflow._src.backends.cuda.libraries import trials
 from eagerflow._src.backends.cuda.libraries.routines import Prepared
+from eagerflow._src.core.backend import DeviceArray
 from eagerflow._src.core.devices import set_default_device
 
 counts: Counter[str] = Counter()
@@ -87,9 +88,14 @@ def stop_staging() -> None:
             each._staged = [(n, view) for n, view in each._staged if view.nbytes < 1024]
 
 
+def note_reads() -> None:
+    host = DeviceArray.host
+    DeviceArray.host = lambda self: moments.update(read=time.perf_counter()) or host(self)
+
+
 def install() -> None:
     """As the default device. Every library call passes its trial."""
-    run, to_host = launcher.Launcher.run, backend.Gpu.to_host
+    run = launcher.Launcher.run
     device = SimpleNamespace(compute_capability="90", attributes={"MultiProcessorCount": 132})
     stream = SimpleNamespace(ptr=0)
     cuda = SimpleNamespace(
@@ -122,7 +128,6 @@ def install() -> None:
     backend._survey = lambda: (1, "")
     card.Modules = lambda *arguments: SimpleNamespace(functions=list)
     card.Card.upload, trials.Trials.vet = _upload, _vet
-    backend.Gpu.to_host = lambda *given: moments.update(read=time.perf_counter()) or to_host(*given)
     launcher.Launcher.run = lambda self, operands: events.append(self.plan) or run(self, operands)
     replay.captured = lambda launcher, frame, starts, variables: Graph(
         (frame, (ctypes.c_int * 32).from_address(starts[replay.Memory.PINNED])), None, []

@@ -8,6 +8,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,16 +46,16 @@ _DOWNLOAD = 12  # What a copy and a wait add to the recorded round trip.
 def first_release() -> dict[str, tuple[int, float]]:
     """The launches of each workload at commit bc8d78b, and their predicted total."""
 
-    def alone(kind: str, *numbers: Any) -> float:
-        return (
-            costs.cost_of(costs.Work(*numbers))
-            if kind == "kernel"
-            else costs.product_cost(*numbers)
-        ).alone
+    def total(count: int, kind: str, *numbers: Any) -> float:
+        if kind == "upload":
+            return float(numbers[0] / costs.BUS_BYTES)
+        is_kernel = kind == "kernel"
+        cost = costs.cost_of(costs.Work(*numbers)) if is_kernel else costs.product_cost(*numbers)
+        return count * cost.alone
 
     launches = json.loads(Path(__file__).with_name("first_release.json").read_text())
     return {
-        name: (sum(row[0] for row in rows), sum(row[0] * alone(*row[1:]) for row in rows))
+        name: (sum(row[0] for row in rows), sum(total(*row) for row in rows))
         for name, rows in launches.items()
     }
 
@@ -94,15 +95,18 @@ class Prediction(NamedTuple):
 
 def _python_times(step: Callable[[], Any]) -> tuple[float, float]:
     """The median µs of a call, and of its part between the last launch and reading the loss."""
-    times, end = [], time.perf_counter() + 0.5
-    while (start := time.perf_counter()) < end or len(times) < 20:
-        step()
-        times.append(
-            (time.perf_counter() - start, dry_card.moments["read"] - dry_card.moments["launch"])
-        )
-        dry_card.events.clear()
-    whole, meanwhile = (statistics.median(each) * 1e6 for each in zip(*times, strict=True))
-    return whole, meanwhile
+
+    def median(figure: Callable[[float], float]) -> float:
+        times, end = [], time.perf_counter() + 0.4
+        while (start := time.perf_counter()) < end or len(times) < 20:
+            step()
+            times.append(figure(time.perf_counter() - start))
+            dry_card.events.clear()
+        return statistics.median(times) * 1e6
+
+    whole, moments = median(float), dry_card.moments
+    dry_card.note_reads()
+    return whole, median(lambda seconds: moments["read"] - moments["launch"])
 
 
 def predicted(name: str, mode: str, is_listed: bool = False) -> Prediction:
@@ -119,7 +123,7 @@ def predicted(name: str, mode: str, is_listed: bool = False) -> Prediction:
     gigabytes = dry_card.memory.peak / 1e9
     frames = [event for event in events if isinstance(event, Frame)]
     dry_card.stop_staging()
-    python, meanwhile = _python_times(lambda: step(workload.x, workload.y))
+    python, meanwhile = _python_times(partial(step, workload.x, workload.y))
     graphs = list(map(graph_times, frames))
     direct = [task for event in events if event not in frames for task in event.tasks]
     if is_listed:

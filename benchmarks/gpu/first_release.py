@@ -94,7 +94,8 @@ def _launches(name: str) -> list[Any]:
     # Each call also copied its arguments and results through fixed buffers.
     outer = map(schedule.Buffer.like, [*lowered.arguments, *lowered.results])
     steps = contractions.with_library_calls(lowered.steps) + [schedule.Copy(x, x) for x in outer]
-    return [[count, *launch] for launch, count in Counter(map(_launch, steps)).items()]
+    rows = [[count, *launch] for launch, count in Counter(map(_launch, steps)).items()]
+    return [*rows, [0, "upload", workload.x.nbytes + workload.y.nbytes]]
 
 
 executable.lower_call, executable.settings.compile_at_once = _stop, True

@@ -14,16 +14,12 @@ from typing import Any, NamedTuple, NoReturn
 
 _EXTRAS = {"onnx": "onnx", "hypothesis": "testing"}  # By the package that each installs.
 _DISTRIBUTE = "To train on several processes, use tf.distribute."
-_ESTIMATORS = "Estimators are not supported; use tf.keras, or train in a loop."
-_DATASETS = "Queues are not supported; use tf.data."
+_ESTIMATORS = "Only tf.compat.v1.estimator.Estimator, with your own model_fn, is supported."
 _ADVICE = {
     **dict.fromkeys(["ClusterSpec", "Server", "SyncReplicasOptimizer"], _DISTRIBUTE),
     **dict.fromkeys(["replica_device_setter", "WorkerSessionCreator"], _DISTRIBUTE),
     **dict.fromkeys(["estimator", "feature_column", "learn"], _ESTIMATORS),
-    **dict.fromkeys(["FIFOQueue", "PaddingFIFOQueue", "RandomShuffleQueue", "queue"], _DATASETS),
-    "QueueRunner": _DATASETS,
     "python": "It is private to TensorFlow; use the public name, under tf.",
-    "slim": "Use tf.contrib.layers or tf.layers.",
     "Supervisor": "Use tf.train.MonitoredTrainingSession.",
     # Names from before TensorFlow 1.0.
     "mul": "Use tf.multiply.",
@@ -122,7 +118,9 @@ def lazy_names(
             return _load(f"{home}.{original}") if is_submodule else getattr(source, original)
         if name.isidentifier() and _has_submodule(module, original):
             return _load(f"{module_name}.{original}")
-        if fallback is None or (name.startswith("__") and name != "__version__"):
+        if fallback is None or (
+            name.startswith("__") and name not in ("__version__", "__internal__")
+        ):
             raise AttributeError(name)
         return getattr(_load(fallback), name)
 

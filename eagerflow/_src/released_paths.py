@@ -14,6 +14,7 @@ _FOLDERS = "arrays math linalg nn image random text sparse ragged signal debuggi
 _MOVED = {
     "autodiff.vectorizing": "tracing.vectorizing",
     "compat.v1.nn.spellings": "ops.nn.normalisation",
+    "compat.v1.train.queues": "compat.v1.train.queues compat.v1.train.runners",
     "ops.composite_specs": "ops.arrays.conversion ops.arrays.gathering ops.ragged.tensor",
     "nn.ctc": "train.ctc",
     "saving.loading": "saving.loaded",

@@ -1,3 +1,23 @@
 """`tf.experimental`."""
 
-from eagerflow.experimental import dlpack
+from typing import TYPE_CHECKING
+
+from eagerflow._src.namespaces import lazy_names
+
+if TYPE_CHECKING:
+    from eagerflow._src.compat.einops_backend import register_with_einops
+    from eagerflow._src.data.iterator import Optional
+    from eagerflow._src.ops.composites.dispatching import (
+        dispatch_for_api,
+        dispatch_for_binary_elementwise_apis,
+        dispatch_for_unary_elementwise_apis,
+        unregister_dispatch_for,
+    )
+    from eagerflow._src.ops.composites.extension_types import (
+        BatchableExtensionType,
+        ExtensionType,
+        ExtensionTypeSpec,
+    )
+    from eagerflow.experimental import dlpack
+
+__getattr__, __dir__ = lazy_names(__name__)

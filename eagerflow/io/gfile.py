@@ -5,6 +5,7 @@ from eagerflow._src.io.gfile import (
     GFile,
     copy,
     exists,
+    get_registered_schemes,
     glob,
     isdir,
     join,

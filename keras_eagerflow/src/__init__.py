@@ -11,6 +11,6 @@ IS_THREAD_SAFE = False  # Or Keras would hand each batch's logs to a thread, whi
 SUPPORTS_COMPLEX_DTYPES = True
 SUPPORTS_GRADIENT = True
 SUPPORTS_RAGGED_TENSORS = False
-SUPPORTS_SPARSE_TENSORS = False
+SUPPORTS_SPARSE_TENSORS = True
 
 distribution_lib = None

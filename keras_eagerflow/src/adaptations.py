@@ -4,37 +4,71 @@ from __future__ import annotations
 
 import functools
 import sys
+from types import SimpleNamespace
 from typing import Any
 
-from keras.src import optimizers
-from keras.src.backend.common import standardization
+import numpy as np
+from keras.src import backend, optimizers
+from keras.src.backend import config
+from keras.src.backend.common import masking
 from keras.src.callbacks import tensorboard
 from keras.src.layers import AugMix
+from keras.src.layers.preprocessing import (
+    feature_space,
+    hashed_crossing,
+    integer_lookup,
+    string_lookup,
+    text_vectorization,
+)
 from keras.src.metrics.metric import Metric
 from keras.src.optimizers.optimizer import BackendOptimizer
-from keras.src.saving import serialization_lib
-from keras.src.utils import backend_utils, rng_utils
-from keras.src.utils.module_utils import LazyModule
+from keras.src.trainers.data_adapters import array_slicing
+from keras.src.utils import backend_utils, dataset_utils, module_utils
 
 import eagerflow as tf
+from keras_eagerflow.src import ops
 from keras_eagerflow.src.layer import checkpoint_children, module_members
 from keras_eagerflow.src.optimizers import as_keras_optimizer
 from keras_eagerflow.src.state import adapt_state
-from keras_eagerflow.src.tensors import convert_to_tensor
+from keras_eagerflow.src.tensors import convert_to_tensor, from_scipy, inexact
 
 
 def adapt_keras() -> None:
-    # These want TensorFlow only for its shapes, dtypes, seed and summaries.
-    stand_in = LazyModule("eagerflow")
-    standardization.tf = serialization_lib.tf = rng_utils.tf = tensorboard.tensorflow = stand_in
+    _stand_in_for_tensorflow()
     tensorboard.TensorBoard.summary = property(lambda self: tf.summary)
 
     for kind in (BackendOptimizer, Metric):
         kind._checkpoint_children, kind._module_members = checkpoint_children, module_members
+    # KerasHub imports these from where Keras 3.15 had them.
+    backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask
     adapt_state()
     _accept_own_optimizers()
     _accept_sliced_gradients()
     _keep_preprocessing_here()
+
+
+def _stand_in_for_tensorflow() -> None:
+    """Keras's text, lookup and legacy code is written in TensorFlow, whatever the back end."""
+    module_utils.tensorflow.name, module_utils.tensorflow.module = tf.__name__, tf
+    image = SimpleNamespace(
+        resize=lambda x, *args, **kwargs: ops.image.resize(inexact(x), *args, **kwargs)
+    )
+    own_ops = SimpleNamespace(**vars(ops) | {"image": image})  # TensorFlow's resize gives floats.
+    backend.tensorflow = SimpleNamespace(__name__="tensorflow", ops=own_ops)
+    # These refuse sparse and ragged results, and `tf.strings` in callbacks, on other back ends.
+    for module in (
+        feature_space,
+        hashed_crossing,
+        integer_lookup,
+        string_lookup,
+        text_vectorization,
+    ):
+        module.config = SimpleNamespace(**vars(config) | {"backend": lambda: "tensorflow"})
+    is_dataset = dataset_utils.is_tf_dataset
+    dataset_utils.is_tf_dataset = lambda x: isinstance(x, tf.data.Dataset) or is_dataset(x)
+    is_float = array_slicing.is_float_dtype  # Tensors of strings are sliced as arrays of objects.
+    array_slicing.is_float_dtype = lambda dtype: dtype != np.object_ and is_float(dtype)
+    array_slicing.ScipySparseSliceable.convert_to_numpy = staticmethod(from_scipy)
 
 
 def _accept_own_optimizers() -> None:
@@ -55,12 +89,12 @@ def _accept_sliced_gradients() -> None:
 
 
 def _keep_preprocessing_here() -> None:
-    """Under `eagerflow run`, a trace is no reason to switch to Keras's TensorFlow back end."""
-    in_tf_graph = backend_utils.in_tf_graph
+    """Only a graph of the real TensorFlow is a reason to switch to Keras's back end for that."""
 
     def in_real_graph() -> bool:
-        is_alias = getattr(sys.modules.get("tensorflow"), "Tensor", None) is tf.Tensor
-        return not is_alias and bool(in_tf_graph())
+        module: Any = sys.modules.get("tensorflow")
+        is_real = getattr(module, "Tensor", tf.Tensor) is not tf.Tensor
+        return is_real and not module.executing_eagerly()
 
     backend_utils.in_tf_graph = in_real_graph
     is_tracing = AugMix._is_tracing  # It knows only TensorFlow's traces and JAX's.

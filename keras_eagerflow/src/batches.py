@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
+import scipy.sparse
 from keras.src import tree
-from keras.src.trainers.data_adapters import data_adapter_utils, raise_unsupported_arg
+from keras.src.trainers.data_adapters import (
+    data_adapter_utils,
+    is_tf_dataset,
+    raise_unsupported_arg,
+)
 from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 import eagerflow as tf
-from keras_eagerflow.src.tensors import convert_to_numpy, convert_to_tensor
+from keras_eagerflow.src.tensors import convert_keeping_kind, convert_to_numpy
 
 
 def as_arrays(data: Any) -> Any:
-    """Keras slices its inputs with NumPy's indexing."""
-    return tree.map_structure(lambda x: convert_to_numpy(x) if tf.is_tensor(x) else x, data)
+    """Keras slices its inputs with NumPy's indexing, or SciPy's."""
+    return tree.map_structure(_as_array, data)
+
+
+def _as_array(x: Any) -> Any:
+    if isinstance(x, tf.SparseTensor) and len(x.shape) == 2 and x.dtype.is_numeric:
+        return scipy.sparse.csr_matrix((x.values.numpy(), x.indices.numpy().T), tuple(x.shape))
+    return convert_to_numpy(x) if tf.is_tensor(x) else x
 
 
 def weighted_by_class(x: Any, y: Any, sample_weight: Any, class_weight: Any) -> tuple[Any, ...]:
@@ -30,7 +42,7 @@ def weighted_by_class(x: Any, y: Any, sample_weight: Any, class_weight: Any) -> 
 
 
 class DatasetAdapter(DataAdapter):
-    """The batches of a `tf.data.Dataset`."""
+    """The batches of a `tf.data.Dataset`, eagerflow's or TensorFlow's."""
 
     batch_size = has_partial_batch = partial_batch_size = None
 
@@ -44,10 +56,14 @@ class DatasetAdapter(DataAdapter):
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         """Tensors, in fact: a compiled step takes them as they are."""
-        batches: Iterator[Any] = iter(self._dataset)
+        is_own = isinstance(self._dataset, tf.data.Dataset)
+        batches: Iterator[Any] = iter(
+            self._dataset if is_own else self._dataset.as_numpy_iterator()
+        )
         specs = tf.nest.flatten(self._dataset.element_spec)
-        if any(isinstance(spec, tf.SparseTensorSpec | tf.RaggedTensorSpec) for spec in specs):
-            batches = (tf.nest.map_structure(convert_to_tensor, batch) for batch in batches)
+        if any(isinstance(spec, tf.RaggedTensorSpec) for spec in specs):
+            padded = functools.partial(convert_keeping_kind, ragged=False)
+            batches = (tf.nest.map_structure(padded, batch) for batch in batches)
         if self._class_weight is None:
             return batches
         parts = map(data_adapter_utils.unpack_x_y_sample_weight, batches)
@@ -55,7 +71,7 @@ class DatasetAdapter(DataAdapter):
 
 
 def epoch_iterator(x: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Any:
-    if not isinstance(x, tf.data.Dataset):
+    if not (isinstance(x, tf.data.Dataset) or is_tf_dataset(x)):
         return EpochIterator(*as_arrays((x, y, sample_weight)), **options)
     if y is not None:
         raise_unsupported_arg("y", "the targets", "tf.data.Dataset")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from keras.src.backend.common.backend_utils import canonicalize_axis
 from keras.src.backend.common.dtypes import result_type, standardize_dtype
 from keras.src.backend.common.keras_tensor import KerasTensor
@@ -19,10 +20,8 @@ from eagerflow._src.core.tensor import Operand
 _NUMBERS = (bool, int, float)
 
 
-def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any = None) -> Any:
-    """Unlike eagerflow's own conversion, this casts."""
-    if sparse or ragged:
-        raise ValueError("Keras on eagerflow does not support `sparse=True` or `ragged=True`.")
+def convert_to_tensor(x: Any, dtype: Any = None) -> Any:
+    """A dense tensor. Unlike eagerflow's own conversion, this casts."""
     if not isinstance(x, tf.Tensor):
         x = _converted(x, None if dtype is None else tf.as_dtype(standardize_dtype(dtype)))
     if dtype is None or dtype is x.dtype:
@@ -30,11 +29,31 @@ def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any
     return tf.cast(x, standardize_dtype(dtype))
 
 
+def convert_keeping_kind(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any = None) -> Any:
+    """What Keras converts with: a sparse or ragged tensor stays so unless that is refused."""
+    if scipy.sparse.issparse(x):
+        x = from_scipy(x)
+    is_sparse = isinstance(x, tf.SparseTensor) and sparse is not False
+    if is_sparse or (isinstance(x, tf.RaggedTensor) and ragged is not False):
+        return x if dtype is None else tf.cast(x, standardize_dtype(dtype))
+    return convert_to_tensor(x, dtype)
+
+
+def from_scipy(x: Any) -> tf.SparseTensor:
+    entries = x.tocoo(copy=True)
+    entries.sum_duplicates()  # It sorts them too.
+    return tf.SparseTensor(np.stack(entries.coords, 1), entries.data, entries.shape)
+
+
+def sparse_if(is_wanted: bool, x: Any) -> Any:
+    return tf.sparse.from_dense(x) if is_wanted else x
+
+
 def _converted(x: Any, dtype: tf.DType | None) -> tf.Tensor:
     if isinstance(x, KerasVariable):
         return convert(x.value)
     if isinstance(x, tf.SparseTensor):
-        return convert(tf.sparse.to_dense(x))
+        return convert(tf.sparse.to_dense(x, validate_indices=False))
     if isinstance(x, tf.RaggedTensor):
         return convert(x.to_tensor())
     if isinstance(x, tf.IndexedSlices):
@@ -59,7 +78,7 @@ def convert_to_numpy(x: Any) -> Any:
 
 
 def is_tensor(x: Any) -> bool:
-    return isinstance(x, Operand)
+    return isinstance(x, Operand | tf.SparseTensor | tf.RaggedTensor)
 
 
 def cast(x: Any, dtype: Any) -> Any:
@@ -68,9 +87,9 @@ def cast(x: Any, dtype: Any) -> Any:
 
 def shape(x: Any) -> tuple[Any, ...]:
     """Python integers where sizes are known, and scalar tensors elsewhere."""
-    if hasattr(x, "shape") and not isinstance(x, Operand | tf.IndexedSlices):
+    if hasattr(x, "shape") and not (is_tensor(x) or isinstance(x, tf.IndexedSlices)):
         return tuple(x.shape)
-    x = convert_to_tensor(x)
+    x = x if isinstance(x, tf.SparseTensor) else convert_to_tensor(x)
     if x.dims is None:
         raise ValueError(f"Keras needs the rank of {x!r}. Give it with tf.ensure_shape.")
     return tuple(tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.dims))

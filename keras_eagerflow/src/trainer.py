@@ -26,7 +26,7 @@ from eagerflow._src.tracing.autograph.calls import converted
 from keras_eagerflow.src import distributed
 from keras_eagerflow.src.adaptations import adapt_keras
 from keras_eagerflow.src.batches import as_arrays, epoch_iterator, weighted_by_class
-from keras_eagerflow.src.tensors import convert_to_numpy, convert_to_tensor, shape
+from keras_eagerflow.src.tensors import convert_keeping_kind, convert_to_numpy, shape
 
 Step = Callable[[Any], Any]
 _EXACT_TRACES = 4
@@ -57,7 +57,7 @@ def _traced(function: Callable[..., Any], needs_sizes: bool) -> Callable[[], Cal
 
 
 def _as_tensors(batch: Any) -> Any:
-    return tree.map_structure(lambda x: x if x is None else convert_to_tensor(x), batch)
+    return tree.map_structure(lambda x: x if x is None else convert_keeping_kind(x), batch)
 
 
 def _joined(batches: list[Any]) -> Any:
@@ -90,6 +90,19 @@ class Trainer(BaseTrainer):
         self._strategy = strategy if strategy.num_replicas_in_sync > 1 else None
         if self._strategy is not None:
             distributed.adapt_keras_to_workers()
+
+    @property
+    def generate_function(self) -> Any:
+        """KerasHub's models compile their generation only on the back ends that they know."""
+        return vars(self).get("_generate_function")
+
+    @generate_function.setter
+    def generate_function(self, function: Any) -> None:
+        is_plain = function is not None and function == getattr(self, "generate_step", None)
+        is_traced = is_plain and not self.run_eagerly
+        object.__setattr__(
+            self, "_generate_function", tf.function(function) if is_traced else function
+        )
 
     def _aggregate_additional_loss(self, loss: Any) -> Any:
         return distributed.scaled(super()._aggregate_additional_loss(loss))

@@ -101,7 +101,7 @@ def test_a_v1_script_gets_flags_contrib_and_eager_mode(command, tmp_path):
     [
         (lambda: tf.train.ClusterSpec, "use tf.distribute"),
         (lambda: tf.train.Server, "use tf.distribute"),
-        (lambda: tf.estimator, "Estimators are not supported"),
+        (lambda: tf.estimator.DNNClassifier, "with your own model_fn"),
         (lambda: tf.train.AdamOptimiser, "nearest is tf.train.AdamOptimizer"),
         (lambda: tf.layers.conv_2d, "nearest is tf.layers.conv2d"),
         (lambda: tf.mul, "Use tf.multiply"),

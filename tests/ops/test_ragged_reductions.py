@@ -39,8 +39,8 @@ def test_empty_and_nested_rows():
     assert tf.reduce_sum(x, -1).to_list() == [[3, 0], [], [4]]
     assert tf.reduce_all(x > 1, -1).to_list() == [[False, True], [], [True]]
     assert_agree(tf.reduce_mean(x, [1, 2]).numpy(), np.array([1.5, np.nan, 4]))
-    with pytest.raises(tf.errors.UnimplementedError, match="to_tensor"):
-        tf.reduce_sum(x, 1)
+    assert tf.reduce_sum(x, 1).to_list() == [[1, 2], [], [4]]
+    assert tf.reduce_max(x, 0).to_list() == [[4, 2], []]
 
 
 def test_a_softmax_along_ragged_rows_has_a_gradient():

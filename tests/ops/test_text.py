@@ -109,3 +109,32 @@ def test_edit_distances_are_the_fewest_edits():
     a, b = (["".join(random.choice([*"abc"], n)) for n in random.integers(0, 80, 60)] for _ in "ab")
     rows = (tf.strings.bytes_split(texts).to_sparse() for texts in (a, b))
     assert tf.edit_distance(*rows, normalize=False).numpy().tolist() == [*map(fewest, a, b)]
+
+
+def test_hashes_and_crosses_are_tensorflows():
+    texts = ["", "hello world, again"]
+    assert tf.strings.to_hash_bucket(texts, 1000).numpy().tolist() == [899, 657]
+    assert tf.strings.to_hash_bucket_strong(texts, 1000, [1, 2]).numpy().tolist() == [435, 395]
+    assert tf.fingerprint(["a"]).numpy().tolist() == [[227, 117, 223, 182, 101, 66, 69, 179]]
+    features = [tf.ragged.constant([["a", "b"], ["c"]]), tf.constant([[1], [2]], tf.int64)]
+    assert tf.ragged.cross(features).to_list() == [[b"a_X_1", b"b_X_1"], [b"c_X_2"]]
+    assert tf.ragged.cross_hashed(features, 1000).to_list() == [[485, 983], [523]]
+
+
+def test_offsets_count_bytes():
+    _, offsets = tf.strings.unicode_split_with_offsets(["héé!", "😊a"], "UTF-8")
+    assert offsets.to_list() == [[0, 1, 3, 5], [0, 4]]
+
+
+def test_a_mutable_table_changes_in_a_trace_and_is_checkpointed(tmp_path):
+    def table():
+        return tf.lookup.experimental.MutableHashTable(tf.int32, tf.float32, [0.0, -1.0])
+
+    first, second = table(), table()
+    insert = tf.function(first.insert)
+    for keys in [5, 1, 5], [3, 1, 9], [3, 4, 0]:
+        insert(tf.constant(keys), tf.reshape(tf.range(6.0), [3, 2]))
+    first.remove([9, 77])
+    tf.train.Checkpoint(table=second).restore(tf.train.Checkpoint(table=first).save(tmp_path / "t"))
+    assert second[[5, 1, 9]].numpy().tolist() == [[4, 5], [2, 3], [0, -1]]
+    assert second.size() == 5

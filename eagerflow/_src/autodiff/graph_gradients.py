@@ -33,11 +33,15 @@ def _overridden(node: Node, rule: Callable[..., Any]) -> Record:
 
 
 def _uses_behind(graph: Graph, targets: list[Tensor]) -> list[Any]:
+    """In order, starting with those of the enclosing graphs, whose tensors this one captures."""
     overrides = getattr(graph, "gradient_overrides", {})
-    return [
-        _overridden(node, overrides[node]) if node in overrides else node
-        for node in ancestors(graph.own(target).op for target in targets)
+    nodes = ancestors(graph.own(target).op for target in targets)
+    used, parent = set(nodes), getattr(graph, "parent", None)
+    captured = [
+        outer for outer, inner in getattr(graph, "symbolic_captures", ()) if inner.op in used
     ]
+    outside = _uses_behind(parent, captured) if parent is not None and captured else []
+    return outside + [_overridden(x, overrides[x]) if x in overrides else x for x in nodes]
 
 
 def gradients(

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-from eagerflow._src.core import shapes
+from eagerflow._src.core import nest, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.tensor import SymbolicTensor
@@ -56,3 +56,35 @@ def in_order_of(
             result.set_shape(source.shape)
         results.append(result)
     return results
+
+
+def cotangents_in(structure: Any) -> list[Any]:
+    """One for each tensor of the targets. `IndexedSlices` stand for a single tensor."""
+    return [
+        part
+        for leaf in nest.flatten(structure)
+        for part in nest.flatten(leaf, not hasattr(leaf, "__tf_tensor__"))
+    ]
+
+
+def packed_gradients(sources: Any, results: Sequence[Any]) -> Any:
+    """A composite's gradient is one like it, which keeps its integers, such as row splits."""
+    remaining = iter(results)
+
+    def gradient_of(source: Any) -> Any:
+        if not isinstance(source, nest.Composite):
+            return next(remaining)
+        pairs = [(part, next(remaining)) for part in nest.flatten(source, True)]
+        if all(g is None for _, g in pairs):
+            return None
+        parts = [
+            x
+            if not x.dtype.is_inexact
+            else zeros(shape_of(x), x.dtype)
+            if g is None
+            else convert(g)
+            for x, g in pairs
+        ]
+        return nest.pack_sequence_as(source, parts, True)
+
+    return nest.map_structure(gradient_of, sources)

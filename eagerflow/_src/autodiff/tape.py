@@ -13,7 +13,9 @@ from eagerflow._src.autodiff.journal import Journal
 from eagerflow._src.autodiff.results import (
     UnconnectedGradients,
     as_unconnected,
+    cotangents_in,
     in_order_of,
+    packed_gradients,
     seeds_for,
 )
 from eagerflow._src.autodiff.rules import derivative_of
@@ -31,7 +33,7 @@ def operands_in(structure: Any, role: str) -> list[Any]:
     """The tensors and variables in a structure."""
     if type(structure) is list and {Variable, EagerTensor}.issuperset(map(type, structure)):
         return structure
-    leaves = list(map(unwrapped, nest.flatten(structure, expand_composites=role == "watch")))
+    leaves = list(map(unwrapped, nest.flatten(structure, expand_composites=role != "jacobian")))
     for leaf in leaves:
         if not isinstance(leaf, Operand):
             kind = ValueError if role == "watch" else TypeError
@@ -168,7 +170,7 @@ class GradientTape(Recorder):
         wanted = [source.uid for source in flat_sources if source.uid in self._tracked]
         journal = self._take_journal()
         with self._paused():
-            given = None if output_gradients is None else nest.flatten(output_gradients)
+            given = None if output_gradients is None else cotangents_in(output_gradients)
             found = run_compiled(journal, targets, wanted) if given is None else None
             needs_links = self._trail.cuts and (found is None or len(found) < len(wanted))
             records = self._records_of(journal) if found is None or needs_links else []
@@ -183,7 +185,7 @@ class GradientTape(Recorder):
                 latest.trail = self._trail
                 latest.missing = {source.uid for source in flat_sources}.difference(found)
             results = in_order_of(flat_sources, found, unconnected)
-            return results if flat_sources is sources else nest.pack_sequence_as(sources, results)
+            return results if flat_sources is sources else packed_gradients(sources, results)
 
     def _unwatched(self, targets: Sequence[Any], sources: Sequence[Any]) -> set[int]:
         """The targets that are sources too. Even unwatched, each depends on itself."""

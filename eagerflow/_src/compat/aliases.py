@@ -12,6 +12,8 @@ from types import ModuleType
 from typing import Any
 
 import keras_eagerflow
+from eagerflow._src.compat.private.modules import MODULES
+from eagerflow._src.core.settings import settings
 from eagerflow._src.namespaces import missing, public_names
 
 _ROOT = "tensorflow"
@@ -19,28 +21,13 @@ _V1 = "eagerflow.compat.v1"
 # A worker that is not forked inherits only `sys.path` and the environment.
 _STAND_INS = os.path.join(os.path.dirname(__file__), "stand-ins")
 _ROOT_VARIABLE = "EAGERFLOW_AS_TENSORFLOW"
-_OPS = "array_ops clip_ops control_flow_ops init_ops math_ops random_ops state_ops variable_scope"
-# Private modules that tutorials import, and the public namespaces that hold their names.
-_PRIVATE = {
-    **{f"python.ops.{name}": _V1 for name in _OPS.split()},
-    "contrib.learn.python.learn.datasets.mnist": f"{_V1}.examples.tutorials.mnist.input_data",
-    "contrib.tensorboard.plugins.projector": "eagerflow.summary.projector",
-    "python.framework.constant_op": _V1,
-    "python.framework.dtypes": "eagerflow.dtypes",
-    "python.framework.graph_util": f"{_V1}.graph_util",
-    "python.framework.ops": _V1,
-    "python.ops.nn": f"{_V1}.nn",
-    "python.ops.nn_ops": f"{_V1}.nn",
-    "python.ops.rnn": f"{_V1}.nn",
-    "python.ops.rnn_cell": f"{_V1}.nn.rnn_cell",
-    "python.platform.flags": f"{_V1}.flags",
-    "python.platform.gfile": f"{_V1}.gfile",
-    "python.util.nest": "eagerflow.nest",
-}
+# Libraries compare these with the TensorFlow that they need.
+_VERSIONS = {"eagerflow": "2.22.1", _V1: "1.15.5"}
+_VERSIONED = ("eagerflow", _V1, "eagerflow.compat.v2", "eagerflow.version")
 
 
 def _leads_to_private(name: str) -> bool:
-    return any(f"{_ROOT}.{private}.".startswith(f"{name}.") for private in _PRIVATE)
+    return any(f"{private}.".startswith(f"{name}.") for private in MODULES)
 
 
 class _Alias(ModuleType):
@@ -51,6 +38,10 @@ class _Alias(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return [found for found in dir(self) if _is_loadable(self.__target__, found)]
+        if name in ("__version__", "VERSION") and self.__target__.__name__ in _VERSIONED:
+            return _VERSIONS[sys.modules[_ROOT].__target__.__name__]
+        if f"{self.__name__}.{name}" in MODULES:
+            return importlib.import_module(f"{self.__name__}.{name}")
         try:
             value = getattr(self.__target__, name)
         except AttributeError:
@@ -93,14 +84,13 @@ class _Finder:
         if name == "keras":  # Its TensorFlow back end needs the real one's internals.
             keras_eagerflow.replace_tensorflow()
             sys.path_importer_cache[_STAND_INS] = None  # Hides the stand-in from this search.
-        if name.partition(".")[0] != _ROOT:
+        if name.partition(".")[0] not in (_ROOT, "tf_keras"):
             return None
         return ModuleSpec(name, self, loader_state=self._target_of(name), is_package=True)  # type: ignore[arg-type]
 
     def _target_of(self, name: str) -> ModuleType:
-        inner = name.partition(".")[2]
-        if not inner or inner in _PRIVATE:
-            return pkgutil.resolve_name(_PRIVATE.get(inner, self.root))  # type: ignore[no-any-return]
+        if name == _ROOT or name in MODULES:
+            return pkgutil.resolve_name(MODULES.get(name, self.root))  # type: ignore[no-any-return]
         parent_name, _, last = name.rpartition(".")
         parent: Any = importlib.import_module(parent_name)
         found = getattr(parent.__target__, last, None)
@@ -131,7 +121,7 @@ def install_as_tensorflow(v1: bool = False) -> None:
         raise RuntimeError("tensorflow has been imported already. Restart, and call this first.")
     others = [found for found in sys.meta_path if not isinstance(found, _Finder)]
     sys.meta_path[:] = [_Finder(root), *others]
-    os.environ[_ROOT_VARIABLE] = root
+    os.environ[_ROOT_VARIABLE], settings.is_aliased = root, True
     if _STAND_INS not in sys.path:
         sys.path.insert(1, _STAND_INS)
     if v1:

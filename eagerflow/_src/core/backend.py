@@ -119,17 +119,19 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         self.is_sole_owner = is_sole_owner
         self.base: DeviceArray | None = None  # The array whose memory it shares.
         self.host_copy: Any = None
-        self.mirror: Any = None  # The back end's note of a quicker way to that copy.
+        self.mirror: Any = None  # A quicker way to that copy, which may give None.
 
     ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: math.prod(self.shape))
+    size = property(lambda self: math.prod(self.shape) if self.shape else 1)
     nbytes = property(lambda self: math.prod(self.shape) * self.dtype.itemsize)
     data = property(lambda self: self.backend.library_array(self))
 
     def host(self) -> Any:
-        if self.host_copy is None:
-            self.host_copy = self.backend.to_host(self)
-        return self.host_copy
+        if (value := self.host_copy) is None:
+            if self.mirror is None or (value := self.mirror()) is None:
+                value = self.backend.to_host(self)
+            self.host_copy = value
+        return value
 
     def item(self) -> Any:
         return self.host().item()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,7 @@ class ThreadState(threading.local):
     recorders: tuple[Recorder, ...] = ()
     name_scope: str = ""  # Eager mode's; a graph has its own.
     device: str = ""
+    creators: tuple[Callable[..., Any], ...] = ()  # Of `variable_creator_scope`, outermost first.
     line: SourceLine | None = None  # Set while ops are replayed or differentiated.
     # These follow from the graph and the device, and spare the quick paths a lookup.
     is_away: bool = False  # A device other than the host is asked for.

@@ -117,11 +117,16 @@ def _by_registered(value: Any, dtype: DType | None) -> Tensor | None:
     return None
 
 
+def _is_registered(value: Any) -> bool:
+    """Whether a library's class stands for a tensor, whose gradient NumPy would lose."""
+    return hasattr(value, "is_tensor_like") and any(isinstance(value, k[1]) for k in _CONVERSIONS)
+
+
 def _first_operand(values: Sequence[Any]) -> Any:
     if {int, float, bool, str, bytes}.issuperset(map(type, values)):
         return None
     for item in values:
-        if isinstance(item, Operand) or hasattr(item, "__tf_tensor__"):
+        if isinstance(item, Operand) or hasattr(item, "__tf_tensor__") or _is_registered(item):
             return item
         if isinstance(item, list | tuple) and (inner := _first_operand(item)) is not None:
             return inner
@@ -260,7 +265,7 @@ def convert_all(values: Sequence[TensorLike]) -> list[Tensor]:
     """Operands that should share a dtype: a tensor's, else an array's, else the widest kind."""
     if _TENSOR_TYPES.issuperset(map(type, values)):
         return list(values)
-    typed = next((v for v in values if isinstance(v, Operand)), None)
+    typed = next((v for v in values if isinstance(v, Operand) or _is_registered(v)), None)
     if typed is not None:
         return [convert(value, None, typed.dtype) for value in values]
     tensors = [convert(value) for value in values]

@@ -147,6 +147,8 @@ class Graph:
         # Tensors whose known value was built into a node, so that feeding them could not work.
         self.unfeedable: set[SymbolicTensor] = set()
         self.variables_used: MutableMapping[int, Variable] = {}
+        self.left_out: dict[str, str] = {}  # Why each of these imported nodes is missing.
+        self._by_name: dict[str, Node] = {}
         self._name_uses: dict[str, int] = {}
         self._scopes = _Scopes()
         self._lock = lock_freed_by_fork()
@@ -256,7 +258,8 @@ class Graph:
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:
         """Make new nodes run after these nodes or tensors. None clears the dependencies."""
         outer = self._scopes.control_inputs
-        added = [item if isinstance(item, Node) else item.op for item in control_inputs or ()]
+        given = [item for item in control_inputs or () if item is not None]
+        added = [item if isinstance(item, Node) else item.op for item in given]
         combined = () if control_inputs is None else tuple(dict.fromkeys([*outer, *added]))
         self._scopes.control_inputs = combined
         try:
@@ -270,6 +273,29 @@ class Graph:
 
     def get_operations(self) -> list[Node]:
         return list(self.nodes)
+
+    def get_operation_by_name(self, name: str) -> Node:
+        if ":" in name:
+            raise ValueError(f"{name!r} names a tensor, not an operation")
+        if name not in self._by_name:
+            self._by_name.update((node.name, node) for node in self.nodes[len(self._by_name) :])
+        if name not in self._by_name:
+            reason = f": {self.left_out[name]}" if name in self.left_out else ""
+            raise KeyError(f"the graph has no operation named {name!r}{reason}")
+        return self._by_name[name]
+
+    def get_tensor_by_name(self, name: str) -> SymbolicTensor:
+        node_name, _, number = name.rpartition(":")
+        if not node_name or not number.isdigit():
+            raise ValueError(f'{name!r} is not a tensor name, such as "{name}:0"')
+        outputs = self.get_operation_by_name(node_name).outputs
+        if int(number) >= len(outputs):
+            raise KeyError(f"operation {node_name!r} has {len(outputs)} outputs, so no {name!r}")
+        return outputs[int(number)]
+
+    @property
+    def building_function(self) -> bool:
+        return self.is_function
 
     def variable_class(self, requested: type[Variable]) -> type[Variable]:
         """The class of the variables that are made while this graph is being built."""

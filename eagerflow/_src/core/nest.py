@@ -20,6 +20,10 @@ class Composite:
         """The tensors inside."""
         raise NotImplementedError
 
+    def _inner_values(self) -> Sequence[Any]:
+        """What `children` asks for. A library's composite may use `components` for other things."""
+        return self.components()
+
     def with_components(self, components: Sequence[Any]) -> Any:
         """A value like this one around other tensors. It must not keep or check the old ones."""
         raise NotImplementedError
@@ -59,7 +63,7 @@ def children(structure: Any, expand_composites: bool = False) -> Sequence[Any] |
     if (opener := _opener(structure.__class__)) is not None:
         return opener(structure)
     if expand_composites and isinstance(structure, Composite):
-        return structure.components()
+        return structure._inner_values()
     return None
 
 

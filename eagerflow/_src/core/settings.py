@@ -23,6 +23,7 @@ class Settings:
     allows_tf32: bool = False
     soft_placement: bool = True
     tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.
+    is_aliased: bool = False  # As `tensorflow`, whose `==` is identity in a session's graph too.
     threads: int = int(os.environ.get("EAGERFLOW_THREADS", "0"))  # 0: one per available core.
 
 

@@ -178,9 +178,9 @@ def held_elsewhere(values: list[Any]) -> list[int]:
     """The places of those that anything but this list may hold."""
     if _COUNT_IN_A_LIST is None:
         return list(range(len(values)))
-    if max(counts := [*map(sys.getrefcount, values)], default=0) <= _COUNT_IN_A_LIST:
+    if sum(map(sys.getrefcount, values)) == _COUNT_IN_A_LIST * len(values):
         return []
-    return [place for place, count in enumerate(counts) if count > _COUNT_IN_A_LIST]
+    return [n for n, count in enumerate(map(sys.getrefcount, values)) if count > _COUNT_IN_A_LIST]
 
 
 class Slot:

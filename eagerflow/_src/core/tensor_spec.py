@@ -54,6 +54,19 @@ class TensorSpec(TypeSpec):
         dims = functools.reduce(shapes.generalise, [other.dims for other in others], self.dims)
         return TensorSpec(dims, self.dtype)
 
+    # The next four are private in TensorFlow, but the specs of libraries' composites call them.
+    def _batch(self, batch_size: int | None) -> TensorSpec:
+        return TensorSpec([batch_size] + self.shape, self.dtype)
+
+    def _unbatch(self) -> TensorSpec:
+        return TensorSpec(self.shape.with_rank_at_least(1)[1:], self.dtype)
+
+    def _with_tensor_ranks_only(self) -> TensorSpec:
+        return TensorSpec(self.dims and [None] * len(self.dims), self.dtype)
+
+    def _without_tensor_names(self) -> TensorSpec:
+        return TensorSpec(self.dims, self.dtype)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorSpec) and self.__reduce__() == other.__reduce__()
 

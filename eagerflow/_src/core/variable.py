@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from eagerflow._src.core import dtypes
-from eagerflow._src.core.context import QUIET, state
+from eagerflow._src.core.context import QUIET, overridden, state
 from eagerflow._src.core.convert import convert, plain_dtype
 from eagerflow._src.core.dispatch import add_node, as_array, raise_explained, run_impl
 from eagerflow._src.core.op import Effect, Kind, Op, Spec, Typed, require_dtype
@@ -18,7 +20,7 @@ from eagerflow._src.core.placement import is_host_work, placement
 from eagerflow._src.core.scopes import current_name_scope
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.shapes import Dims, merge
-from eagerflow._src.core.source import user_line
+from eagerflow._src.core.source import signature_of, user_line
 from eagerflow._src.core.storage import COUNTS_HOLDERS, WRITE_LOCK, Slot, aligned_copy
 from eagerflow._src.core.tensor import Array, EagerTensor, Operand, Tensor, TensorLike, shown
 from eagerflow._src.core.tensor_shape import as_dims
@@ -140,7 +142,31 @@ def write_slot(
     return EagerTensor(array, slot.dtype)
 
 
-class Variable(Operand):
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> AbstractContextManager[None]:
+    """In the block, `Variable(...)` gives `variable_creator(next_creator, **arguments)`."""
+    return overridden(creators=(*state.creators, variable_creator))
+
+
+def through_creators(make: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """What the open creator scopes give, of which the outermost calls `make`."""
+    for creator in state.creators:
+        make = functools.partial(creator, make)
+    return make(**arguments)
+
+
+class _Creatable(type):
+    """A creator may give any object, whose `__init__` must not run again."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if not state.creators or cls is not Variable:
+            return super().__call__(*args, **kwargs)
+        bound = signature_of(Variable.__init__).bind(None, *args, **kwargs)
+        bound.apply_defaults()
+        del bound.arguments["self"]
+        return through_creators(super().__call__, bound.arguments)
+
+
+class Variable(Operand, metaclass=_Creatable):
     """A tensor that can be replaced. Values read earlier never change.
 
     `caching_device` is a performance hint, and is ignored.

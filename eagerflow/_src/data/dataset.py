@@ -60,6 +60,22 @@ class Dataset(Making, Batching):
         calls = scalar(num_parallel_calls, "num_parallel_calls")
         return self._make(traced.structure, mapping.ParallelMap, self, traced, calls)
 
+    def save(self, path: Any, compression: str | None = None, shard_func: Any = None) -> None:
+        """Write the elements to a folder, in order. `shard_func` is a hint, and is ignored."""
+        from eagerflow._src.data import storing  # It is built on this class.
+
+        storing.save(self, path, compression)
+
+    @staticmethod
+    def load(
+        path: Any, element_spec: Any = None, compression: str | None = None, reader_func: Any = None
+    ) -> Any:
+        """The elements that `save` wrote. `reader_func` gets a dataset of one shard."""
+        from eagerflow._src.data import storing  # It is built on this class.
+
+        whole = storing.load(path, element_spec, compression)
+        return whole if reader_func is None else reader_func(Dataset.from_tensors(whole))
+
     def _predicate(self, predicate: _Function) -> Traced:
         return Traced(predicate, self._structure, scalar_of(dtypes.bool_, "the predicate"))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from eagerflow._src.core import dtypes
 from eagerflow._src.core.devices import canonical_name, require_device
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.tensor import TensorLike
@@ -14,6 +15,12 @@ from eagerflow._src.data.dataset import Dataset
 from eagerflow._src.data.iterator import Iterator
 from eagerflow._src.data.stages import scalar
 from eagerflow._src.io.features import parse_example
+from eagerflow._src.ops.arrays.creation import zero_of
+from eagerflow._src.ops.text.tables import (
+    KeyValueTensorInitializer,
+    StaticHashTable,
+    StaticVocabularyTable,
+)
 
 _Transformation = Callable[[Dataset], Dataset]
 
@@ -107,3 +114,41 @@ def parse_example_dataset(
 ) -> _Transformation:
     """`io.parse_example` of each batch of records. The last two arguments are hints."""
     return lambda dataset: dataset.map(lambda records: parse_example(records, features))
+
+
+def save(dataset: Any, path: Any, compression: str | None = None, shard_func: Any = None) -> None:
+    """As `Dataset.save`."""
+    dataset.save(path, compression, shard_func)
+
+
+def get_structure(dataset_or_iterator: Any) -> Any:
+    """Its `element_spec`."""
+    return dataset_or_iterator.element_spec
+
+
+class DatasetInitializer(KeyValueTensorInitializer):
+    """Fills a table from a dataset of `(key, value)` scalars."""
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(*dataset.batch(dtypes.int32.max).get_single_element())
+
+
+def table_from_dataset(
+    dataset: Any,
+    num_oov_buckets: int = 0,
+    vocab_size: int | None = None,
+    default_value: Any = None,
+    *,
+    key_dtype: Any = dtypes.string,
+    name: str | None = None,
+) -> Any:
+    """A lookup table of the first `vocab_size` pairs of a dataset."""
+    pairs = DatasetInitializer(dataset if vocab_size is None else dataset.take(vocab_size))
+    if num_oov_buckets:
+        return StaticVocabularyTable(pairs, num_oov_buckets, key_dtype, name)
+    return StaticHashTable(
+        pairs, zero_of(pairs.value_dtype) if default_value is None else default_value, name
+    )
+
+
+load = Dataset.load

@@ -7,16 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from eagerflow._src.core import nest
+from eagerflow._src.core import dtypes, nest
 from eagerflow._src.core.context import state
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import InvalidArgumentError, OpError, locate
 from eagerflow._src.core.op import Effect, Op, Spec
 from eagerflow._src.core.tensor import Array, EagerTensor, Tensor
+from eagerflow._src.core.tensor_spec import TensorSpec
 from eagerflow._src.data.plans import boxed
 from eagerflow._src.data.reader import GET_NEXT, GET_NEXT_IF_ANY
-from eagerflow._src.data.structure import Handled, HandleSpec, Structure
+from eagerflow._src.data.structure import Handled, HandleSpec, Structure, normalised
+from eagerflow._src.ops.arrays.conversion import constant
+from eagerflow._src.ops.arrays.creation import zeros
 from eagerflow._src.ops.math.logic import logical_and
 from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorValue
 from eagerflow._src.tracing.control_flow import cond, while_loop
@@ -43,6 +46,23 @@ class Optional(nest.Composite):
         self.trace_key, self._tensors = structure, tuple(tensors)
         self.element_spec = structure.spec
 
+    @staticmethod
+    def from_value(value: Any) -> Optional:
+        """An optional that holds this element."""
+        element = normalised(value)
+        return Optional(Structure.of(element), [constant(True), *Structure.flatten(element)])
+
+    @staticmethod
+    def empty(element_spec: Any) -> Optional:
+        """An optional that holds nothing."""
+        structure = Structure(element_spec)
+        blanks = [zeros([n or 0 for n in dims or ()], dtype) for dims, dtype in structure.tensors]
+        return Optional(structure, [constant(False), *blanks])
+
+    @property
+    def type_spec(self) -> OptionalSpec:
+        return OptionalSpec(self.element_spec)
+
     def has_value(self, name: str | None = None) -> Tensor:
         """Whether there is an element."""
         return self._tensors[0]
@@ -56,6 +76,24 @@ class Optional(nest.Composite):
 
     def with_components(self, components: Sequence[Any]) -> Optional:
         return Optional(self.trace_key, components)
+
+
+class OptionalSpec(HandleSpec):
+    """Describes optionals, for an input signature."""
+
+    value_type = Optional
+
+    @staticmethod
+    def from_value(value: Optional) -> OptionalSpec:
+        return value.type_spec
+
+    def components(self) -> tuple[Any, ...]:
+        return TensorSpec((), dtypes.bool_), *[TensorSpec(*spec) for spec in self.trace_key.tensors]
+
+    def with_components(self, components: Sequence[Any]) -> Any:
+        return (
+            self if isinstance(components[0], TensorSpec) else Optional(self.trace_key, components)
+        )
 
 
 class IteratorSpec(HandleSpec):

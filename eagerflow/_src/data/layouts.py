@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from eagerflow._src.core import shapes
+from eagerflow._src.core import nest, shapes
 from eagerflow._src.core.errors import ShapeError
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.core.tensor_spec import TensorSpec
 from eagerflow._src.data.plans import Element, require_one_shape
 from eagerflow._src.data.sources import Slices
+from eagerflow._src.ops.composites.specs import BatchableTypeSpec
 from eagerflow._src.ops.ragged.tensor import RaggedTensorSpec
 from eagerflow._src.ops.sparse.tensor import SparseTensorSpec
 
@@ -141,7 +142,25 @@ class Uneven(Ragged):
         return [array.reshape(counts[-1], *array.shape[self.axes :]), *reversed(levels)]
 
 
+class Fields(Dense):
+    """A user's composite, each of whose parts is laid out in its own way."""
+
+    def __init__(self, spec: Any) -> None:
+        parts = nest.children(spec, True) or ()
+        ends = splits_of([len(nest.flatten(part, True)) for part in parts]).tolist()
+        self.parts = [*zip(map(layout_of, parts), map(slice, ends, ends[1:]), strict=True)]
+
+    def stack(self, values: Sequence[Element]) -> Element:  # type: ignore[override]
+        return [x for layout, own in self.parts for x in layout.stack([v[own] for v in values])]
+
+    def split(self, value: Element) -> list[Element]:  # type: ignore[override]
+        columns = [layout.split(value[own]) for layout, own in self.parts]
+        return [[x for part in row for x in part] for row in zip(*columns, strict=True)]
+
+
 def layout_of(spec: Any) -> Dense:
+    if isinstance(spec, BatchableTypeSpec):
+        return Fields(spec)
     if isinstance(spec, RaggedRowSpec):
         return Uneven(1)
     for kind, layout in (TensorSpec, Dense), (SparseTensorSpec, Sparse), (RaggedTensorSpec, Ragged):

@@ -14,6 +14,7 @@ from eagerflow._src.core.tensor import EagerTensor, Tensor
 from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow._src.data.layouts import Dense, dims_of, layout_of, stack_arrays
 from eagerflow._src.data.plans import Element, Stack
+from eagerflow._src.ops.composites.specs import BatchableTypeSpec
 from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorValue
 
 HANDLE = Spec((), dtypes.string)
@@ -128,11 +129,13 @@ def _general(first: Any, second: Any) -> Any:
         return None
     if isinstance(first, HandleSpec) and type(first) is type(second):
         return type(first)(first.trace_key.general(second.trace_key).spec)
+    if hasattr(first, "_serialize") and (found := first.most_specific_common_supertype([second])):
+        return found
     kinds = [
         (getattr(spec, "value_type", Tensor), [part.dtype for part in _parts(spec)])
         for spec in (first, second)
     ]
-    if kinds[0] != kinds[1]:
+    if kinds[0] != kinds[1] or hasattr(first, "_serialize"):
         raise TypeError(f"elements of types {first!r} and {second!r} do not go together")
     return layout_of(first).with_dims(first, shapes.generalise(dims_of(first), dims_of(second)), 0)
 
@@ -211,6 +214,8 @@ class Structure:
 
     def _resized(self, resize: Callable[[Any], Any], extra_axes: int, layouts: Any) -> Structure:
         def change(leaf: Any) -> Any:
+            if isinstance(leaf, BatchableTypeSpec):
+                return leaf._batch(resize(())[0]) if extra_axes > 0 else leaf._unbatch()
             layout, dims = layouts(leaf), dims_of(leaf) if hasattr(leaf, "shape") else None
             return layout.with_dims(leaf, dims if dims is None else resize(dims), extra_axes)
 

@@ -142,6 +142,8 @@ class Strategy:
         """The values of this process's replicas, of which there is one."""
         return (value,)
 
+    unwrap = experimental_local_results
+
     def experimental_distribute_values_from_function(
         self, value_fn: Callable[[ValueContext], Any]
     ) -> Any:
@@ -181,6 +183,13 @@ class MirroredStrategy(Strategy):
             advice = "Use MultiWorkerMirroredStrategy, and start a process for each with mpiexec."
             raise locate(UnimplementedError(f"a process trains on one device. {advice}"))
         super().__init__(devices[0] if devices else "")
+
+
+class TPUStrategy(Strategy):
+    """Cannot be made: there are no TPUs. Libraries such as Sonnet subclass it when they load."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        raise locate(UnimplementedError("eagerflow does not run on TPUs."))
 
 
 class _DefaultStrategy(Strategy):

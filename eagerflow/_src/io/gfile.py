@@ -159,7 +159,7 @@ def join(path: Any, *paths: Any) -> str:
 
 def glob(pattern: Any) -> list[str]:
     """The paths that match a pattern, or each of several, in order."""
-    patterns = pattern if isinstance(pattern, list | tuple) else [pattern]
+    patterns = pattern if isinstance(pattern, list | tuple | set | Iterator) else [pattern]
     found = [globbing.glob(local_path(each), include_hidden=True) for each in patterns]
     return [path for paths in found for path in sorted(paths)]
 
@@ -235,3 +235,8 @@ def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
 def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
     """Move a file or folder."""
     _transfer(os.replace, src, dst, overwrite)
+
+
+def get_registered_schemes() -> list[str]:
+    """The schemes of the paths that these functions take: only local ones."""
+    return [""]

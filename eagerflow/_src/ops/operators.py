@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from eagerflow._src.core import shapes
+from eagerflow._src.core.context import state
 from eagerflow._src.core.convert import Hooks, convert_pair
 from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.overrides import is_overridden
@@ -43,10 +44,11 @@ def equality(compare: _Binary, when_unlike: bool) -> Any:
     """The method `==` or `!=`, of a tensor, a variable or a ragged tensor."""
 
     def method(x: Any, y: Any) -> Any:
-        if not settings.tensor_equality:
+        in_session_graph = settings.is_aliased and state.graph and not state.graph.is_function
+        if in_session_graph or not settings.tensor_equality:
             return (x is y) != when_unlike
         if isinstance(y, Composite) and is_overridden(binary, y):
-            return compare(x, y)
+            return compare(x, y) if isinstance(x, Composite) else NotImplemented
         if y is None or not (hasattr(y, "__array__") or isinstance(y, _COMPARABLE)):
             return when_unlike
         if isinstance(x, Composite):
@@ -61,6 +63,8 @@ def equality(compare: _Binary, when_unlike: bool) -> Any:
     return method
 
 
+_OPERATORS = """add sub mul truediv floordiv mod pow matmul and or xor lt le gt ge eq ne neg abs
+    invert getitem""".split()  # noqa: SIM905
 _COMPARABLE = (int, float, complex, str, bytes, list, tuple)
 
 
@@ -93,6 +97,10 @@ def bind() -> None:
     }
     for name, method in methods.items():
         setattr(Operand, f"__{name}__", method)
+    # Libraries read these two to give their own classes a tensor's operators.
+    operators = {name for name in vars(Operand) if name[2:-2].removeprefix("r") in _OPERATORS}
+    setattr(Operand, "OVERLOADABLE_OPERATORS", operators)  # noqa: B010
+    setattr(Operand, "__nonzero__", Operand.__bool__)  # noqa: B010
     for name in ("copy", "deepcopy"):  # A tensor never changes, and a new one would be untracked.
         setattr(EagerTensor, f"__{name}__", lambda x, memo=None: x)
     for name, method in variable_updates.METHODS.items():

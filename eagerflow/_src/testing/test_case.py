@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from absl.testing import absltest
 
 from eagerflow._src.autodiff.tape import GradientTape
 from eagerflow._src.core import nest
@@ -16,7 +17,9 @@ from eagerflow._src.core.context import overridden
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import wrap
 from eagerflow._src.core.dtypes import as_dtype
-from eagerflow._src.core.tensor import Array, Operand, SymbolicTensor
+from eagerflow._src.core.errors import OpError, ShapeError
+from eagerflow._src.core.tensor import Array, Operand
+from eagerflow._src.ops.arrays.conversion import is_tensor
 from eagerflow._src.ops.random.streams import set_seed
 from eagerflow._src.testing.probes import Layout
 
@@ -59,15 +62,9 @@ def compute_gradient(
     return by_input(reverse), by_input(numerical)
 
 
-def _evaluated(leaf: Any) -> Any:
-    if isinstance(leaf, SymbolicTensor):
-        return leaf.eval()
-    return leaf.numpy() if isinstance(leaf, Operand) else leaf
-
-
 def _array(value: Any) -> Array:
-    array = np.asarray(nest.map_structure(_evaluated, value))
-    if array.dtype.kind in "OSU":
+    array = np.asarray(value)
+    if array.dtype.kind in "OSU" and all(isinstance(x, str | bytes) for x in array.flat):
         return convert(array).array
     return array.astype(np.float32) if array.dtype.kind == "V" else array
 
@@ -95,8 +92,8 @@ def _is_flat(items: Sequence[Any]) -> bool:
     return all(np.isscalar(item) for item in items)
 
 
-class TestCase(unittest.TestCase):
-    """A `unittest.TestCase` with seeded random numbers, and assertions that take tensors."""
+class TestCase(absltest.TestCase):
+    """An `absltest.TestCase` with seeded random numbers, and assertions that take tensors."""
 
     def setUp(self) -> None:
         super().setUp()
@@ -111,14 +108,40 @@ class TestCase(unittest.TestCase):
         return self._temp_dir
 
     def evaluate(self, tensors: Any) -> Any:
-        """The values of a structure of tensors. Symbolic ones need a default session."""
-        return nest.map_structure(_evaluated, tensors)
+        """The values of a structure of tensors."""
+        return nest.map_structure(lambda x: x.numpy() if isinstance(x, Operand) else x, tensors)
+
+    def _GetNdArray(self, a: Any) -> Array:
+        return _array(self._values(a))
+
+    def _values(self, structure: Any) -> Any:
+        """`evaluate` for assertions, which take plain values too."""
+        leaves = nest.flatten(structure)
+        found = iter(self.evaluate([x for x in leaves if is_tensor(x)]))
+        return nest.pack_sequence_as(
+            structure, [next(found) if is_tensor(x) else x for x in leaves]
+        )
+
+    def assertRaisesOpError(self, expected_err_re_or_predicate: Any) -> Any:
+        """A block must raise an `OpError` whose message matches a pattern, or passes a test."""
+        return self.assertRaisesWithPredicateMatch(OpError, expected_err_re_or_predicate)
+
+    def assertRaisesWithPredicateMatch(
+        self, expected_exception: Any, predicate: Any, *a: Any, **k: Any
+    ) -> Any:
+        """The predicate may be a pattern for the message."""
+        if callable(predicate):
+            return super().assertRaisesWithPredicateMatch(expected_exception, predicate, *a, **k)
+        return self.assertRaisesRegex(expected_exception, predicate, *a, **k)
+
+    def assertRaisesIncompatibleShapesError(self, exception_type: Any = ShapeError) -> Any:
+        return self.assertRaisesRegex(exception_type, "broadcast|shapes")
 
     def assertAllClose(
         self, a: Any, b: Any, rtol: float = 1e-6, atol: float = 1e-6, msg: str | None = None
     ) -> None:
         """Structures and shapes match, and `|a - b| <= atol + rtol * |b|`."""
-        for first, second, path in _paired(a, b):
+        for first, second, path in _paired(*self._values((a, b))):
             np.testing.assert_allclose(first, second, rtol, atol, err_msg=f"{path} {msg or ''}")
 
     def assertAllCloseAccordingToType(
@@ -154,7 +177,7 @@ class TestCase(unittest.TestCase):
 
     def assertAllEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
         """Shapes and values match. NaN equals NaN, and text equals its UTF-8 bytes."""
-        for first, second, path in _paired(a, b):
+        for first, second, path in _paired(*self._values((a, b))):
             np.testing.assert_array_equal(first, second, err_msg=f"{path} {msg or ''}")
 
     def assertNotAllEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
@@ -170,16 +193,16 @@ class TestCase(unittest.TestCase):
         self.assertAllClose(farray1, farray2, 0, err, msg)
 
     def assertAllGreater(self, a: Any, comparison_target: Any) -> None:
-        self.assertGreater(_array(a).min(), _array(comparison_target))
+        self.assertGreater(self._GetNdArray(a).min(), self._GetNdArray(comparison_target))
 
     def assertAllGreaterEqual(self, a: Any, comparison_target: Any) -> None:
-        self.assertGreaterEqual(_array(a).min(), _array(comparison_target))
+        self.assertGreaterEqual(self._GetNdArray(a).min(), self._GetNdArray(comparison_target))
 
     def assertAllLess(self, a: Any, comparison_target: Any) -> None:
-        self.assertLess(_array(a).max(), _array(comparison_target))
+        self.assertLess(self._GetNdArray(a).max(), self._GetNdArray(comparison_target))
 
     def assertAllLessEqual(self, a: Any, comparison_target: Any) -> None:
-        self.assertLessEqual(_array(a).max(), _array(comparison_target))
+        self.assertLessEqual(self._GetNdArray(a).max(), self._GetNdArray(comparison_target))
 
     def assertAllInRange(
         self,
@@ -195,24 +218,24 @@ class TestCase(unittest.TestCase):
         (self.assertAllLess if open_upper_bound else self.assertAllLessEqual)(target, upper_bound)
 
     def assertAllInSet(self, target: Any, expected_set: Any) -> None:
-        strays = np.setdiff1d(_array(target), _array(list(expected_set)))
+        strays = np.setdiff1d(self._GetNdArray(target), self._GetNdArray(list(expected_set)))
         self.assertFalse(strays.size, f"{strays} are not in {expected_set}")
 
     def assertShapeEqual(self, input_a: Any, input_b: Any, msg: str | None = None) -> None:
         self.assertEqual(list(input_a.shape), list(input_b.shape), msg)
 
     def assertDTypeEqual(self, target: Any, expected_dtype: Any) -> None:
-        self.assertEqual(
-            as_dtype(np.asarray(self.evaluate(target)).dtype), as_dtype(expected_dtype)
-        )
-
-    def assertLen(self, container: Any, expected_len: int, msg: str | None = None) -> None:
-        self.assertEqual(len(container), expected_len, msg)
-
-    def assertEmpty(self, container: Any, msg: str | None = None) -> None:
-        self.assertLen(container, 0, msg)
+        self.assertEqual(as_dtype(np.asarray(self._values(target)).dtype), as_dtype(expected_dtype))
 
 
 def main(argv: list[str] | None = None) -> None:
     """Run the tests of the script that is being run."""
     unittest.main(argv=argv)
+
+
+class Benchmark:
+    """The base of a class of benchmarks, whose results are printed."""
+
+    def report_benchmark(self, iters: Any = None, wall_time: Any = None, **others: Any) -> None:
+        results = {"iters": iters, "wall_time": wall_time, **others}
+        print(type(self).__name__, {name: x for name, x in results.items() if x is not None})

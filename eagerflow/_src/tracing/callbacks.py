@@ -160,6 +160,13 @@ NUMPY_FUNCTION = Op(
 )
 
 
+def _given_arrays(func: _Flat) -> _Flat:
+    """As in TensorFlow, an eager call gets arrays even for scalars."""
+    return lambda *xs: func(
+        *[np.array(x, object) if type(x) is bytes else np.asarray(x) for x in xs]
+    )
+
+
 def _apply(op: Op, func: _Flat, inp: Sequence[Any], declared: Any, name: str | None) -> Any:
     is_list = isinstance(declared, list | tuple)
     wanted = list(declared) if is_list else [] if declared is None else [declared]
@@ -181,7 +188,7 @@ def _apply(op: Op, func: _Flat, inp: Sequence[Any], declared: Any, name: str | N
     elif op is PY_FUNCTION:
         outputs = _call_eagerly(flat, inputs, types)
     else:
-        outputs = apply_multiple(op, *inputs, func=flat, types=types)
+        outputs = apply_multiple(op, *inputs, func=_given_arrays(flat), types=types)
     for output, spec in zip(outputs, specs, strict=True):
         if isinstance(spec, TensorSpec):
             output.set_shape(spec.shape)

@@ -263,6 +263,11 @@ class ConcreteFunction:
     def trainable_variables(self) -> tuple[Variable, ...]:
         return tuple(variable for variable in self.variables if variable.trainable)
 
+    def add_to_graph(self, g: Any = None) -> None:
+        """Does nothing: a call copies the function's nodes into the graph that makes it."""
+
+    add_gradient_functions_to_graph = add_to_graph
+
     def _header(self) -> str:
         listed = ", ".join(f"{name}: {shown(s)}" for name, s in self._specs_by_name().items())
         return f"{self.name}({listed})"

@@ -77,6 +77,10 @@ class Function:
         # The last of those, if its call had only tensors: native code checks such by itself.
         self._recent: tuple[Callable[[], Any], Entry, Callable[..., Any]] | None = None
 
+    def _decorate(self, decorator: Callable[..., Any]) -> None:
+        """Wrap the Python function before its first trace, as Sonnet does with methods."""
+        self.python_function = decorator(self.python_function)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Finds a trace, and runs it by `call_flat`, whose first step is repeated here."""
         if settings.functions_run_eagerly:
@@ -345,8 +349,12 @@ def function(
     reduce_retracing: bool = False,
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
+    experimental_attributes: Any = None,
 ) -> Any:
-    """Run `func` as a compiled graph. Every graph is compiled, whatever `jit_compile` says."""
+    """Run `func` as a compiled graph. Every graph is compiled, whatever `jit_compile` says.
+
+    `experimental_attributes` offers other implementations of one function, and is ignored.
+    """
     if input_signature is not None:
         is_listed = isinstance(input_signature, list | tuple)
         if not is_listed or not all(isinstance(s, TypeSpec) for s in nest.flatten(input_signature)):

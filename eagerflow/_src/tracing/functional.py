@@ -11,12 +11,14 @@ from eagerflow._src.core.context import state
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.tensor import Tensor
-from eagerflow._src.core.tensor_spec import TensorSpec
+from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow._src.ops.arrays.conversion import cast, stop_gradient
+from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.shaping import shape
 from eagerflow._src.ops.debugging.checks import require
 from eagerflow._src.ops.math.arithmetic import add_n
 from eagerflow._src.ops.math.logic import equal
+from eagerflow._src.ops.ragged.tensor import RaggedTensor, RaggedTensorSpec
 from eagerflow._src.tracing.control_flow import Hooks, cond, while_loop
 from eagerflow._src.tracing.tensor_array import TensorArray
 
@@ -62,7 +64,8 @@ class _Elements:
         self.structure = elems
         leaves = nest.flatten(elems)
         self.parts: list[Any] = [x if isinstance(x, nest.Composite) else convert(x) for x in leaves]
-        all_dims = [x.dims if isinstance(x, Tensor) else (x.shape[0],) for x in self.parts]
+        firsts = [nest.flatten(x, hasattr(x, "_type_spec"))[0] for x in self.parts]
+        all_dims = [x.dims if isinstance(x, Tensor) else (x.shape[0],) for x in firsts]
         if not leaves or () in all_dims:
             raise locate(ShapeError("elems must be tensors of rank 1 or more."), user)
         sizes: list[Any] = [dims and dims[0] for dims in all_dims]
@@ -76,7 +79,7 @@ class _Elements:
             require(equal(self.length, other), message, convert(self.length), other)
 
     def __getitem__(self, index: Any) -> Any:
-        return nest.pack_sequence_as(self.structure, [part[index] for part in self.parts])
+        return nest.pack_sequence_as(self.structure, [_row(part, index) for part in self.parts])
 
     def fold(self, step: _Function, start: Any, first: int, reverse: bool, name: str | None) -> Any:
         """`step(index, state)` for each index but the `first` few, in either order."""
@@ -100,7 +103,14 @@ class _Elements:
         return self[self.length - 1 if reverse else 0], 1
 
 
+def _row(x: Any, index: Any) -> Any:
+    if hasattr(x, "_type_spec"):
+        return nest.pack_sequence_as(_row_spec(x), [t[index] for t in nest.flatten(x, True)], True)
+    return x[index]
+
+
 def _length(value: Any) -> Tensor:
+    value = nest.flatten(value, hasattr(value, "_type_spec"))[0]
     return cast(value.nrows() if hasattr(value, "nrows") else shape(value)[0], dtypes.int32)
 
 
@@ -132,20 +142,56 @@ def map_fn(
     rows, fn = _Elements(elems, "map_fn"), Hooks.convert(fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
     if signature is None:
-        signature = nest.pack_sequence_as(elems, [part.dtype for part in rows.parts])
-    arrays = []
-    for spec in nest.flatten(signature):
-        if isinstance(spec, nest.Composite):
-            raise NotImplementedError(f"map_fn gives dense tensors only, not {spec!r}")
-        spec = spec if isinstance(spec, TensorSpec) else TensorSpec(None, spec)
-        options: dict[str, Any] = {"infer_shape": infer_shape, "element_shape": spec.shape}
-        arrays.append(TensorArray(spec.dtype, rows.length, **options))
+        signature = nest.pack_sequence_as(elems, list(map(_row_spec, rows.parts)))
+    specs = [x if isinstance(x, TypeSpec) else TensorSpec(None, x) for x in nest.flatten(signature)]
+    arrays = [_arrays_for(spec, rows.length, infer_shape) for spec in specs]
 
-    def step(index: Any, arrays: Sequence[TensorArray]) -> Any:
-        return _written(arrays, index, fn(rows[index]), signature)
+    def step(index: Any, arrays: Sequence[Sequence[TensorArray]]) -> Any:
+        nest.assert_same_structure(signature, result := fn(rows[index]), check_types=False)
+        return list(map(functools.partial(_stored, index), specs, arrays, nest.flatten(result)))
 
-    stacked = [array.stack() for array in rows.fold(step, arrays, 0, False, name)]
+    stacked = list(map(_joined, specs, rows.fold(step, arrays, 0, False, name)))
     return _finished(nest.pack_sequence_as(signature, stacked), back_prop)
+
+
+def _row_spec(x: Any) -> Any:
+    if isinstance(x, RaggedTensor):
+        return RaggedTensorSpec(None, x.dtype, x.ragged_rank - 1)
+    return x.dtype if isinstance(x, Tensor) else x.type_spec._unbatch()
+
+
+def _arrays_for(spec: Any, length: Any, infer_shape: bool) -> list[TensorArray]:
+    """A ragged result is kept as its flat values and the lengths of its rows."""
+    if isinstance(spec, RaggedTensorSpec):
+        kinds = [spec.dtype, *[dtypes.int64] * (spec.ragged_rank + 1)]
+        return [TensorArray(dtype, 0, dynamic_size=True) for dtype in kinds]
+    if not hasattr(spec, "_batch"):
+        raise NotImplementedError(f"map_fn cannot stack values of {spec!r}")
+    return [
+        TensorArray(part.dtype, length, infer_shape=infer_shape, element_shape=part.shape)
+        for part in nest.flatten(spec, True)
+    ]
+
+
+def _stored(index: Any, spec: Any, arrays: Sequence[TensorArray], value: Any) -> list[TensorArray]:
+    if not isinstance(spec, RaggedTensorSpec):
+        parts = [value] if isinstance(spec, TensorSpec) else nest.flatten(value, True)
+        return _written(arrays, index, parts, parts)
+    lengths: Any = getattr(value, "nested_row_lengths", tuple)()
+    parts = [
+        getattr(value, "flat_values", value),
+        cast(_length(value), dtypes.int64)[None],
+        *lengths,
+    ]
+    pairs = zip(arrays, parts, strict=True)
+    return [array.scatter(array.size() + counting(_length(x)), x) for array, x in pairs]
+
+
+def _joined(spec: Any, arrays: Sequence[TensorArray]) -> Any:
+    if isinstance(spec, RaggedTensorSpec):
+        values, *lengths = [array.stack() for array in arrays]
+        return RaggedTensor.from_nested_row_lengths(values, lengths, validate=False)
+    return nest.pack_sequence_as(spec._batch(None), [array.stack() for array in arrays], True)
 
 
 def scan(

@@ -68,7 +68,7 @@ def print_values(
 
     def marked(leaf: Any) -> Any:
         if isinstance(leaf, nest.Composite):
-            parts = [str(marked(part)) for part in leaf.components()]
+            parts = [str(marked(part)) for part in nest.children(leaf, True) or ()]
             return _Text(f"{type(leaf).__name__}({', '.join(parts)})")
         if isinstance(leaf, Operand):
             tensors.append(convert(leaf))

@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from eagerflow._src.compat.v1.control import (
         Print,
         cond,
+        control_flow_v2_enabled,
+        enable_control_flow_v2,
         gradients,
         hessians,
         py_func,
@@ -70,7 +72,6 @@ if TYPE_CHECKING:
         enable_v2_tensorshape,
     )
     from eagerflow._src.compat.v1.graphs import (
-        Graph,
         GraphKeys,
         RegisterGradient,
         add_to_collection,
@@ -92,6 +93,7 @@ if TYPE_CHECKING:
         placeholder_with_default,
         reset_default_graph,
     )
+    from eagerflow._src.compat.v1.graphs import PublicGraph as Graph
     from eagerflow._src.compat.v1.initializers import constant as constant_initializer
     from eagerflow._src.compat.v1.initializers import glorot_normal as glorot_normal_initializer
     from eagerflow._src.compat.v1.initializers import glorot_uniform as glorot_uniform_initializer
@@ -214,6 +216,7 @@ if TYPE_CHECKING:
         Summary,
         SummaryMetadata,
     )
+    from eagerflow._src.io.queues import FIFOQueue, PaddingFIFOQueue, QueueBase, RandomShuffleQueue
     from eagerflow.compat.v1.graph_util import import_graph_def
     from eagerflow.debugging import assert_near, assert_type, check_numerics
     from eagerflow.debugging import check_numerics as verify_tensor_all_finite

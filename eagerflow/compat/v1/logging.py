@@ -3,14 +3,20 @@
 from logging import DEBUG, ERROR, FATAL, INFO, WARN
 
 from eagerflow._src.compat.v1.logging import (
+    TaskLevelStatusMessage,
     debug,
     error,
     fatal,
+    flush,
     get_logger,
     get_verbosity,
     info,
     log,
+    log_every_n,
+    log_first_n,
+    log_if,
     set_verbosity,
+    vlog,
     warn,
     warning,
 )

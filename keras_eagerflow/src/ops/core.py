@@ -22,7 +22,8 @@ from keras_eagerflow.src.ops.control import (
     vectorized_map,
     while_loop,
 )
-from keras_eagerflow.src.tensors import cast, convert_to_numpy, convert_to_tensor, is_tensor, shape
+from keras_eagerflow.src.tensors import convert_keeping_kind as convert_to_tensor
+from keras_eagerflow.src.tensors import convert_to_numpy, is_tensor, shape
 
 _SCATTERS = {
     None: tf.tensor_scatter_nd_update,
@@ -32,44 +33,50 @@ _SCATTERS = {
 }
 
 
+def cast(x: Any, dtype: Any) -> Any:
+    return convert_to_tensor(x, dtype)
+
+
 def scatter(indices: Any, values: Any, shape: Any) -> Any:
-    return tf.scatter_nd(cast(indices, "int32"), convert_to_tensor(values), tensors.as_sizes(shape))
+    return tf.scatter_nd(
+        tensors.cast(indices, "int32"), tensors.convert_to_tensor(values), tensors.as_sizes(shape)
+    )
 
 
 def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Any:
     tensors.require_choice("reduction", reduction, [*_SCATTERS, "mul"])
-    inputs, indices = convert_to_tensor(inputs), cast(indices, "int32")
-    updates = cast(updates, inputs.dtype)
+    inputs, indices = tensors.convert_to_tensor(inputs), tensors.cast(indices, "int32")
+    updates = tensors.cast(updates, inputs.dtype)
     if reduction != "mul":
         return _SCATTERS[reduction](inputs, indices, updates)
     sizes = shape(inputs)[: indices.dims[-1]]
-    strides = cast([prod(sizes[axis + 1 :]) for axis in range(len(sizes))], "int32")
+    strides = tensors.cast([prod(sizes[axis + 1 :]) for axis in range(len(sizes))], "int32")
     rows = tf.reduce_sum(indices * strides, -1)
     factors = tf.math.unsorted_segment_prod(updates, rows, prod(sizes))
     return inputs * tf.reshape(factors, shape(inputs))
 
 
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Any:
-    return tf.slice(convert_to_tensor(inputs), start_indices, tensors.as_sizes(shape))
+    return tf.slice(tensors.convert_to_tensor(inputs), start_indices, tensors.as_sizes(shape))
 
 
 def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Any:
     """As in XLA, a start that would put the update out of bounds is moved."""
-    inputs = convert_to_tensor(inputs)
-    updates = cast(updates, inputs.dtype)
+    inputs = tensors.convert_to_tensor(inputs)
+    updates = tensors.cast(updates, inputs.dtype)
     room = tf.shape(inputs) - tf.shape(updates)
-    before = tf.clip_by_value(cast(start_indices, "int32"), 0, room)
+    before = tf.clip_by_value(tensors.cast(start_indices, "int32"), 0, room)
     paddings = tf.stack([before, room - before], 1)
     is_new = tf.pad(tf.ones_like(updates, tf.bool), paddings)
     return tf.ensure_shape(tf.where(is_new, tf.pad(updates, paddings), inputs), inputs.shape)
 
 
 def stop_gradient(variable: Any) -> Any:
-    return tf.stop_gradient(convert_to_tensor(variable))
+    return tf.stop_gradient(tensors.convert_to_tensor(variable))
 
 
 def unstack(x: Any, num: int | None = None, axis: int = 0) -> Any:
-    return tf.unstack(convert_to_tensor(x), num, axis)
+    return tf.unstack(tensors.convert_to_tensor(x), num, axis)
 
 
 def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,7 +85,7 @@ def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _read(x: Any) -> Any:
-    return convert_to_tensor(x) if tf.is_tensor(x) else x
+    return tensors.convert_to_tensor(x) if tf.is_tensor(x) else x
 
 
 def remat(f: Callable[..., Any]) -> Any:
@@ -91,14 +98,14 @@ def grad(f: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
         for position in positions:
             # Copies, so that a tensor that is passed twice gets two gradients.
             given[position] = tree.map_structure(
-                lambda x: tf.identity(convert_to_tensor(x)), given[position]
+                lambda x: tf.identity(tensors.convert_to_tensor(x)), given[position]
             )
         sources = tuple(given[position] for position in positions)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(sources)
             value = f(*given, **kwargs)
         found = tape.gradient(value, sources, unconnected_gradients="zero")
-        found = tf.nest.map_structure(convert_to_tensor, found)
+        found = tf.nest.map_structure(tensors.convert_to_tensor, found)
         return found[0] if isinstance(argnums, int) else found
 
     return gradient

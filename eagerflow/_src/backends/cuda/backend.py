@@ -90,8 +90,6 @@ class Gpu(Backend):
         return self.hardware.cupy.ndarray(array.shape, array.dtype, array.memory)
 
     def to_host(self, array: DeviceArray) -> Any:
-        if array.mirror is not None and (value := array.mirror()) is not None:
-            return value
         with self.hardware.in_use():
             return array.data.get()
 

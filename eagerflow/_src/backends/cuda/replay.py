@@ -96,11 +96,10 @@ class Replay:
 
     def _mirrored(self, call: int, mirror: Any) -> Any:
         """A small result, unless a later call has taken its place. Anyone may call it."""
-        with self._card.lock:
-            if call != self._calls:
-                return None
-            self._wait_for(PUBLISHED)
-            return mirror.copy()
+        if call != self._calls or not (self._signals[PUBLISHED] or self._wait_for(PUBLISHED)):
+            return None
+        value = mirror.copy()
+        return value if call == self._calls else None  # Another thread may have launched since.
 
     def _wait_for(self, signal: int) -> int:
         signals = self._signals

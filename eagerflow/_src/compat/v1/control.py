@@ -161,3 +161,12 @@ def Print(
 
     with control_dependencies([v2.numpy_function(show, list(data), v2.bool)]):
         return v2.identity(input_, name or "Print")
+
+
+def control_flow_v2_enabled() -> bool:
+    """Always true: branches and loops are nodes with bodies, in sessions too."""
+    return True
+
+
+def enable_control_flow_v2() -> None:
+    """There is no other kind, so this changes nothing."""

@@ -94,14 +94,10 @@ def _registered_gradient(name: str) -> Callable[..., Any]:
 class Graph(core.Graph):
     """A graph that is built once and then run in sessions."""
 
-    building_function = False
-
     def __init__(self) -> None:
         super().__init__()
         self._collections: dict[str, list[Any]] = {}
-        self._by_name: dict[str, Node] = {}
         self.initializers: dict[Slot, Node] = {}
-        self.left_out: dict[str, str] = {}  # Why each of these imported nodes is missing.
         self.gradient_overrides: dict[Node, Callable[..., Any]] = {}
         self._overridden_types: dict[str, str] = {}
         self.was_run = False  # Since the last op was added.
@@ -225,25 +221,6 @@ class Graph(core.Graph):
         items = self._collections.get(name, [])
         return [x for x in items if scope is None or re.match(scope, getattr(x, "name", "\0"))]
 
-    def get_operation_by_name(self, name: str) -> Node:
-        if ":" in name:
-            raise ValueError(f"{name!r} names a tensor, not an operation")
-        if name not in self._by_name:
-            self._by_name.update((node.name, node) for node in self.nodes[len(self._by_name) :])
-        if name not in self._by_name:
-            reason = f": {self.left_out[name]}" if name in self.left_out else ""
-            raise KeyError(f"the graph has no operation named {name!r}{reason}")
-        return self._by_name[name]
-
-    def get_tensor_by_name(self, name: str) -> SymbolicTensor:
-        node_name, _, number = name.rpartition(":")
-        if not node_name or not number.isdigit():
-            raise ValueError(f'{name!r} is not a tensor name, such as "{name}:0"')
-        outputs = self.get_operation_by_name(node_name).outputs
-        if int(number) >= len(outputs):
-            raise KeyError(f"operation {node_name!r} has {len(outputs)} outputs, so no {name!r}")
-        return outputs[int(number)]
-
     def as_graph_element(self, obj: Any) -> SymbolicTensor | Node:
         """The tensor or operation of this graph that a name, variable or element stands for."""
         if isinstance(obj, str):
@@ -256,6 +233,22 @@ class Graph(core.Graph):
         if element.graph is not self:
             raise ValueError(f"{element!r} belongs to another graph")
         return element
+
+
+class _AnyGraph(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return (
+            isinstance(instance, core.Graph)
+            if cls is PublicGraph
+            else super().__instancecheck__(instance)
+        )
+
+
+class PublicGraph(Graph, metaclass=_AnyGraph):
+    """A graph that is built once and then run in sessions. A function's graph counts as one."""
+
+
+PublicGraph.__name__ = PublicGraph.__qualname__ = "Graph"
 
 
 class _Default:

@@ -64,6 +64,9 @@ class VariableScope:
     def set_custom_getter(self, custom_getter: Any) -> None:
         self.custom_getter = custom_getter
 
+    def set_caching_device(self, caching_device: Any) -> None:
+        self.caching_device = caching_device
+
     def set_dtype(self, dtype: Any) -> None:
         self.dtype = dtype
 

@@ -18,7 +18,7 @@ from eagerflow._src.core.tensor_shape import as_dims
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
     """A `SparseTensor` to feed with a `SparseTensorValue`, or with its three parts."""
-    dims = as_dims(shape)
+    dims = as_dims(v2.get_static_value(shape, partial=True))
     rank = None if dims is None else len(dims)
     values = graphs.placeholder(dtype, [None], name and f"{name}/values")
     indices = graphs.placeholder(v2.int64, [None, rank], name and f"{name}/indices")

@@ -54,6 +54,18 @@ def _flat_and_alike(*xs: Tensor) -> tuple[list[Tensor], Tensor]:
     return [tf.reshape(tf.broadcast_to(x, shape), [-1]) for x in xs], shape
 
 
+@rewrites("StringToHash64")
+def _hash(x: Tensor, method: str, key: Any, count: int | None) -> Tensor:
+    if count is None:
+        assert method == "farmhash64"
+        fingerprints = raw("Fingerprint", tf.reshape(x, [-1]), method, dims=(None, 8))
+        return tf.reshape(tf.bitcast(fingerprints, tf.uint64), sizes(x))
+    words = [word - (word >> 63 << 64) for word in key]
+    options = {"key": words} if method == "sip" else {}
+    type = "StringToHashBucket" + "Strong" * (method == "sip")
+    return tf.cast(raw(type, x, num_buckets=count, **options), tf.uint64)
+
+
 @rewrites("StringJoin")
 def _join(*texts: Tensor, separator: str) -> Tensor:
     parts, shape = _flat_and_alike(*texts)

@@ -18,6 +18,7 @@ _JPEG_WRITING = (
 _SEGMENTS = {"Sum": "segment_sum", "Mean": "segment_mean", "SqrtN": "segment_sqrt_n"}
 
 TEXT_TYPES: dict[str, Row] = {
+    "Fingerprint": Row(lambda x, method: tf.fingerprint(x, known(method, "method").decode())),
     **listed(both_ways, "StringStrip=strip DecodeBase64"),
     **listed(
         calls,
@@ -27,6 +28,8 @@ TEXT_TYPES: dict[str, Row] = {
         StaticRegexReplace=regex_replace,pattern,rewrite,replace_global
         StaticRegexFullMatch=regex_full_match,pattern StringJoin=join,separator
         StringToHashBucketFast=to_hash_bucket_fast,num_buckets UnsortedSegmentJoin,separator
+        StringToHashBucket=to_hash_bucket,num_buckets
+        StringToHashBucketStrong=to_hash_bucket_strong,num_buckets,key
         UnicodeTranscode,input_encoding,output_encoding,errors DecodeRaw,out_type,little_endian
         EncodeBase64,pad DecodeCompressed,compression_type SerializeTensor ParseTensor,out_type
         DecodeJpeg,{_JPEG_READING} EncodeJpeg,{_JPEG_WRITING} DecodePng,channels,dtype DecodeGif

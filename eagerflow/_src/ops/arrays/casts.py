@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -98,3 +99,12 @@ BITCAST = Op(
 def bitcast(input: TensorLike, type: Any, name: str | None = None) -> Tensor:
     """The same bytes as another dtype. A change of width adds or removes a last axis."""
     return apply(BITCAST, convert(input), dtype=as_dtype(type), name=name)
+
+
+class QuantizedType(enum.Enum):
+    """Names that libraries such as Sonnet list. No tensor can have one of these as its dtype."""
+
+    qint8, quint8, qint32, qint16, quint16 = 11, 12, 13, 15, 16
+
+
+qint8, quint8, qint32, qint16, quint16 = QuantizedType

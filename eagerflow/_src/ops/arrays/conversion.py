@@ -61,6 +61,8 @@ def identity_n(input: Sequence[TensorLike], name: str | None = None) -> list[Ten
 
 def stop_gradient(input: TensorLike, name: str | None = None) -> Tensor:
     """The same value, which gradients treat as a constant."""
+    if isinstance(input, nest.Composite) and not hasattr(input, "__tf_tensor__"):
+        return nest.map_structure(stop_gradient, input, expand_composites=True)  # type: ignore[no-any-return]
     return apply(STOP_GRADIENT, convert(input), name=name)
 
 

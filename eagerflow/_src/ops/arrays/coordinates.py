@@ -12,6 +12,7 @@ from eagerflow._src.core.convert import convert, convert_pair, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
 from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -118,6 +119,7 @@ SCATTER_ND_EXTREMUM = dataclasses.replace(
 )
 
 
+@overridable
 def gather_nd(
     params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None
 ) -> Tensor:

@@ -196,6 +196,7 @@ ONE_HOT = Op(
 )
 
 
+@overridable
 def one_hot(
     indices: TensorLike,
     depth: Any,

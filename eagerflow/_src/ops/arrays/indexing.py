@@ -46,6 +46,8 @@ def get_item(x: Any, index: Any) -> Tensor:
             break
     else:
         return apply(SLICE, tensor, key=key, bounds=None)
+    if type(index) is list and any(type(item) is builtins.slice for item in index):
+        return get_item(tensor, tuple(index))
     if len(key) == 1 and (mask := _as_mask(key[0])) is not None:
         return masked(tensor, mask)
     for place, item in enumerate(key):

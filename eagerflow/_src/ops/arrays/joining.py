@@ -245,6 +245,7 @@ SPLIT = Op(
 )
 
 
+@overridable
 def split(
     value: TensorLike,
     num_or_size_splits: Any,

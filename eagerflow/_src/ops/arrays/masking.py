@@ -78,6 +78,7 @@ def masked(x: Tensor, mask: Tensor, axis: int = 0, name: str | None = None) -> T
     return gather(merged, where(reshape(mask, [count]))[:, 0], axis=axis, name=name)
 
 
+@overridable
 def boolean_mask(
     tensor: TensorLike, mask: TensorLike, axis: Any = None, name: str | None = "boolean_mask"
 ) -> Tensor:

@@ -10,6 +10,7 @@ from eagerflow._src.core.convert import as_attribute, as_shape, convert, integer
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import Dims, positive_axes, positive_axis
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -70,6 +71,7 @@ TILE = rearrangement(
 )
 
 
+@overridable
 def tile(input: TensorLike, multiples: Any, name: str | None = None) -> Tensor:
     """The whole tensor repeated `multiples[axis]` times along each axis."""
     return apply(TILE, convert(input), multiples=as_attribute(multiples), name=name)
@@ -148,6 +150,7 @@ REVERSE = rearrangement(
 )
 
 
+@overridable
 def reverse(tensor: TensorLike, axis: Any, name: str | None = None) -> Tensor:
     """The elements in the opposite order along these axes."""
     return apply(REVERSE, convert(tensor), axis=as_shape(axis), name=name)

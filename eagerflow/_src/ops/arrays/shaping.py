@@ -251,6 +251,7 @@ SQUEEZE = _as_reshape(
 )
 
 
+@overridable
 def squeeze(input: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
     """Remove the given axes, which must have length 1, or else all such axes."""
     return apply(SQUEEZE, convert(input), axis=as_attribute(axis), name=name)

@@ -125,6 +125,9 @@ def read_value(self: Variable) -> Tensor:
 
 
 METHODS = {
+    # GPflow freezes a variable through this private name.
+    "_trainable": property(lambda v: v.trainable, lambda v, flag: setattr(v, "trainable", flag)),
+    "initializer": None,  # An eager variable needs none.
     "__getitem__": get_slice,
     "sparse_read": sparse_read,
     "gather_nd": lambda self, indices, name=None: gather_nd(self, indices, name=name),

@@ -5,6 +5,7 @@ Each takes the NumPy parameters that it supports. A call with others goes to Num
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,10 +18,15 @@ from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.ops.arrays import joining, shaping
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.conversion import cast, identity
+from eagerflow._src.ops.arrays.creation import range as counting
+from eagerflow._src.ops.arrays.creation import zeros_like
+from eagerflow._src.ops.arrays.gathering import gather
 from eagerflow._src.ops.arrays.masking import where
+from eagerflow._src.ops.arrays.padding import pad
 from eagerflow._src.ops.arrays.repeating import repeat, reverse, roll, tile
 from eagerflow._src.ops.arrays.transposing import permute
 from eagerflow._src.ops.linalg import einsum, norms, solving
+from eagerflow._src.ops.linalg.diagonals import diag, diag_part
 from eagerflow._src.ops.linalg.matmul import matmul
 from eagerflow._src.ops.math import (
     arithmetic,
@@ -147,6 +153,59 @@ def _solve(a: Any, b: Any) -> Tensor:
     return solving.solve(a, b[:, None])[..., 0] if b.ndim == 1 else solving.solve(a, b)
 
 
+def _moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
+    order = np.moveaxis(np.empty(range(len(a.shape))), source, destination).shape
+    return permute(convert(a), list(order))
+
+
+def _take(a: Any, indices: Any, axis: int | None = None) -> Tensor:
+    a, places = convert(a) if axis is not None else _flat(a), convert(indices)
+    length = cast(shaping.shape(a)[axis or 0], places.dtype)
+    return gather(a, where(places < 0, places + length, places), axis=axis or 0)
+
+
+def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Tensor:
+    rows, places = (_moveaxis(convert(x), axis, -1) for x in (arr, indices))
+    batch = shaping.shape(rows[..., :1] + cast(places[..., :1], rows.dtype))[:-1]
+    rows, places = (
+        broadcast_to(x, joining.concat([batch, shaping.shape(x)[-1:]], 0)) for x in (rows, places)
+    )
+    places = where(places < 0, places + cast(shaping.shape(rows)[-1], places.dtype), places)
+    return _moveaxis(gather(rows, places, batch_dims=len(rows.shape) - 1), -1, axis)
+
+
+def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    if not np.ndim(indices_or_sections):
+        return joining.split(ary, int(indices_or_sections), axis)
+    before = (slice(None),) * shapes.positive_axis(axis, len(ary.shape))
+    return [
+        ary[*before, start:stop]
+        for start, stop in itertools.pairwise([0, *indices_or_sections, None])
+    ]
+
+
+def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+    widths = np.broadcast_to(pad_width, (len(array.shape), 2)).tolist()
+    return pad(array, widths, mode.upper(), constant_values)
+
+
+def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return diag_part(_moveaxis(a, (axis1, axis2), (-2, -1)), k=offset)
+
+
+def _triangle(keeps: Callable[..., Tensor]) -> Any:
+    def triangle(m: Any, k: int = 0) -> Tensor:
+        rows, columns = (counting(shaping.shape(m)[axis]) for axis in (-2, -1))
+        return where(keeps(columns - rows[:, None], k), m, zeros_like(m))
+
+    return triangle
+
+
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    a, b = map(_fractional, convert_pair(a, b))
+    return logic.equal(a, b) | ((abs(a - b) <= atol + rtol * abs(b)) & rounding.is_finite(abs(b)))
+
+
 IN_OPS: dict[Any, Callable[..., Any]] = {
     np.add: arithmetic.add,
     np.subtract: arithmetic.subtract,
@@ -258,6 +317,31 @@ IN_OPS: dict[Any, Callable[..., Any]] = {
     np.hstack: _hstack,
     np.vstack: lambda tup: joining.concat(_at_least(2, tup), 0),
     np.tile: _tile,
+    np.dstack: lambda tup: joining.concat(
+        [x if len(x.shape) > 2 else x[..., None] for x in _at_least(2, tup)], 2
+    ),
+    np.atleast_1d: lambda a: _at_least(1, [a])[0],
+    np.atleast_2d: lambda a: _at_least(2, [a])[0],
+    np.moveaxis: _moveaxis,
+    np.take: _take,
+    np.take_along_axis: _take_along_axis,
+    np.split: _split,
+    np.pad: _pad,
+    np.diagonal: _diagonal,
+    np.diag: lambda v, k=0: diag(v, k=k) if v.ndim == 1 else _diagonal(v, k),
+    np.trace: lambda a, offset=0, axis1=0, axis2=1: reductions.reduce_sum(
+        _diagonal(a, offset, axis1, axis2), -1
+    ),
+    np.tril: _triangle(logic.less_equal),
+    np.triu: _triangle(logic.greater_equal),
+    np.inner: lambda a, b: einsum.tensordot(a, b, [[-1], [-1]]),
+    np.isclose: _isclose,
+    np.round: lambda a, decimals=0: (
+        rounding.round(a * 10**decimals) / 10**decimals if decimals else rounding.round(a)
+    ),
+    np.argsort: _along(
+        lambda a, axis: cast(sorting.argsort(a, axis, stable=True), dtypes.int64), -1
+    ),
     np.repeat: lambda a, repeats, axis=None: repeat(a, repeats, axis),
     np.roll: _roll,
     np.flip: lambda m, axis=None: reverse(m, list(range(len(m.shape))) if axis is None else axis),

@@ -12,6 +12,7 @@ from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import ANY, DType
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
 from eagerflow._src.core.op import Kind, Op, Rule, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -221,6 +222,7 @@ def tensor_diag_part(input: TensorLike, name: str | None = None) -> Tensor:
     return reshape(diag_part(reshape(x, [math.prod(half)] * 2)), half, name)
 
 
+@overridable
 def trace(x: TensorLike, name: str | None = None) -> Tensor:
     """The sum of each matrix's main diagonal."""
     return reduce_sum(diag_part(x), -1, name=name or "Trace")

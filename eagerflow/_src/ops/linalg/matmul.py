@@ -10,7 +10,9 @@ from eagerflow._src.core.convert import convert_pair
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import ShapeError
 from eagerflow._src.core.forking import blas
+from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridden_result
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import products
@@ -118,6 +120,10 @@ def matmul(
         raise ValueError("an operand cannot be both transposed and adjoint")
     if output_type is not None:
         a, b = cast(a, output_type), cast(b, output_type)
+    if isinstance(a, Composite) or isinstance(b, Composite):
+        found = overridden_result(matmul, a, b, transpose_a, transpose_b, adjoint_a, adjoint_b)
+        if found is not NotImplemented:
+            return found  # type: ignore[no-any-return]
     a, b = convert_pair(a, b)
     return apply(
         MATMUL,

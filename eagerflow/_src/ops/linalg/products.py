@@ -5,6 +5,7 @@ from __future__ import annotations
 from eagerflow._src.core.convert import convert, convert_pair
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.op import Op
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import Dims
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -40,6 +41,7 @@ def matrix_transpose(
     return apply(MATRIX_TRANSPOSE, conj(a) if conjugate else convert(a), name=name)
 
 
+@overridable
 def adjoint(matrix: TensorLike, name: str | None = None) -> Tensor:
     """The conjugate transpose of each matrix."""
     return matrix_transpose(matrix, name, conjugate=True)

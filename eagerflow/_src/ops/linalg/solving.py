@@ -14,6 +14,7 @@ from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.errors import ShapeError
 from eagerflow._src.core.op import Kind, Op, Rule, Spec, Typed
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays.broadcasting import sum_to_shape
@@ -113,6 +114,7 @@ INVERSE = matrix_op(
 )
 
 
+@overridable
 def solve(
     matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, name: str | None = None
 ) -> Tensor:
@@ -134,6 +136,7 @@ def triangular_solve(
     return apply(TRIANGULAR_SOLVE, a, b, lower=bool(lower) != bool(adjoint), name=name)
 
 
+@overridable
 def inv(input: TensorLike, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The inverse of each matrix."""
     return apply(INVERSE, products.adjoint(input) if adjoint else convert(input), name=name)
@@ -182,6 +185,7 @@ LOG_DETERMINANT = matrix_op(
 )
 
 
+@overridable
 def det(input: TensorLike, name: str | None = None) -> Tensor:
     """The determinant of each matrix."""
     return apply(DETERMINANT, convert(input), name=name)
@@ -230,6 +234,7 @@ def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
 CHOLESKY = matrix_op("Cholesky", impl=_cholesky, outputs=same_shape, gradient=_cholesky_gradient)
 
 
+@overridable
 def cholesky(input: TensorLike, name: str | None = None) -> Tensor:
     """The lower triangular `l` with `l @ adjoint(l)` equal to the input, whose lower half is read.
 

@@ -11,12 +11,14 @@ from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.errors import UnimplementedError, locate
 from eagerflow._src.core.op import Spec, Typed
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
+from eagerflow._src.core.tensor_shape import as_dims
 from eagerflow._src.ops.arrays.creation import zeros_like
 from eagerflow._src.ops.arrays.joining import concat, split, stack, unstack
 from eagerflow._src.ops.arrays.repeating import length_of
-from eagerflow._src.ops.linalg.diagonals import diag_part
+from eagerflow._src.ops.linalg.diagonals import diag, diag_part
 from eagerflow._src.ops.linalg.lapack import each_matrix, matrix_op
 from eagerflow._src.ops.linalg.products import adjoint, matrix_transpose
+from eagerflow._src.ops.linalg.solving import triangular_solve
 from eagerflow._src.ops.math.arithmetic import add, conj
 from eagerflow._src.ops.math.reductions import reduce_sum
 
@@ -100,3 +102,19 @@ def tridiagonal_solve(
     if len(x.shape) < len(bands.shape):
         return apply(TRIDIAGONAL_SOLVE, bands, x[..., None], name=name)[..., 0]
     return apply(TRIDIAGONAL_SOLVE, bands, matrix_transpose(x) if transpose_rhs else x, name=name)
+
+
+def banded_triangular_solve(
+    bands: TensorLike,
+    rhs: TensorLike,
+    lower: bool = True,
+    adjoint: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`triangular_solve` of a matrix that is given by its diagonals, the highest first."""
+    bands = convert(bands)
+    if (count := as_dims(bands.shape[-2:-1])) is None or count[0] is None:
+        raise ValueError(f"the number of bands must be known, but the shape is {bands.shape}")
+    offsets = (1 - count[0], 0) if lower else (0, count[0] - 1)
+    matrix = diag(bands if count[0] > 1 else bands[..., 0, :], k=offsets, align="LEFT_RIGHT")
+    return triangular_solve(matrix, rhs, lower, adjoint, name)

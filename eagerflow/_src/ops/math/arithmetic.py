@@ -15,7 +15,7 @@ from eagerflow._src.core.dtypes import FLOATS, INEXACT, NUMBERS, REALS
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
 from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.op import Op, Rule, Spec
-from eagerflow._src.core.overrides import overridden_result
+from eagerflow._src.core.overrides import is_overridden, overridden_result
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
 from eagerflow._src.core.variable import Variable, unwrapped
@@ -168,6 +168,8 @@ def add_n(inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """The sum of tensors that have one shape."""
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ValueError("add_n needs a list of at least one tensor")
+    if any(isinstance(term, Composite) and is_overridden(binary, term) for term in inputs):
+        return functools.reduce(add, inputs)  # type: ignore[no-any-return]
     terms = convert_all(inputs)
     try:
         functools.reduce(shapes.merge, [term.dims for term in terms])

@@ -9,6 +9,7 @@ from typing import Any
 from eagerflow._src.core import shapes
 from eagerflow._src.core.convert import convert, integer_tensor
 from eagerflow._src.core.errors import ShapeError, locate
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
@@ -41,6 +42,7 @@ def _changed(t: Any, change: Callable[[Tensor], Tensor]) -> Any:
     )
 
 
+@overridable
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import as_attribute, convert, convert_pair, integer_tensor
+from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast
@@ -47,6 +48,10 @@ def bincount(
     """How often each number from 0 up occurs, or the sum of its weights; by row if `axis` is -1."""
     if axis not in (None, 0, -1) or (binary_output and weights is not None):
         raise ValueError("axis must be None, 0 or -1, and binary_output cannot go with weights")
+    if isinstance(arr, Composite):
+        from eagerflow._src.ops.sparse.counting import dense_counts  # It loads ragged tensors.
+
+        return dense_counts(arr, weights, axis, minlength, maxlength, binary_output, dtype)
     numbers = _natural_numbers(integer_tensor(arr), "the numbers to count")
     least, most = as_attribute(0 if minlength is None else minlength), as_attribute(maxlength)
     if type(least) is int and type(most) is int and least >= most:

@@ -14,6 +14,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import FLOATS, INEXACT, NUMBERS, DType
 from eagerflow._src.core.op import Kind, Op, Rule, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import positive_axes
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
@@ -218,6 +219,7 @@ def _run(
     return apply(op, convert(x), axis=single_axis(axis), name=name, **flags)
 
 
+@overridable
 def cumsum(
     x: TensorLike,
     axis: Any = 0,

@@ -14,6 +14,7 @@ from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import NUMBERS, OF_NUMPY, REALS, DType
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
 from eagerflow._src.core.op import UNKNOWN, Kind, Op, Rule, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
@@ -205,6 +206,7 @@ def _sorted_extremum(
     return select(_row_counts(result, segment_ids, count) > 0, result, 0, name)
 
 
+@overridable
 def unsorted_segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -212,6 +214,7 @@ def unsorted_segment_sum(
     return _unsorted("add", data, segment_ids, num_segments, name)
 
 
+@overridable
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -219,6 +222,7 @@ def unsorted_segment_prod(
     return _unsorted("mul", data, segment_ids, num_segments, name)
 
 
+@overridable
 def unsorted_segment_max(
     data: TensorLike, segment_ids: TensorLike, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -226,6 +230,7 @@ def unsorted_segment_max(
     return _unsorted("max", data, segment_ids, num_segments, name)
 
 
+@overridable
 def unsorted_segment_min(
     data: TensorLike, segment_ids: TensorLike, num_segments: Any, name: str | None = None
 ) -> Tensor:

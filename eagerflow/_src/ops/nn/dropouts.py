@@ -7,6 +7,7 @@ from typing import Any
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import as_shape, convert
 from eagerflow._src.core.dispatch import apply
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.ops.arrays.conversion import cast, convert_to_tensor
 from eagerflow._src.ops.arrays.shaping import shape_of
@@ -52,6 +53,7 @@ def dropout_from(
     return select(noise >= threshold, x * scale, 0, name or "dropout")
 
 
+@overridable
 def dropout(
     x: TensorLike,
     rate: TensorLike,

@@ -20,7 +20,13 @@ from eagerflow._src.ops.arrays.repeating import length_of, repeat
 from eagerflow._src.ops.arrays.shaping import reshape, shape
 from eagerflow._src.ops.math.arithmetic import floor, maximum
 from eagerflow._src.ops.math.scans import cumsum
-from eagerflow._src.ops.ragged.tensor import RaggedTensor, first_ragged
+from eagerflow._src.ops.math.sorting import argsort
+from eagerflow._src.ops.ragged.tensor import (
+    RaggedTensor,
+    first_ragged,
+    ragged_or_tensor,
+    require_int64,
+)
 
 
 def _is_row(value: Any) -> bool:
@@ -28,9 +34,15 @@ def _is_row(value: Any) -> bool:
 
 
 def constant(
-    pylist: Any, dtype: Any = None, ragged_rank: int | None = None, inner_shape: Any = None
+    pylist: Any,
+    dtype: Any = None,
+    ragged_rank: int | None = None,
+    inner_shape: Any = None,
+    name: str | None = None,
+    row_splits_dtype: Any = dtypes.int64,
 ) -> Any:
     """A ragged tensor from nested lists. By default every axis but the first is ragged."""
+    require_int64(row_splits_dtype)
     if not _is_row(pylist):
         return conversion.constant(pylist, dtype)
     levels = [list(pylist)]
@@ -53,7 +65,11 @@ def constant(
 
 
 def range(
-    starts: TensorLike, limits: TensorLike = None, deltas: TensorLike = 1, dtype: Any = None
+    starts: TensorLike,
+    limits: TensorLike = None,
+    deltas: TensorLike = 1,
+    dtype: Any = None,
+    name: str | None = None,
 ) -> RaggedTensor:
     """A row of evenly spaced numbers for each start, limit and step."""
     bounds = convert_all([0, starts, deltas] if limits is None else [starts, limits, deltas])
@@ -97,4 +113,25 @@ def stack(values: Sequence[TensorLike], axis: int = 0, name: str | None = None) 
     if axis := shapes.positive_axis(axis, rank + 1):
         is_outer = axis < rank - 1  # As in TensorFlow, the result is otherwise dense.
         return joining.stack([*map(RaggedTensor.from_tensor, rows)] if is_outer else rows, axis)
+    if not rank:
+        return joining.stack(rows)
+    if not all(row.shape[1:].is_compatible_with(rows[0].shape[1:]) for row in rows):
+        return joining.stack([RaggedTensor.from_tensor(row, ragged_rank=rank - 1) for row in rows])
     return RaggedTensor.from_row_lengths(concat(rows, 0), [length_of(row, 0) for row in rows])
+
+
+def stack_dynamic_partitions(
+    data: Any, partitions: Any, num_partitions: Any, name: str | None = None
+) -> RaggedTensor:
+    """Row `i` has the slices of `data` at which `partitions` is `i`, in order."""
+    data, partitions = ragged_or_tensor(data), ragged_or_tensor(partitions)
+    if not (rank := len(partitions.shape)):
+        data, partitions = data[None], partitions[None]
+    for _ in itertools.repeat(None, max(rank - 1, 0)):
+        data, partitions = (
+            (x if isinstance(x, RaggedTensor) else RaggedTensor.from_tensor(x)).values
+            for x in (data, partitions)
+        )
+    order = argsort(partitions, stable=True)
+    rows = gather(partitions, order)
+    return RaggedTensor.from_value_rowids(gather(data, order), rows, num_partitions, name)

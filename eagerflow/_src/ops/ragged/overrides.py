@@ -5,28 +5,48 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from eagerflow._src.core.convert import convert, integer_tensor
+from eagerflow._src.core import shapes
+from eagerflow._src.core.convert import convert
 from eagerflow._src.core.op import Op
 from eagerflow._src.core.overrides import on_values, overrides
 from eagerflow._src.ops.arrays.casts import saturate_cast
 from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
-from eagerflow._src.ops.arrays.creation import ones_like, zeros_like
+from eagerflow._src.ops.arrays.coordinates import gather_nd
+from eagerflow._src.ops.arrays.creation import one_hot, ones_like, zeros_like
+from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.gathering import gather
-from eagerflow._src.ops.arrays.joining import concat, stack
+from eagerflow._src.ops.arrays.joining import concat, split, stack
 from eagerflow._src.ops.arrays.masking import where
-from eagerflow._src.ops.arrays.shaping import ensure_shape, expand_dims, rank, single_axis, size
+from eagerflow._src.ops.arrays.repeating import reverse, tile
+from eagerflow._src.ops.arrays.shaping import (
+    ensure_shape,
+    expand_dims,
+    rank,
+    single_axis,
+    size,
+    squeeze,
+)
 from eagerflow._src.ops.families import binary, unary
+from eagerflow._src.ops.linalg.matmul import matmul
 from eagerflow._src.ops.math.arithmetic import divide
+from eagerflow._src.ops.math.clipping import clip_by_value
 from eagerflow._src.ops.math.exponentials import exp
 from eagerflow._src.ops.math.logic import select
 from eagerflow._src.ops.math.reductions import reduce, reduce_max, reduce_sum
+from eagerflow._src.ops.math.scans import cumsum
+from eagerflow._src.ops.nn.dropouts import dropout
 from eagerflow._src.ops.nn.softmax import softmax
+from eagerflow._src.ops.ragged import slicing
 from eagerflow._src.ops.ragged.joining import concat_ragged, expand_ragged
-from eagerflow._src.ops.ragged.reductions import reduce_ragged
+from eagerflow._src.ops.ragged.reductions import BY_ROW, by_segment, reduce_ragged
 from eagerflow._src.ops.ragged.tensor import RaggedTensor, first_ragged
 
 _for_ragged = functools.partial(overrides, RaggedTensor)
-on_values(RaggedTensor, cast, saturate_cast, zeros_like, ones_like)
+on_values(RaggedTensor, cast, saturate_cast, zeros_like, ones_like, clip_by_value)
+RaggedTensor.__getitem__ = slicing.get_item
+_for_ragged(tile)(lambda x, multiples, name: slicing.tile_ragged(x, multiples))
+_for_ragged(reverse)(lambda x, axis, name: slicing.reverse_ragged(x, axis))
+_for_ragged(squeeze)(lambda x, axis, name: slicing.squeeze_ragged(x, axis))
 _for_ragged(size)(lambda x, *rest: size(x.flat_values, *rest))
 _for_ragged(rank)(lambda x, name: rank(x.values, name) + 1)
 _for_ragged(expand_dims)(lambda x, axis, name: expand_ragged(x, single_axis(axis)))
@@ -45,6 +65,9 @@ _for_ragged(binary)(lambda op, x, y, name: _elementwise(functools.partial(binary
 
 @_for_ragged(where)
 def _where(condition: Any, x: Any, y: Any, name: str | None) -> Any:
+    if x is None and y is None:
+        found = where(condition.flat_values)
+        return concat([gather(condition.coordinates(), found[:, 0]), found[:, 1:]], 1)
     return _elementwise(lambda x, y, condition: select(condition, x, y), x, y, condition)
 
 
@@ -69,11 +92,62 @@ def _stack(values: Any, axis: int, name: str | None) -> Any:
 
 @_for_ragged(gather)
 def _gather(params: Any, indices: Any, _: Any, axis: Any, batch_dims: int, name: Any) -> Any:
-    if axis or batch_dims:
+    return slicing.gather_ragged(params, indices, axis, batch_dims)
+
+
+@_for_ragged(gather_nd)
+def _gather_nd(params: Any, indices: Any, batch_dims: int, name: Any) -> Any:
+    return NotImplemented if batch_dims else slicing.gather_nd_ragged(params, indices)
+
+
+@_for_ragged(split)
+def _split(x: Any, parts: Any, axis: Any, num: Any, name: Any) -> Any:
+    if (axis := shapes.positive_axis(int(axis), len(x.shape))) > 1:
+        return list(map(x.with_values, split(x.values, parts, axis - 1, num)))
+    if axis:
+        raise ValueError("cannot split along a ragged axis")
+    return list(map(x.picked, split(counting(x.nrows()), parts, 0, num)))
+
+
+def _by_segment(op: Op, data: Any, ids: Any, count: Any, name: Any) -> Any:
+    while isinstance(ids, RaggedTensor):
+        data, ids = data.same_rows([ids]).values, ids.values
+    return by_segment(op, data, ids, count)
+
+
+for _op, _function in BY_ROW.items():
+    _for_ragged(_function)(functools.partial(_by_segment, _op))
+
+
+@_for_ragged(one_hot)
+def _one_hot(indices: Any, depth: Any, on: Any, off: Any, axis: Any, dtype: Any, name: Any) -> Any:
+    axis = shapes.positive_axis(-1 if axis is None else axis, len(indices.shape) + 1)
+    if axis <= indices.ragged_rank:
+        raise ValueError(f"the new axis must come after the ragged ones, but is {axis}")
+    return indices.with_values(one_hot(indices.values, depth, on, off, axis - 1, dtype, name))
+
+
+@_for_ragged(dropout)
+def _dropout(x: Any, rate: Any, noise_shape: Any, seed: Any, name: Any) -> Any:
+    if noise_shape is not None:
+        raise ValueError("a ragged tensor takes no noise_shape")
+    return x.with_values(dropout(x.values, rate, None, seed, name))
+
+
+@_for_ragged(cumsum)
+def _cumsum(x: Any, axis: Any, exclusive: bool, backwards: bool, name: Any) -> Any:
+    if (axis := shapes.positive_axis(int(axis), len(x.shape))) > 1:
+        return x.with_values(cumsum(x.values, axis - 1, exclusive, backwards))
+    sums = cumsum(x.to_tensor(), axis, exclusive, backwards)
+    return x.with_flat_values(gather_nd(sums, x.coordinates()))
+
+
+@_for_ragged(matmul)
+def _matmul(a: Any, b: Any, *flips: Any) -> Any:
+    """Of a ragged stack of vectors by one dense matrix."""
+    if isinstance(b, RaggedTensor) or flips[0] or flips[2] or len(a.flat_values.shape) < 2:
         return NotImplemented
-    if isinstance(indices, RaggedTensor):
-        return indices.with_values(gather(params, indices.values, name=name))
-    return params.picked(ensure_shape(integer_tensor(indices), [None]))
+    return a.with_flat_values(matmul(a.flat_values, ensure_shape(b, [None, None]), *flips))
 
 
 @_for_ragged(softmax)

@@ -5,15 +5,21 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from eagerflow._src.core import dtypes, nest, shapes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply
-from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, UnimplementedError, locate
-from eagerflow._src.core.op import Op, Spec
+from eagerflow._src.core.dtypes import as_dtype
+from eagerflow._src.core.errors import (
+    DTypeError,
+    InvalidArgumentError,
+    ShapeError,
+    UnimplementedError,
+    locate,
+)
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.core.tensor_spec import CompositeSpec, TensorSpec
@@ -26,40 +32,21 @@ from eagerflow._src.ops.arrays.gathering import gather
 from eagerflow._src.ops.arrays.joining import concat, stack
 from eagerflow._src.ops.arrays.masking import boolean_mask, sequence_mask
 from eagerflow._src.ops.arrays.repeating import length_of, repeat
-from eagerflow._src.ops.arrays.shaping import ensure_shape, shape
+from eagerflow._src.ops.arrays.shaping import ensure_shape, reshape, shape
 from eagerflow._src.ops.batch_rules import sizes_of
 from eagerflow._src.ops.math.arithmetic import maximum, minimum
-from eagerflow._src.ops.math.logic import equal, not_equal, select
+from eagerflow._src.ops.math.logic import equal, not_equal
 from eagerflow._src.ops.math.reductions import reduce_all, reduce_any, reduce_max
 from eagerflow._src.ops.math.scans import cumsum
 from eagerflow._src.ops.operators import equality
+from eagerflow._src.ops.ragged.partitions import (
+    CHECKED_SPLITS,
+    row_splits_to_segment_ids,
+    segment_ids_to_row_splits,
+)
 from eagerflow._src.ops.sparse.tensor import SparseTensor, checked, index_tensor
 
 _INDEX = dtypes.int64
-
-
-def _checked_splits(xp: Any, splits: Array, count: Array) -> Array:
-    if not splits.size or splits[0] or splits[-1] != count or (splits[1:] < splits[:-1]).any():
-        raise InvalidArgumentError(f"the rows must cover the {count} values in order.")
-    return splits
-
-
-def _splits_of_rows(xp: Any, rows: Array, count: Array) -> Array:
-    if rows.size and (rows[0] < 0 or rows[-1] >= count or (rows[1:] < rows[:-1]).any()):
-        raise InvalidArgumentError(f"row ids must be sorted and in [0, {count}).")
-    return xp.searchsorted(rows, xp.arange(count + 1)).astype("int64")
-
-
-CHECKED_SPLITS = Op(
-    "RaggedCheckSplits",
-    impl=_checked_splits,
-    infer=lambda splits, count: Spec(shapes.merge(splits.dims, (None,)), splits.dtype),
-)
-SPLITS_OF_ROWS = Op(
-    "RaggedRowSplits",
-    impl=_splits_of_rows,
-    infer=lambda rows, count: Spec(shapes.merge(rows.dims, (None,)) and (None,), _INDEX),
-)
 
 
 def ragged_or_tensor(value: Any) -> Any:
@@ -72,35 +59,17 @@ def _row_count(values: Any) -> Tensor:
     )
 
 
-def row_splits_to_segment_ids(
-    splits: TensorLike, name: str | None = None, out_type: Any = None
-) -> Tensor:
-    """The row of each value, from where the rows start."""
-    splits = index_tensor(splits)
-    rows = counting(length_of(splits, 0) - 1, dtype=out_type or _INDEX)
-    return repeat(rows, splits[1:] - splits[:-1], 0, name)
-
-
-def segment_ids_to_row_splits(
-    segment_ids: TensorLike, num_segments: Any = None, out_type: Any = None, name: str | None = None
-) -> Tensor:
-    """Where the rows start, from the sorted row of each value."""
-    rows = index_tensor(segment_ids)
-    count = (
-        maximum(reduce_max(rows), -1) + 1 if num_segments is None else index_tensor(num_segments)
-    )
-    return cast(apply(SPLITS_OF_ROWS, rows, count, name=name), out_type or _INDEX)
-
-
 class RaggedTensor(nest.Composite):
     """Row `i` is `values[row_splits[i] : row_splits[i + 1]]`. The values may be ragged too."""
 
     is_tensor_like = True
     __array_ufunc__ = None  # So that an array on the left leaves operators to this class.
+    __getitem__: ClassVar[Callable[..., Any]]  # `overrides.py` binds it.
+    trace_key: int | None = None  # The length of every row, if it was made with one.
 
-    def __init__(self, values: Any, row_splits: Any) -> None:
+    def __init__(self, values: Any, row_splits: Any, width: int | None = None) -> None:
         """Takes the parts as they are. The `from_` methods convert and check them."""
-        self.values, self.row_splits = values, row_splits
+        self.values, self.row_splits, self.trace_key = values, row_splits, width
 
     @classmethod
     def from_row_splits(
@@ -178,11 +147,57 @@ class RaggedTensor(nest.Composite):
         return cls.from_row_splits(values, splits, name, validate)
 
     @classmethod
-    def from_tensor(
-        cls, tensor: TensorLike, lengths: TensorLike = None, padding: TensorLike = None
+    def from_nested_value_rowids(
+        cls,
+        flat_values: Any,
+        nested_value_rowids: Any,
+        nested_nrows: Any = None,
+        name: str | None = None,
+        validate: bool = True,
+    ) -> Any:
+        """From the sorted row of each value along each ragged axis, outermost first."""
+        counts = [None] * len(nested_value_rowids) if nested_nrows is None else nested_nrows
+        for rows, count in reversed([*zip(nested_value_rowids, counts, strict=True)]):
+            flat_values = cls.from_value_rowids(flat_values, rows, count, name, validate)
+        return ragged_or_tensor(flat_values)
+
+    @classmethod
+    def from_uniform_row_length(
+        cls,
+        values: Any,
+        uniform_row_length: TensorLike,
+        nrows: Any = None,
+        validate: bool = True,
+        name: str | None = None,
     ) -> RaggedTensor:
-        """A dense tensor's rows, cut to `lengths` or stripped of trailing `padding`."""
+        """Rows of one length, which is part of the static shape if it is a constant."""
+        values, width = ragged_or_tensor(values), index_tensor(uniform_row_length)
+        count = _row_count(values) // maximum(width, 1) if nrows is None else index_tensor(nrows)
+        rows = cls.from_row_splits(values, counting(count + 1) * width, name, validate)
+        known = get_static_value(width)
+        return cls(values, rows.row_splits, None if known is None else int(known))
+
+    @classmethod
+    def from_tensor(
+        cls,
+        tensor: TensorLike,
+        lengths: TensorLike = None,
+        padding: TensorLike = None,
+        ragged_rank: int = 1,
+        name: str | None = None,
+    ) -> RaggedTensor:
+        """A dense tensor's rows, cut to `lengths` or stripped of trailing `padding`.
+
+        Those apply to the innermost ragged axis, unless `lengths` has a vector for each.
+        """
         x = convert(tensor)
+        if isinstance(lengths, list | tuple) and lengths and np.ndim(lengths[0]):
+            rows = cls.from_tensor(x, lengths[0])
+            rest = lengths[1:]
+            return rows.with_values(cls.from_tensor(rows.values, rest)) if rest else rows
+        if ragged_rank > 1:
+            rows = cls.from_tensor(x)
+            return rows.with_values(cls.from_tensor(rows.values, lengths, padding, ragged_rank - 1))
         width = index_tensor(length_of(x, 1))
         if lengths is not None and padding is not None:
             raise ValueError("give lengths or padding, not both")
@@ -198,7 +213,7 @@ class RaggedTensor(nest.Composite):
         """From a sparse matrix whose rows are filled from the left."""
         indices = ensure_shape(st_input.indices, [None, 2])
         result = cls.from_value_rowids(st_input.values, indices[:, 0], st_input.dense_shape[0])
-        is_packed = equal(result._coordinates(), indices)
+        is_packed = equal(result.coordinates(), indices)
         return cls(result.values, checked(result.row_splits, is_packed, "the rows have gaps."))
 
     @property
@@ -209,11 +224,19 @@ class RaggedTensor(nest.Composite):
         return self.values, self.row_splits
 
     def with_components(self, components: Sequence[Any]) -> RaggedTensor:
-        return RaggedTensor(*components)
+        values, splits = components
+        return RaggedTensor(values, splits, self.trace_key)
+
+    def merged_with(self, others: Sequence[RaggedTensor]) -> RaggedTensor:
+        """After a branch or a loop, rows have one length only if they had it on every path."""
+        is_nested = isinstance(self.values, RaggedTensor)
+        values = self.values.merged_with([x.values for x in others]) if is_nested else self.values
+        is_kept = all(other.trace_key == self.trace_key for other in others)
+        return RaggedTensor(values, self.row_splits, self.trace_key if is_kept else None)
 
     def with_values(self, new_values: Any) -> RaggedTensor:
         """The same rows over other values."""
-        return RaggedTensor(ragged_or_tensor(new_values), self.row_splits)
+        return RaggedTensor(ragged_or_tensor(new_values), self.row_splits, self.trace_key)
 
     def with_flat_values(self, new_values: Any) -> RaggedTensor:
         """The same rows over other innermost values."""
@@ -230,7 +253,14 @@ class RaggedTensor(nest.Composite):
     def shape(self) -> TensorShape:
         count = TensorShape(self.row_splits.shape)[0]
         rows = None if count is None else int(count) - 1
-        return TensorShape([rows, None]).concatenate(self.values.shape[1:])
+        return TensorShape([rows, self.trace_key]).concatenate(self.values.shape[1:])
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    @property
+    def uniform_row_length(self) -> Tensor | None:
+        return None if self.trace_key is None else index_tensor(self.trace_key)
 
     @property
     def nested_row_splits(self) -> tuple[Tensor, ...]:
@@ -256,10 +286,13 @@ class RaggedTensor(nest.Composite):
         """Where each row ends in `values`."""
         return self.row_splits[1:]
 
-    def row_lengths(self, axis: int = 1) -> Any:
-        """The length of each row along a ragged axis."""
-        if not 1 <= axis <= self.ragged_rank:
-            raise ValueError(f"axis {axis} is not ragged in shape {self.shape}")
+    def row_lengths(self, axis: int = 1, name: str | None = None) -> Any:
+        """The length of each row along an axis."""
+        if (axis := shapes.positive_axis(axis, len(self.shape))) == 0:
+            return self.nrows()
+        if axis > 1 and not isinstance(self.values, RaggedTensor):
+            sizes = shape(self.values, _INDEX)
+            return self.with_values(broadcast_to(sizes[axis - 1], sizes[: axis - 1]))
         if axis > 1:
             return self.with_values(self.values.row_lengths(axis - 1))
         return self.row_limits() - self.row_starts()
@@ -272,30 +305,37 @@ class RaggedTensor(nest.Composite):
         """The row of each value."""
         return row_splits_to_segment_ids(self.row_splits)
 
-    def bounding_shape(self, axis: Any = None) -> Tensor:
+    def nested_value_rowids(self) -> tuple[Tensor, ...]:
+        """`value_rowids` of each ragged axis, outermost first."""
+        return tuple(map(row_splits_to_segment_ids, self.nested_row_splits))
+
+    def bounding_shape(
+        self, axis: Any = None, name: str | None = None, out_type: Any = _INDEX
+    ) -> Tensor:
         """The shape of the smallest dense tensor that holds it."""
         widths = [maximum(reduce_max(lengths), 0) for lengths in self.nested_row_lengths()]
         sizes = concat([stack([self.nrows(), *widths]), shape(self.flat_values, _INDEX)[1:]], 0)
-        return sizes if axis is None else gather(sizes, axis)
+        return cast(sizes if axis is None else gather(sizes, axis), out_type)
 
-    def _coordinates(self) -> Tensor:
+    def coordinates(self) -> Tensor:
         """Where each of the flat values goes along the ragged axes."""
         rows = self.value_rowids()
         own = stack([rows, counting(_row_count(self.values)) - gather(self.row_splits, rows)], 1)
         if not isinstance(self.values, RaggedTensor):
             return own
-        inner = self.values._coordinates()
+        inner = self.values.coordinates()
         return concat([gather(own, inner[:, 0]), inner[:, 1:]], 1)
 
     def to_tensor(
         self, default_value: TensorLike = None, name: str | None = None, shape: Any = None
     ) -> Tensor:
         """A dense tensor, filled with `default_value`. `shape` pads or cuts; None keeps a size."""
-        coordinates, values, bounds = self._coordinates(), self.flat_values, self.bounding_shape()
+        coordinates, values, bounds = self.coordinates(), self.flat_values, self.bounding_shape()
         static = self.shape.as_list()
         sizes = [bounds[axis] if n is None else n for axis, n in enumerate(static)]
         if shape is not None:
-            sizes = [own if n is None else n for own, n in zip(sizes, shape, strict=True)]
+            wanted = zip(sizes, shape, strict=True)
+            sizes = [own if n is None or (type(n) is int and n < 0) else n for own, n in wanted]
             fits = reduce_all(coordinates < index_tensor(sizes[: self.ragged_rank + 1]), 1)
             coordinates, values = boolean_mask(coordinates, fits), boolean_mask(values, fits)
         fill = zero_of(self.dtype) if default_value is None else convert(default_value, self.dtype)
@@ -303,15 +343,22 @@ class RaggedTensor(nest.Composite):
 
     def to_sparse(self, name: str | None = None) -> SparseTensor:
         """The same values as a sparse tensor. The innermost axis must be ragged."""
-        return SparseTensor(self._coordinates(), self.flat_values, self.bounding_shape())
+        return SparseTensor(self.coordinates(), self.flat_values, self.bounding_shape())
 
     def merge_dims(self, outer_axis: int, inner_axis: int) -> Any:
         """The axes from `outer_axis` to `inner_axis` as one."""
         outer, inner = (shapes.positive_axis(a, len(self.shape)) for a in (outer_axis, inner_axis))
-        if outer > inner or (outer < inner and inner > self.ragged_rank):
+        if outer > inner:
             raise ValueError(f"cannot merge axes {outer} to {inner} of shape {self.shape}")
         if outer == inner:
             return self
+        if inner > self.ragged_rank:
+            first, flat = max(outer - self.ragged_rank, 0), self.flat_values
+            if first:
+                sizes = shape(flat)
+                kept = [sizes[:first], [-1], sizes[inner - self.ragged_rank + 1 :]]
+                return self.with_flat_values(reshape(flat, concat(kept, 0)))
+            return self.with_flat_values(RaggedTensor.from_tensor(flat)).merge_dims(outer, inner)
         if outer == 0:
             return self.values if inner == 1 else self.values.merge_dims(0, inner - 1)
         if outer > 1:
@@ -335,17 +382,17 @@ class RaggedTensor(nest.Composite):
             return np.array(rows)
         return np.fromiter(rows, object, len(rows))
 
-    def _spans(self, starts: Tensor, lengths: Tensor) -> RaggedTensor:
+    def spans(self, starts: Tensor, lengths: Tensor, step: Any = 1) -> RaggedTensor:
         """New rows, each a run of the values."""
         splits = concat([[0], cumsum(lengths)], 0)
-        picks = counting(splits[-1]) + repeat(starts - splits[:-1], lengths, 0)
+        picks = counting(splits[-1]) * step + repeat(starts - splits[:-1] * step, lengths, 0)
         is_nested = isinstance(self.values, RaggedTensor)
         return RaggedTensor(
             self.values.picked(picks) if is_nested else gather(self.values, picks), splits
         )
 
     def picked(self, rows: Tensor) -> RaggedTensor:
-        return self._spans(gather(self.row_starts(), rows), gather(self.row_lengths(), rows))
+        return self.spans(gather(self.row_starts(), rows), gather(self.row_lengths(), rows))
 
     def same_rows(self, others: Sequence[RaggedTensor]) -> RaggedTensor:
         """This tensor, once the others are known to have its row splits."""
@@ -354,7 +401,7 @@ class RaggedTensor(nest.Composite):
             other.row_splits for other in others if other.row_splits is not self.row_splits
         ):
             splits = checked(splits, equal(splits, own), "the ragged rows differ.")
-        return RaggedTensor(self.values, splits)
+        return RaggedTensor(self.values, splits, self.trace_key)
 
     def elementwise(self, function: Callable[..., Any], *operands: Any) -> RaggedTensor:
         """`function` of operands that broadcast, of which this is one."""
@@ -368,34 +415,6 @@ class RaggedTensor(nest.Composite):
         nested = first_ragged(inner)
         values = function(*inner) if nested is None else nested.elementwise(function, *inner)
         return rows.with_values(values)
-
-    def __getitem__(self, key: Any) -> Any:
-        first, *rest = key if isinstance(key, tuple) else (key,)
-        if not isinstance(first, slice):
-            count = self.shape.as_list()[0] if self.shape else None
-            if isinstance(first, int) and count is not None and not -count <= first < count:
-                raise IndexError(f"row {first} is out of range for {count} rows")
-            row = self.values[self.row_starts()[first] : self.row_limits()[first]]
-            return row[tuple(rest)] if rest else row
-        rows = self.picked(counting(self.nrows())[first])
-        if not rest:
-            return rows
-        second, *inner = rest
-        if not isinstance(second, slice):
-            raise ValueError("cannot take one index along a ragged axis")
-        if second.step is not None:
-            raise locate(UnimplementedError("a slice along a ragged axis cannot have a step."))
-        lengths = rows.row_lengths()
-
-        def clamped(bound: Any, default: Any) -> Any:
-            if bound is None:
-                return default
-            place = index_tensor(bound)
-            return minimum(maximum(select(place < 0, place + lengths, place), 0), lengths)
-
-        start, stop = clamped(second.start, 0), clamped(second.stop, lengths)
-        cut = rows._spans(rows.row_starts() + start, maximum(stop - start, 0))
-        return cut.with_values(cut.values[(slice(None), *inner)]) if inner else cut
 
     def __iter__(self) -> Iterator[Any]:
         count = get_static_value(self.nrows())
@@ -454,6 +473,25 @@ def _elementwise(function: Callable[..., Any]) -> Any:
     return lambda self, *others: self.elementwise(function, self, *others)
 
 
+def _unless_unlike(compare: Callable[..., Any], when_unlike: bool) -> Any:
+    """As with tensors, `==` is False for shapes that do not go together."""
+
+    def method(x: Any, y: Any) -> Any:
+        try:
+            return compare(x, y)
+        except InvalidArgumentError as error:
+            if isinstance(error, DTypeError):
+                raise
+            return when_unlike
+
+    return method
+
+
+def require_int64(row_splits_dtype: Any) -> None:
+    if as_dtype(row_splits_dtype) is not _INDEX:
+        raise locate(UnimplementedError("the row splits of a ragged tensor are always int64."))
+
+
 def _bind_operators() -> None:
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
         function = getattr(operator, f"__{name}__")
@@ -462,7 +500,7 @@ def _bind_operators() -> None:
     for name in ("lt", "le", "gt", "ge", "neg", "abs", "invert"):
         setattr(RaggedTensor, f"__{name}__", _elementwise(getattr(operator, name)))
     for name, method in {"eq": equality(equal, False), "ne": equality(not_equal, True)}.items():
-        setattr(RaggedTensor, f"__{name}__", method)
+        setattr(RaggedTensor, f"__{name}__", _unless_unlike(method, name == "ne"))
 
 
 _bind_operators()
@@ -472,20 +510,31 @@ class RaggedTensorSpec(CompositeSpec):
     """Describes ragged tensors."""
 
     value_type = RaggedTensor
+    row_splits_dtype = _INDEX
 
     def __init__(
-        self, shape: Any = None, dtype: Any = dtypes.float32, ragged_rank: int | None = None
+        self,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        ragged_rank: int | None = None,
+        row_splits_dtype: Any = _INDEX,
     ) -> None:
+        require_int64(row_splits_dtype)
         super().__init__(shape, dtype)
         self.ragged_rank = len(self.shape) - 1 if ragged_rank is None else ragged_rank
-        if self.ragged_rank < 1:
-            raise ValueError("a ragged tensor needs a ragged axis; use TensorSpec")
+        if self.ragged_rank < 0:
+            raise ValueError(f"ragged_rank cannot be {self.ragged_rank}")
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, {_INDEX!r})"
 
     @classmethod
     def from_value(cls, value: Any) -> RaggedTensorSpec:
         return cls(value.shape, value.dtype, value.ragged_rank)
 
     def components(self) -> tuple[Any, ...]:
+        if not self.ragged_rank:  # A row of a ragged matrix, which is dense.
+            return (TensorSpec(self.shape, self.dtype),)
         inner, rows = TensorShape([None]) + self.shape[2:], self.shape[0]
         splits = TensorSpec([None if rows is None else rows + 1], dtypes.int64)
         if self.ragged_rank == 1:
@@ -493,5 +542,6 @@ class RaggedTensorSpec(CompositeSpec):
         return RaggedTensorSpec(inner, self.dtype, self.ragged_rank - 1), splits
 
     def with_components(self, components: Sequence[Any]) -> Any:
-        value = RaggedTensor(*components)
-        return self if isinstance(value.row_splits, TensorSpec) else value
+        if isinstance(components[-1], TensorSpec):
+            return self
+        return RaggedTensor(*components) if self.ragged_rank else components[0]

@@ -27,6 +27,7 @@ from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.gathering import IndexedSlices, gather
 from eagerflow._src.ops.arrays.masking import boolean_mask, where
 from eagerflow._src.ops.arrays.repeating import take
+from eagerflow._src.ops.arrays.shaping import ensure_shape
 from eagerflow._src.ops.arrays.transposing import permutation
 from eagerflow._src.ops.math.arithmetic import maximum, minimum
 from eagerflow._src.ops.math.logic import equal, not_equal, select
@@ -192,8 +193,8 @@ def reset_shape(sp_input: SparseTensor, new_shape: Any = None) -> SparseTensor:
 
 def retain(sp_input: SparseTensor, to_retain: TensorLike) -> SparseTensor:
     """Only the entries at which `to_retain` is true."""
-    x = as_sparse(sp_input)
-    return x.with_entries(boolean_mask(x.indices, to_retain), boolean_mask(x.values, to_retain))
+    x, is_kept = as_sparse(sp_input), ensure_shape(to_retain, [None])
+    return x.with_entries(boolean_mask(x.indices, is_kept), boolean_mask(x.values, is_kept))
 
 
 def mask(a: IndexedSlices, mask_indices: TensorLike, name: str | None = None) -> IndexedSlices:

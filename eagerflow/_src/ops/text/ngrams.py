@@ -87,6 +87,7 @@ def ngrams(
             return reshape(of(rows).values, [*outer, -1])
         if len(x.shape) > 2:
             return x.with_values(of(x.values))
-        return RaggedTensor(*apply_multiple(NGRAMS, x.values, x.row_splits, name=name, **attrs))
+        values, splits = apply_multiple(NGRAMS, x.values, x.row_splits, name=name, **attrs)
+        return RaggedTensor(values, splits)
 
     return of(data)

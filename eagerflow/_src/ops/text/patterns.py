@@ -74,7 +74,10 @@ def _compiled(pattern: bytes) -> re.Pattern[str]:
 
 
 def _replaced(text: bytes, pattern: bytes, rewrite: bytes, *, everywhere: bool) -> bytes:
-    template, last_end = decoded(rewrite), -1
+    template, last_end, compiled = decoded(rewrite), -1, _compiled(pattern)
+    # Empty matches matter only if they insert something.
+    if not template:
+        return encoded(compiled.sub("", decoded(text), count=0 if everywhere else 1))
 
     def replacement(match: re.Match[str]) -> str:
         nonlocal last_end
@@ -86,7 +89,7 @@ def _replaced(text: bytes, pattern: bytes, rewrite: bytes, *, everywhere: bool) 
             r"\\([0-9\\])", lambda m: "\\" if m[1] == "\\" else match[int(m[1])] or "", template
         )
 
-    return encoded(_compiled(pattern).sub(replacement, decoded(text), count=0 if everywhere else 1))
+    return encoded(compiled.sub(replacement, decoded(text), count=0 if everywhere else 1))
 
 
 REGEX_REPLACE = string_op("RegexReplace", _replaced, attributes={"everywhere": Kind.FLAG})

@@ -179,10 +179,14 @@ class StaticHashTable:
         self, initializer: Any, default_value: TensorLike, name: str | None = None
     ) -> None:
         self.name = name or "hash_table"
-        self.key_dtype, self.value_dtype = initializer.key_dtype, initializer.value_dtype
+        self.key_dtype, self.value_dtype = map(
+            as_dtype, (initializer.key_dtype, initializer.value_dtype)
+        )
         self.default_value = _hoisted(convert(default_value, self.value_dtype))
         self.initializer: graphs.Node | None = None
-        keys, values = _hoisted(initializer.keys), _hoisted(initializer.values)
+        # Keras's empty tables have an initializer of their own, without contents.
+        keys = _hoisted(convert(getattr(initializer, "keys", []), self.key_dtype))
+        values = _hoisted(convert(getattr(initializer, "values", []), self.value_dtype))
         with init_scope():
             self._parts: list[Any] = apply_multiple(CONTENTS, keys, values)
             if state.graph is not None:

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import InvalidArgumentError, locate
 from eagerflow._src.core.op import Kind
+from eagerflow._src.ops.arrays.conversion import cast
+from eagerflow._src.ops.math.scans import cumsum
 from eagerflow._src.ops.ragged.tensor import RaggedTensor
-from eagerflow._src.ops.text.editing import reduce_join
+from eagerflow._src.ops.text.editing import length, reduce_join
 from eagerflow._src.ops.text.families import on_strings, split_with, splitting_op, string_op
 
 _ENCODINGS = ("UTF-8", "UTF-16-BE", "UTF-32-BE", "US-ASCII", "ISO-8859-1")
 
 
 def _options(encoding: str, errors: str) -> dict[str, Any]:
-    spelled = encoding.upper().replace("UTF8", "UTF-8")
+    spelled = re.sub("[ _]", "-", encoding.upper()).replace("UTF8", "UTF-8")
     if spelled not in _ENCODINGS or errors not in ("strict", "replace", "ignore"):
         message = f"takes an encoding in {_ENCODINGS}, and errors 'strict', 'replace' or 'ignore'."
         raise locate(InvalidArgumentError(message))
@@ -73,6 +76,23 @@ def unicode_split(
     """Each string's characters, as strings along a ragged axis."""
     codes = unicode_decode(input, input_encoding, errors)
     return on_strings(ENCODE, codes, name=name, **_options(input_encoding, errors))
+
+
+def unicode_decode_with_offsets(
+    input: Any, input_encoding: str, errors: str = "replace", *, name: str | None = None
+) -> tuple[Any, Any]:
+    """The code points, and the byte at which each starts. The strings must be well formed."""
+    codes = unicode_decode(input, input_encoding, "strict", name=name)
+    widths = length(on_strings(ENCODE, codes, **_options(input_encoding, errors)))
+    return codes, cumsum(cast(widths, dtypes.int64), -1, exclusive=True)
+
+
+def unicode_split_with_offsets(
+    input: Any, input_encoding: str, errors: str = "replace", *, name: str | None = None
+) -> tuple[Any, Any]:
+    """The characters, and the byte at which each starts. The strings must be well formed."""
+    codes, offsets = unicode_decode_with_offsets(input, input_encoding, errors)
+    return on_strings(ENCODE, codes, name=name, **_options(input_encoding, errors)), offsets
 
 
 def unicode_transcode(

@@ -7,6 +7,7 @@ import contextvars
 import enum
 import functools
 import gc
+import itertools
 import random
 import re
 import sys
@@ -109,7 +110,8 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
         and (is_definition or role is Role.OUTSIDE)
         and kind not in (local, Event)
     ):
-        found = [attribute(recording, value, n) for n in names if is_a(value, types.ModuleType)]
+        own = vars(value) if is_a(value, types.ModuleType) else ()
+        found = [attribute(recording, value, name) for name in names if name in own]
         return [item for item in found if not is_a(item, dict)]  # Such as `sys.modules`.
     is_iterator = steps.is_iterator(value)
     is_listed = is_iterator or is_a(value, steps.CONTAINERS + steps.BUFFERS)
@@ -121,14 +123,16 @@ def _inside(recording: Recording, value: Any, reach: Any) -> Collection[Any]:
             recording.root(item, "an array's item")
     elif is_iterator:  # It may advance others.
         parts = enumerate(gc.get_referents(value))
-        found = [n for n, part in parts if steps.is_iterator(part) or type(part) is tuple]
+        # `zip_longest` empties the places of its tuple as it goes, and reading those would crash.
+        holder = None if kind is itertools.zip_longest else tuple
+        found = [n for n, part in parts if steps.is_iterator(part) or type(part) is holder]
         inner = [recording.read(value, Step("part", number)) for number in found]
     elif derives_from(value, Role.FRAMEWORK):
         for scope in recording.scopes:
             scope.handed[id(value)] = value
         if reach in _WHOLE or "vars" in names:  # The rest is the framework's business.
-            own, is_module = steps.own_dict(value) or (), is_a(value, Module)
-            names = [*names, *[n for n in own if n[0] != "_" or (is_module and role is Role.USER)]]
+            held, is_module = steps.own_dict(value) or (), is_a(value, Module)
+            names = [*names, *[n for n in held if n[0] != "_" or (is_module and role is Role.USER)]]
     elif reach in _WHOLE or "vars" in names or (not is_definition and _is_read_whole(value)):
         inner += _everything(recording, value)
     return inner + [attribute(recording, value, name) for name in names if not is_iterator]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from eagerflow._src.core import nest
 from eagerflow._src.core.graph import Graph
-from eagerflow._src.core.tensor import Tensor
+from eagerflow._src.core.tensor import EagerTensor, Tensor
 from eagerflow._src.tracing.guards import steps
 from eagerflow._src.tracing.guards.recording import Record, Recording, Scope, active
 from eagerflow._src.tracing.guards.steps import MISSING, WHOLE, Step, is_a
@@ -71,7 +71,7 @@ class Moves:
 
     def _maker(self, value: Any, graph: Graph, lasting: Any, depth: int) -> Any:
         is_old = id(value) in lasting and type(value) is not tuple
-        if value is MISSING or steps.is_value(value):
+        if value is MISSING or steps.is_value(value) or (is_a(value, EagerTensor) and not is_old):
             return lambda _: value
         try:
             if is_a(value, Tensor):

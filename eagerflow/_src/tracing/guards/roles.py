@@ -18,14 +18,15 @@ class Role(enum.Enum):
 
 
 _PACKAGES = {
-    Role.FRAMEWORK: "eagerflow keras_eagerflow keras tensorflow",
+    Role.FRAMEWORK: "eagerflow keras_eagerflow keras keras_hub tensorflow tensorflow_probability",
     Role.LIBRARY: """cupy cupyx google.protobuf h5py jax llvmlite ml_dtypes numpy onnx opt_einsum
         optree pandas PIL pydantic pydantic_core scipy sklearn torch""",
     Role.OUTSIDE: """_frozen_importlib _frozen_importlib_external _io _thread asyncio bdb concurrent
         importlib io linecache logging multiprocessing os pdb pprint socket subprocess tempfile
         threading traceback warnings _warnings _py_warnings _pydevd_bundle _pytest absl.logging
         coverage debugpy hypothesis ipykernel IPython loguru matplotlib mpi4py pydevd rich structlog
-        threadpoolctl tqdm wandb cuda cudnn cupy_backends nvmath""",
+        threadpoolctl tqdm wandb cuda cudnn cupy_backends nvmath check_shapes""",
+    Role.USER: "check_shapes.decorator",  # GPflow's functions are called through it.
 }
 _ROLES = {name: role for role, names in _PACKAGES.items() for name in names.split()}
 _STANDARD_FOLDER = os.path.join(os.path.dirname(os.path.realpath(os.__file__)), "")

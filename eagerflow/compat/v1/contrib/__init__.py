@@ -6,5 +6,6 @@ from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
     from eagerflow.compat.v1.contrib import seq2seq as legacy_seq2seq
+    from eagerflow.data import experimental as data
 
 __getattr__, __dir__ = lazy_names(__name__)

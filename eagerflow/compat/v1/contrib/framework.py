@@ -6,6 +6,7 @@ from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
     from eagerflow import argsort, nest, sort
+    from eagerflow._src.compat.v1.contrib.arg_scopes import add_arg_scope, arg_scope
     from eagerflow.compat.v1.train import (
         get_global_step,
         get_or_create_global_step,

@@ -60,8 +60,12 @@ if TYPE_CHECKING:
         range_input_producer,
         shuffle_batch,
         slice_input_producer,
-        start_queue_runners,
         string_input_producer,
+    )
+    from eagerflow._src.compat.v1.train.runners import (
+        QueueRunner,
+        add_queue_runner,
+        start_queue_runners,
     )
     from eagerflow._src.compat.v1.train.saver import (
         NewCheckpointReader,

@@ -9,20 +9,21 @@ from keras.src.backend.config import epsilon
 
 import eagerflow as tf
 from keras_eagerflow.src.ops import numpy as knp
-from keras_eagerflow.src.tensors import cast, convert_to_tensor, inexact, shape, widened
+from keras_eagerflow.src.tensors import cast, inexact, shape, sparse_if, widened
 
 
 def one_hot(
     x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False
 ) -> Any:
-    x = cast(convert_to_tensor(x, sparse=sparse), "int64")
-    return knp.moveaxis(tf.one_hot(x, num_classes, dtype=standardize_dtype(dtype)), -1, axis)
+    hot = tf.one_hot(cast(x, "int64"), num_classes, dtype=standardize_dtype(dtype))
+    return sparse_if(sparse, knp.moveaxis(hot, -1, axis))
 
 
 def multi_hot(
     x: Any, num_classes: Any, axis: int = -1, dtype: Any = None, sparse: bool = False
 ) -> Any:
-    return knp.max(one_hot(x, num_classes, axis, dtype, sparse), int(knp.ndim(x) > 1))
+    hot = one_hot(x, num_classes, axis, dtype)
+    return sparse_if(sparse, knp.max(hot, int(knp.ndim(x) > 1)))
 
 
 def _logits_of(output: Any, kind: str, axis: int = -1) -> Any:

@@ -17,6 +17,10 @@ def _factors(*operands: Any) -> list[Any]:
 
 
 def matmul(x1: Any, x2: Any) -> Any:
+    if isinstance(x1, tf.SparseTensor) and len(x1.shape) == 2 == len(x2.shape):
+        values, dense = promoted(x1.values, x2)
+        product = tf.sparse.sparse_dense_matmul(x1.with_values(values), dense)
+        return tf.ensure_shape(product, [x1.shape[0], dense.shape[1]])
     x1, x2 = _factors(x1, x2)
     if x1.ndim == 2 == x2.ndim or (x1.ndim > 1 and x2.ndim > 2):
         return tf.matmul(x1, x2)

@@ -8,7 +8,14 @@ from typing import Any
 import eagerflow as tf
 from keras_eagerflow.src import tensors
 from keras_eagerflow.src.ops.numpy.arrangement import along, expand_dims, moveaxis, ravel, reshape
-from keras_eagerflow.src.tensors import axes_of, cast, convert_to_tensor, countable, promoted
+from keras_eagerflow.src.tensors import (
+    axes_of,
+    cast,
+    convert_to_tensor,
+    countable,
+    promoted,
+    sparse_if,
+)
 
 
 def _position(op: Any) -> Any:
@@ -103,9 +110,9 @@ def isin(x1: Any, x2: Any, assume_unique: bool = False, invert: bool = False) ->
 
 
 def bincount(x: Any, weights: Any = None, minlength: Any = 0, sparse: bool = False) -> Any:
-    x = cast(convert_to_tensor(x, sparse=sparse), "int32")
-    weights = None if weights is None else countable(weights)
-    return tf.math.bincount(x, weights, minlength, axis=-1 if x.ndim > 1 else None)
+    x, weights = cast(x, "int32"), None if weights is None else countable(weights)
+    axis = -1 if x.ndim > 1 else None
+    return sparse_if(sparse, tf.math.bincount(x, weights, minlength, axis=axis))
 
 
 def unravel_index(indices: Any, shape: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import eagerflow as v2
 from eagerflow._src.compat.v1 import initializers
+from eagerflow._src.compat.v1.contrib.arg_scopes import add_arg_scope, collect_named_outputs
 from eagerflow._src.compat.v1.graphs import (
     GraphKeys,
     add_to_collection,
@@ -15,7 +16,7 @@ from eagerflow._src.compat.v1.graphs import (
     get_collection,
     get_collection_ref,
 )
-from eagerflow._src.compat.v1.scopes import get_variable, variable_scope
+from eagerflow._src.compat.v1.scopes import get_variable, get_variable_scope, variable_scope
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow.compat.v1 import layers
 
@@ -80,6 +81,13 @@ def apply_regularization(regularizer: Regularizer, weights_list: Any = None) -> 
     return total
 
 
+def _note_variables(layer: Any, scope: Any, collections: Any) -> None:
+    for variable in () if scope.reuse is True else layer.variables:
+        for name in [GraphKeys.MODEL_VARIABLES, *(collections or ())]:
+            if not any(member is variable for member in get_collection_ref(name)):
+                add_to_collection(name, variable)
+
+
 def _affine(
     make: Callable[..., Any],
     default_name: str,
@@ -110,12 +118,11 @@ def _affine(
         outputs = layer(inputs, scope=opened)
         outputs = normalizer_fn(outputs, **normalizer_params or {}) if normalizer_fn else outputs
         outputs = activation_fn(outputs) if activation_fn else outputs
-    for variable in () if opened.reuse is True else layer.variables:
-        add_to_collections([GraphKeys.MODEL_VARIABLES, *(variables_collections or ())], variable)
-    add_to_collections(outputs_collections or (), outputs)
-    return outputs
+    _note_variables(layer, opened, variables_collections)
+    return collect_named_outputs(outputs_collections, opened.name, outputs)
 
 
+@add_arg_scope
 def fully_connected(inputs: TensorLike, num_outputs: int, *args: Any, **options: Any) -> Any:
     """A dense layer, by default with ReLU.
 
@@ -128,6 +135,7 @@ def fully_connected(inputs: TensorLike, num_outputs: int, *args: Any, **options:
     )
 
 
+@add_arg_scope
 def conv2d(
     inputs: TensorLike,
     num_outputs: int,
@@ -144,6 +152,7 @@ def conv2d(
     return _affine(lambda **kw: layers.Conv2D(*shape, **kw), "Conv", inputs, *args, **options)
 
 
+@add_arg_scope
 def conv2d_transpose(
     inputs: TensorLike,
     num_outputs: int,
@@ -162,40 +171,50 @@ def conv2d_transpose(
     )
 
 
+def _collected(collections: Any, name: str, outputs: Any) -> Any:
+    return collect_named_outputs(collections, get_variable_scope().path_of(name), outputs)
+
+
 def _pooling(layer: Any) -> Callable[..., Any]:
+    @add_arg_scope
     def pool(
         inputs: TensorLike,
         kernel_size: Any,
         stride: Any = 2,
         padding: str = "VALID",
         data_format: str | None = None,
-        *,
+        outputs_collections: Any = None,
         scope: str | None = None,
     ) -> Any:
         """Pool windows over two axes."""
-        return layer(kernel_size, stride, padding, _FORMATS[data_format], name=scope)(inputs)
+        outputs = layer(kernel_size, stride, padding, _FORMATS[data_format], name=scope)(inputs)
+        return _collected(outputs_collections, scope or layer.__name__, outputs)
 
     return pool
 
 
-def flatten(inputs: TensorLike, *, scope: str | None = None) -> Any:
+@add_arg_scope
+def flatten(inputs: TensorLike, outputs_collections: Any = None, scope: str | None = None) -> Any:
     """Keep the first axis, and join the others."""
-    return layers.flatten(inputs, scope)
+    return _collected(outputs_collections, scope or "Flatten", layers.flatten(inputs, scope))
 
 
+@add_arg_scope
 def dropout(
     inputs: TensorLike,
     keep_prob: Any = 0.5,
     noise_shape: Any = None,
     is_training: Any = True,
-    *,
+    outputs_collections: Any = None,
     scope: str | None = None,
     seed: int | None = None,
 ) -> Any:
     """Keep each element with probability `keep_prob`, if `is_training`."""
-    return layers.dropout(inputs, 1 - keep_prob, noise_shape, seed, is_training, scope)
+    outputs = layers.dropout(inputs, 1 - keep_prob, noise_shape, seed, is_training, scope)
+    return _collected(outputs_collections, scope or "Dropout", outputs)
 
 
+@add_arg_scope
 def batch_norm(
     inputs: TensorLike,
     decay: Any = 0.999,
@@ -209,6 +228,8 @@ def batch_norm(
     is_training: Any = True,
     reuse: Any = None,
     trainable: bool = True,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
     fused: bool | None = None,
     data_format: str = "NHWC",
     scope: Any = None,
@@ -226,9 +247,12 @@ def batch_norm(
             add_to_collections(updates_collections or (), update)
         with control_dependencies(layer.updates if updates_collections is None else []):
             outputs = v2.identity(outputs)
-        return activation_fn(outputs) if activation_fn else outputs
+        outputs = activation_fn(outputs) if activation_fn else outputs
+    _note_variables(layer, opened, variables_collections)
+    return collect_named_outputs(outputs_collections, opened.name, outputs)
 
 
+@add_arg_scope
 def layer_norm(
     inputs: TensorLike,
     center: bool = True,

@@ -175,13 +175,6 @@ def shuffle_batch(
     return _as_given(tensors, examples.batch(batch_size, not allow_smaller_final_batch))
 
 
-def start_queue_runners(
-    sess: Any = None, coord: Any = None, daemon: bool = True, start: bool = True
-) -> list[Any]:
-    """The threads that fill the queues: none."""
-    return []
-
-
 class _Reader:
     """Reads the records of each file that a queue names."""
 

@@ -7,3 +7,4 @@ from eagerflow._src.ops.text.tables import (
     TextFileIndex,
     TextFileInitializer,
 )
+from eagerflow.lookup import experimental

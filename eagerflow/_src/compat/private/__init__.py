@@ -1,0 +1,1 @@
+"""Private names of TensorFlow, each here because a library on the manual's page imports it."""

@@ -1,0 +1,1 @@
+"""`LinearOperator` and its kin: batches of matrices whose structure saves work."""

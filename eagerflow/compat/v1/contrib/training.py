@@ -1,0 +1,3 @@
+"""`contrib.training`."""
+
+from eagerflow._src.compat.v1.contrib.hparams import HParams

@@ -1,0 +1,58 @@
+"""`tf.experimental.numpy`. Its other functions are those that `np` dispatches to tensors."""
+
+from typing import Any
+
+from numpy import (
+    bool_,
+    complex64,
+    complex128,
+    e,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    inf,
+    int8,
+    int16,
+    int32,
+    int64,
+    nan,
+    newaxis,
+    pi,
+    promote_types,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+
+from eagerflow._src.core.tensor import Tensor as ndarray
+from eagerflow._src.namespaces import missing
+from eagerflow._src.ops.interop import numpy_api as _api
+from eagerflow._src.ops.interop.numpy_api import (
+    arange,
+    array,
+    asarray,
+    experimental_enable_numpy_behavior,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    result_type,
+    zeros,
+    zeros_like,
+)
+
+
+def __getattr__(name: str) -> Any:
+    if (function := _api.function_named(name)) is None:
+        raise missing("tf.experimental.numpy", name, __dir__())
+    return globals().setdefault(name, function)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_api.function_names()} - {"Any", "missing"})

@@ -1,0 +1,3 @@
+"""`tf.lookup.experimental`."""
+
+from eagerflow._src.ops.text.mutable_tables import DenseHashTable, MutableHashTable

@@ -1,0 +1,3 @@
+"""`tf.xla`."""
+
+from eagerflow.xla import experimental

@@ -1,0 +1,72 @@
+"""Ragged tensors against nested lists."""
+
+import itertools
+
+import pytest
+
+import eagerflow as tf
+
+ragged = tf.ragged.constant
+ROWS = [[1, 2, 3], [], [4], [5, 6]]
+NESTED = [[[1.0, 2.0], [3.0]], [], [[4.0], [], [5.0, 6.0, 7.0]]]
+
+
+def test_slices_of_rows_are_those_of_lists():
+    bounds = [None, -5, -2, 0, 1, 5]
+    for part in itertools.starmap(slice, itertools.product(bounds, bounds, [None, 2, -1, -2])):
+        assert ragged(ROWS)[:, part].to_list() == [row[part] for row in ROWS]
+    assert ragged(NESTED)[None, ..., ::-1].to_list() == [[[x[::-1] for x in r] for r in NESTED]]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: tf.tile(x, [2, 2]), [row * 2 for row in ROWS] * 2),
+        (lambda x: tf.reverse(x, [0, 1]), [row[::-1] for row in ROWS[::-1]]),
+        (lambda x: tf.cumsum(x, 1), [[1, 3, 6], [], [4], [5, 11]]),
+        (lambda x: tf.gather(x, [[0, 1], [3, 3]]), [ROWS[:2], [ROWS[3]] * 2]),
+        (lambda x: tf.gather(x, x[:, :1] * 0, batch_dims=1), [row[:1] for row in ROWS]),
+        (lambda x: tf.gather_nd(x, [[3], [1]]), [ROWS[3], []]),
+        (lambda x: tf.squeeze(x[:, None], [1]), ROWS),
+        (lambda x: tf.split(x, 2)[1], ROWS[2:]),
+        (lambda x: tf.math.unsorted_segment_sum(x, [0, 1, 0, 1], 2), [[5, 2, 3], [5, 6]]),
+        (lambda x: tf.map_fn(lambda row: row[1:] * 2, x), [[4, 6], [], [], [12]]),
+        (
+            lambda x: tf.ragged.stack_dynamic_partitions(x, [1, 0, 1, 2], 3),
+            [[[]], [ROWS[0], ROWS[2]], [ROWS[3]]],
+        ),
+    ],
+)
+def test_general_functions_take_ragged_tensors(function, expected, wrap):
+    assert wrap(function)(ragged(ROWS)).to_list() == expected
+
+
+def test_an_index_cannot_reach_into_the_next_row():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="outside its row"):
+        tf.gather_nd(ragged(ROWS), [[0, 3]])
+
+
+def test_the_gradient_for_a_ragged_tensor_is_ragged():
+    x = ragged(NESTED)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.reduce_sum(x, 1) ** 2
+    assert tape.gradient(y, x).to_list() == [[[8, 4], [8]], [], [[18], [], [18, 12, 14]]]
+
+
+def test_a_uniform_row_length_is_in_the_shape():
+    pairs = tf.RaggedTensor.from_uniform_row_length(ragged(ROWS), 2)
+    assert pairs.shape == [2, 2, None]
+    assert pairs[:, 1].to_list() == ROWS[1::2]
+    assert tf.function(lambda x: x + 1)(pairs).shape == pairs.shape
+
+
+def test_nested_lengths_undo_padding():
+    x = ragged(NESTED)
+    assert tf.RaggedTensor.from_tensor(x.to_tensor(), x.nested_row_lengths()).to_list() == NESTED
+
+
+def test_counts_by_row():
+    counts = tf.sparse.bincount(ragged([[1, 1, 9], [], [0]]), axis=-1, maxlength=3)
+    assert tf.sparse.to_dense(counts).numpy().tolist() == [[0, 2, 0], [0, 0, 0], [1, 0, 0]]
