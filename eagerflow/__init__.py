@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         nest,
         nn,
         optimizers,
+        quantization,
         queue,
         ragged,
         random,

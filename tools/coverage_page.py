@@ -19,7 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "coverage.md"
 NAMESPACES = [
     "tf", "tf.autodiff", "tf.bitwise", "tf.debugging", "tf.dtypes", "tf.experimental.dlpack",
     "tf.image", "tf.initializers", "tf.linalg", "tf.lookup", "tf.math", "tf.nest", "tf.nn",
-    "tf.ragged", "tf.random", "tf.signal", "tf.sparse", "tf.strings", "tf.test",
+    "tf.quantization", "tf.ragged", "tf.random", "tf.signal", "tf.sparse", "tf.strings", "tf.test",
 ]  # fmt: skip
 INTRODUCTION = """\
 # API coverage

@@ -14,7 +14,8 @@ NAMESPACES = """
     tf tf.audio tf.autodiff tf.autograph tf.bitwise tf.config tf.config.experimental tf.data
     tf.debugging tf.distribute tf.dtypes tf.errors tf.extend tf.image tf.initializers tf.io
     tf.io.gfile tf.linalg tf.lookup tf.math tf.nest tf.nn tf.optimizers tf.optimizers.schedules
-    tf.ragged tf.random tf.saved_model tf.sets tf.signal tf.sparse tf.strings tf.summary
+    tf.quantization tf.ragged tf.random tf.saved_model tf.sets tf.signal tf.sparse tf.strings
+    tf.summary
     tf.test tf.testing tf.train
 """.split()  # noqa: SIM905
 INTRODUCTION = """\

@@ -31,21 +31,31 @@ from eagerflow._src.core.tensor import Tensor as ndarray
 from eagerflow._src.namespaces import missing
 from eagerflow._src.ops.interop import numpy_api as _api
 from eagerflow._src.ops.interop.numpy_api import (
+    allclose,
     arange,
     array,
     asarray,
+    count_nonzero,
     experimental_enable_numpy_behavior,
     eye,
     full,
     full_like,
+    identity,
     linspace,
+    logspace,
     meshgrid,
+    nonzero,
     ones,
     ones_like,
     result_type,
+    tri,
     zeros,
     zeros_like,
 )
+
+asanyarray = ascontiguousarray = asarray
+empty, empty_like = zeros, zeros_like
+int_, float_, complex_ = int64, float64, complex128
 
 
 def __getattr__(name: str) -> Any:

@@ -100,6 +100,8 @@ if TYPE_CHECKING:
         unsorted_segment_sum,
     )
     from eagerflow._src.ops.math.sorting import (
+        approx_max_k,
+        approx_min_k,
         in_top_k,
         invert_permutation,
         is_non_decreasing,

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from eagerflow._src.ops.arrays.blocks import depth_to_space, space_to_batch, space_to_depth
     from eagerflow._src.ops.image.patches import dilation2d, erosion2d
     from eagerflow._src.ops.math.exponentials import sigmoid, softplus, tanh
-    from eagerflow._src.ops.math.sorting import in_top_k, top_k
+    from eagerflow._src.ops.math.sorting import approx_max_k, approx_min_k, in_top_k, top_k
     from eagerflow._src.ops.math.statistics import l2_normalize, zero_fraction
     from eagerflow._src.ops.nn.activations import (
         crelu,

@@ -1,3 +1,3 @@
 """`tf.nn.experimental`."""
 
-from eagerflow._src.ops.nn.dropouts import stateless_dropout
+from eagerflow._src.ops.nn.dropouts import general_dropout, stateless_dropout

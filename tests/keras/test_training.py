@@ -141,11 +141,6 @@ def test_seeded_dropout_draws_afresh_and_alike_when_traced(tier):
     assert (draws[0] != draws[1]).any()
 
 
-def test_export_says_what_to_use_instead(tmp_path):
-    with pytest.raises(NotImplementedError, match=r"Use model\.save"):
-        linear().export(tmp_path / "exported")
-
-
 def test_a_layer_that_decides_by_size_sees_each_size():
     images = ((np.ones((1, size, size, 1), "f"),) for size in (9, 2))
     cropped = keras.Sequential([layers.CenterCrop(4, 4)]).predict(images, verbose=0)

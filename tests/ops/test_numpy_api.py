@@ -27,6 +27,13 @@ CALLS = [
     lambda xp, x: xp.tril(x, 1) - xp.triu(x),
     lambda xp, x: xp.dstack([x[0], x[1]]),
     lambda xp, x: xp.round(xp.divide(x, 3), 1),
+    lambda xp, x: xp.average(x, 1, [1, 2, 5]),
+    lambda xp, x: xp.kron(x, [0.5, 2]),
+    lambda xp, x: xp.polyval([0.5, 2, 1], x),
+    lambda xp, x: xp.logspace(0, 2, 3, base=2) * xp.tri(3) + xp.identity(3),
+    lambda xp, x: xp.stack(xp.nonzero(x)),
+    lambda xp, x: xp.count_nonzero(x, 1),
+    lambda xp, x: xp.stack([xp.allclose(x, x), xp.allclose(x, 1.5)]),
     lambda xp, x: xp.isclose(x, xp.arange(4)),
 ]
 

@@ -25,6 +25,11 @@ CALLS = [
     "np.concatenate([x, X], None)", "np.stack([x, X], -1)", "np.hstack([x[0], x[1]])",
     "np.vstack([x[0], X])", "np.tile(x, 2)", "np.tile(x, (2, 1, 2))", "np.repeat(x, 2)",
     "np.roll(x, 1)", "np.roll(x, 1, (0, 1))", "np.broadcast_to(x, (2, 3, 3))",
+    "np.rot90(x, 3)", "np.fliplr(np.flipud(x))", "np.append(x, X[0])", "np.append(X, x, 1)",
+    "np.hsplit(x, [1])[1]", "np.diagflat(x[:1], 1)", "np.atleast_3d(x[0])", "np.kron(x[:2], X[0])",
+    "np.average(x, 0, X[1])", "np.average(x, weights=X)", "np.ptp(x, 1)", "np.cross(x, X[0])",
+    "np.vdot(x, X)", "np.polyval(X[0], x)", "np.sinc(x - 0.5)", "np.around(x * 1.03, 1)",
+    *[f"np.nan{name}(np.where(X > 0.6, np.nan, x), 0)" for name in ("sum", "prod", "mean")],
 ]  # fmt: skip
 
 

@@ -209,18 +209,6 @@ def counter_shuffle(x: Tensor, key: Tensor, counter: Tensor, alg: Any) -> Tensor
     return distributions.shuffle_from(_key(key, counter), x, None)
 
 
-def fake_quantized(x: Tensor, low: Any, high: Any, *, num_bits: int, narrow_range: bool) -> Any:
-    """`x` on a grid that is nudged to hold 0. Inside the grid the gradient passes through."""
-    first, last = float(narrow_range), 2.0**num_bits - 1
-    low, high = tf.cast(low, tf.float32), tf.cast(high, tf.float32)
-    step = (high - low) / (last - first)
-    zero = tf.floor(tf.clip_by_value(first - tf.math.divide_no_nan(low, step), first, last) + 0.5)
-    start = (first - zero) * step
-    clipped = tf.clip_by_value(x, start, (last - zero) * step)
-    rounded = tf.floor((clipped - start) * tf.math.reciprocal_no_nan(step) + 0.5) * step + start
-    return tf.stop_gradient(rounded) + (clipped - tf.stop_gradient(clipped))
-
-
 def input_gradient(forward: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor) -> Tensor:
     """TensorFlow has a type for the gradient of many ops. Here it is the op's own."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:

@@ -18,7 +18,7 @@ from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.tensor import Array, Tensor
 
 Builder = Callable[..., Any]
-_SPACES = "math nn linalg strings image math.special bitwise signal io random"
+_SPACES = "math nn linalg strings image math.special bitwise signal io random quantization"
 _WORD_START = re.compile("(?<=[a-z0-9])(?=[A-Z])")
 
 

@@ -99,13 +99,12 @@ _ARITHMETIC: dict[str, Row] = {
     "Div": Row(lambda x, y: (tf.truncatediv if x.dtype.is_integer else tf.realdiv)(x, y)),
     "EluGrad": Row(lambda g, y: tf.where(y < 0, g * (y + 1), g)),
     "Equal": Row(building.comparison(tf.equal, False), form),
-    "FakeQuantWithMinMaxArgs": Row(
-        lambda x, *, min, max, num_bits, narrow_range: building.fake_quantized(
-            x, min, max, num_bits=num_bits, narrow_range=narrow_range
-        )
+    **listed(
+        calls,
+        """FakeQuantWithMinMaxArgs,min,max,num_bits,narrow_range
+        FakeQuantWithMinMaxVars,num_bits,narrow_range
+        FakeQuantWithMinMaxVarsPerChannel,num_bits,narrow_range""",
     ),
-    "FakeQuantWithMinMaxVars": Row(building.fake_quantized),
-    "FakeQuantWithMinMaxVarsPerChannel": Row(building.fake_quantized),
     "IgammaGradA": Row(
         lambda a, x: building.input_gradient(
             lambda a: tf.math.igamma(a, x), a + tf.zeros_like(x), tf.ones_like(a + x)

@@ -16,13 +16,17 @@ from eagerflow._src.core.tensor import Operand, Tensor
 from eagerflow._src.ops.arrays import creation, grids
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.conversion import cast, is_tensor
-from eagerflow._src.ops.arrays.joining import stack
+from eagerflow._src.ops.arrays.joining import stack, unstack
+from eagerflow._src.ops.arrays.masking import where
 from eagerflow._src.ops.arrays.shaping import reshape, shape_of
 from eagerflow._src.ops.interop.numpy_functions import IN_OPS
+from eagerflow._src.ops.math import statistics
+from eagerflow._src.ops.math.reductions import reduce_all
 
 _NUMBERS = (int, float, complex)
 # How many leading arguments are arrays that share a dtype, where that is not one.
-_OPERANDS = dict.fromkeys([np.dot, np.inner, np.outer, np.tensordot, np.isclose], 2) | {np.clip: 3}
+_PRODUCTS = (np.dot, np.inner, np.outer, np.tensordot, np.kron, np.cross, np.vdot)
+_OPERANDS = dict.fromkeys([*_PRODUCTS, np.isclose, np.append, np.polyval], 2) | {np.clip: 3}
 _JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack)
 
 
@@ -141,6 +145,33 @@ def linspace(
 ) -> Tensor:
     first, last, _ = _promoted([start, stop, 0.0])
     return asarray(grids.linspace(first, last, num + (not endpoint))[:num], dtype)
+
+
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+) -> Tensor:
+    base, powers = _promoted([base, linspace(start, stop, num, endpoint)])
+    return asarray(base**powers, dtype)
+
+
+def identity(n: int, dtype: Any = float) -> Tensor:
+    return eye(n, dtype=dtype)
+
+
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Tensor:
+    return asarray(np.tri(N, M, k), dtype)
+
+
+def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
+    return reduce_all(IN_OPS[np.isclose](*_promoted([a, b]), rtol, atol))
+
+
+def count_nonzero(a: Any, axis: Any = None) -> Tensor:
+    return statistics.count_nonzero(asarray(a), axis)
+
+
+def nonzero(a: Any) -> tuple[Tensor, ...]:
+    return tuple(unstack(where(asarray(a, bool)), axis=1))
 
 
 def meshgrid(*xi: Any, indexing: str = "xy") -> list[Tensor]:

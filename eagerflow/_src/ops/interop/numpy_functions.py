@@ -14,10 +14,11 @@ import numpy as np
 
 from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert, convert_all, convert_pair
+from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.ops.arrays import joining, shaping
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
-from eagerflow._src.ops.arrays.conversion import cast, identity
+from eagerflow._src.ops.arrays.conversion import cast, identity, is_tensor
 from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.creation import zeros_like
 from eagerflow._src.ops.arrays.gathering import gather
@@ -25,7 +26,7 @@ from eagerflow._src.ops.arrays.masking import where
 from eagerflow._src.ops.arrays.padding import pad
 from eagerflow._src.ops.arrays.repeating import repeat, reverse, roll, tile
 from eagerflow._src.ops.arrays.transposing import permute
-from eagerflow._src.ops.linalg import einsum, norms, solving
+from eagerflow._src.ops.linalg import einsum, norms, products, solving
 from eagerflow._src.ops.linalg.diagonals import diag, diag_part
 from eagerflow._src.ops.linalg.matmul import matmul
 from eagerflow._src.ops.math import (
@@ -35,6 +36,7 @@ from eagerflow._src.ops.math import (
     logic,
     reductions,
     rounding,
+    safe_arithmetic,
     scans,
     sorting,
     statistics,
@@ -206,6 +208,80 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     return logic.equal(a, b) | ((abs(a - b) <= atol + rtol * abs(b)) & rounding.is_finite(abs(b)))
 
 
+def _round(a: Any, decimals: int = 0) -> Tensor:
+    return rounding.round(a * 10**decimals) / 10**decimals if decimals else rounding.round(a)
+
+
+def _at_least_3d(a: Any) -> Tensor:
+    (x,) = _at_least(2, [a])
+    return x if len(x.shape) > 2 else x[..., None]
+
+
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Tensor:
+    if weights is None:
+        return reductions.reduce_mean(_fractional(a), axis, keepdims)
+    x, shares = convert(a), convert(weights if is_tensor(weights) else np.asarray(weights))
+    dtype = np.result_type(_fractional(x).dtype.numpy, shares.dtype.numpy)
+    x, shares = cast(x, dtype), cast(shares, dtype)
+    if shares.ndim == 1 and x.ndim != 1 and axis is not None:
+        shares = _moveaxis(_at_least(len(x.shape), [shares])[0], -1, axis)
+    elif shares.ndim != x.ndim:
+        raise locate(ShapeError("the weights must have the array's shape, or lie along `axis`."))
+    total = reductions.reduce_sum(broadcast_to(shares, shaping.shape_of(x)), axis, keepdims)
+    return reductions.reduce_sum(x * shares, axis, keepdims) / total
+
+
+def _without_nans(a: Any, neutral: int) -> Tensor:
+    x = _countable(a)
+    return where(logic.equal(x, x), x, neutral)
+
+
+def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    x = _fractional(a)
+    count = reductions.reduce_sum(cast(logic.equal(x, x), dtypes.int64), axis, keepdims)
+    return reductions.reduce_sum(_without_nans(x, 0), axis, keepdims) / cast(count, x.dtype)
+
+
+def _ptp(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    return reductions.reduce_max(x, axis, keepdims) - reductions.reduce_min(x, axis, keepdims)
+
+
+def _kron(a: Any, b: Any) -> Tensor:
+    a, b = convert_pair(a, b)
+    rank = max(len(a.shape), len(b.shape))
+    a, b = _at_least(rank, [a, b])
+    sizes = [m * n for m, n in zip(shaping.shape_of(a), shaping.shape_of(b), strict=True)]
+    return shaping.reshape(a[(slice(None), None) * rank] * b[(None, slice(None)) * rank], sizes)
+
+
+def _cross(a: Any, b: Any) -> Tensor:
+    both = _paired(a, b)
+    return products.cross(both[0], both[1])
+
+
+def _rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Tensor:
+    for _ in range(k % 4):
+        m = _swapaxes(reverse(m, [axes[1]]), *axes)
+    return convert(m)
+
+
+def _append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
+    parts = convert_pair(arr, values)
+    return joining.concat(list(map(_flat, parts) if axis is None else parts), axis or 0)
+
+
+def _polyval(p: Any, x: Any) -> Tensor:
+    p, x = convert_pair(p, x)
+    return safe_arithmetic.polyval([zeros_like(x), *joining.unstack(p)], x)
+
+
+def _sinc(x: Any) -> Tensor:
+    angle = math.pi * _fractional(x)
+    is_zero = logic.equal(angle, 0)
+    safe = where(is_zero, 1, angle)
+    return where(is_zero, 1, trigonometry.sin(safe) / safe)
+
+
 IN_OPS: dict[Any, Callable[..., Any]] = {
     np.add: arithmetic.add,
     np.subtract: arithmetic.subtract,
@@ -317,9 +393,8 @@ IN_OPS: dict[Any, Callable[..., Any]] = {
     np.hstack: _hstack,
     np.vstack: lambda tup: joining.concat(_at_least(2, tup), 0),
     np.tile: _tile,
-    np.dstack: lambda tup: joining.concat(
-        [x if len(x.shape) > 2 else x[..., None] for x in _at_least(2, tup)], 2
-    ),
+    np.dstack: lambda tup: joining.concat(list(map(_at_least_3d, convert_all(tup))), 2),
+    np.atleast_3d: _at_least_3d,
     np.atleast_1d: lambda a: _at_least(1, [a])[0],
     np.atleast_2d: lambda a: _at_least(2, [a])[0],
     np.moveaxis: _moveaxis,
@@ -336,13 +411,34 @@ IN_OPS: dict[Any, Callable[..., Any]] = {
     np.triu: _triangle(logic.greater_equal),
     np.inner: lambda a, b: einsum.tensordot(a, b, [[-1], [-1]]),
     np.isclose: _isclose,
-    np.round: lambda a, decimals=0: (
-        rounding.round(a * 10**decimals) / 10**decimals if decimals else rounding.round(a)
-    ),
+    **dict.fromkeys([np.round, np.around], _round),
     np.argsort: _along(
         lambda a, axis: cast(sorting.argsort(a, axis, stable=True), dtypes.int64), -1
     ),
     np.repeat: lambda a, repeats, axis=None: repeat(a, repeats, axis),
     np.roll: _roll,
+    np.rot90: _rot90,
+    np.fliplr: lambda m: reverse(m, [1]),
+    np.flipud: lambda m: reverse(m, [0]),
+    np.append: _append,
+    np.vsplit: lambda ary, indices_or_sections: _split(ary, indices_or_sections, 0),
+    np.hsplit: lambda ary, indices_or_sections: _split(ary, indices_or_sections, int(ary.ndim > 1)),
+    np.dsplit: lambda ary, indices_or_sections: _split(ary, indices_or_sections, 2),
+    np.diagflat: lambda v, k=0: diag(_flat(v), k=k),
+    np.average: _average,
+    np.nansum: _reduction(reductions.reduce_sum, lambda a: _without_nans(a, 0)),
+    np.nanprod: _reduction(statistics.reduce_prod, lambda a: _without_nans(a, 1)),
+    np.nanmean: _nanmean,
+    np.ptp: _reduction(_ptp),
+    np.kron: _kron,
+    np.cross: _cross,
+    np.vdot: lambda a, b: _dot(arithmetic.conj(_flat(a)), _flat(b)),
+    np.polyval: _polyval,
+    np.sinc: _sinc,
+    np.angle: lambda z: complex_numbers.angle(z),
+    np.nextafter: rounding.nextafter,
+    np.logaddexp2: lambda a, b: (
+        reductions.reduce_logsumexp(_paired(a, b) * math.log(2), 0) / math.log(2)
+    ),
     np.flip: lambda m, axis=None: reverse(m, list(range(len(m.shape))) if axis is None else axis),
 }

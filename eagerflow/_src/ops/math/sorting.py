@@ -201,6 +201,31 @@ def top_k(
     return TopK(picked_from_rows(x, indices, name or "TopKV2"), cast(indices, index_type))
 
 
+def _extremes(descending: bool, doc: str) -> Callable[..., tuple[Tensor, Tensor]]:
+    def extremes(
+        operand: TensorLike,
+        k: Any,
+        reduction_dimension: int = -1,
+        recall_target: float = 0.95,
+        reduction_input_size_override: int = -1,
+        aggregate_to_topk: bool = True,
+        name: str | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        def order(rows: Tensor) -> Tensor:
+            return apply(ORDER, rows, count=single_axis(k), descending=descending)
+
+        x, axis = convert(operand), reduction_dimension
+        values = along_axis(x, axis, lambda rows: picked_from_rows(rows, order(rows), name))
+        return values, along_axis(x, axis, order)
+
+    extremes.__doc__ = f"{doc} They are exact, so the three hints for speed are ignored."
+    return extremes
+
+
+approx_max_k = _extremes(True, "The `k` largest elements along an axis, and their places.")
+approx_min_k = _extremes(False, "The `k` smallest elements along an axis, and their places.")
+
+
 def along_axis(x: TensorLike, axis: Any, work: Callable[[Tensor], Tensor]) -> Tensor:
     """`work`, which acts on the last axis, along another."""
     tensor, axis = convert(x), single_axis(axis)

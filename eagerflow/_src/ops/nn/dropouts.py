@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from eagerflow._src.core import dtypes
@@ -33,6 +34,21 @@ def stateless_dropout(
 def dropout_from(
     key: Tensor, x: Tensor, rate: TensorLike, noise_shape: Any, name: str | None
 ) -> Tensor:
+    def uniform(shape: Any, dtype: Any) -> Tensor:
+        return apply(UNIFORM, key, shape=as_shape(shape), dtype=dtype)
+
+    return general_dropout(x, rate, uniform, noise_shape, name)
+
+
+def general_dropout(
+    x: TensorLike,
+    rate: TensorLike,
+    uniform_sampler: Callable[..., Tensor],
+    noise_shape: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """`dropout` with the numbers of `uniform_sampler(shape=..., dtype=...)`."""
+    x = convert(x)
     wide = dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32
     threshold: TensorLike
     scale: TensorLike
@@ -49,7 +65,7 @@ def dropout_from(
         noise_shape = shape_of(x)
     elif isinstance(noise_shape, list | tuple):
         noise_shape = [shape_of(x)[a] if n is None else n for a, n in enumerate(noise_shape)]
-    noise = apply(UNIFORM, key, shape=as_shape(noise_shape), dtype=wide)
+    noise = uniform_sampler(shape=noise_shape, dtype=wide)
     return select(noise >= threshold, x * scale, 0, name or "dropout")
 
 

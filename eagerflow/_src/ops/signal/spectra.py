@@ -16,7 +16,7 @@ from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast, identity, is_tensor
 from eagerflow._src.ops.arrays.creation import zeros_like
 from eagerflow._src.ops.arrays.gathering import gather, scatter
-from eagerflow._src.ops.arrays.joining import concat
+from eagerflow._src.ops.arrays.joining import concat, split
 from eagerflow._src.ops.arrays.repeating import length_of
 from eagerflow._src.ops.arrays.shaping import ensure_shape
 from eagerflow._src.ops.linalg.diagonals import require_matrices
@@ -189,6 +189,41 @@ def inverse_stft_window_fn(
         )
 
     return window
+
+
+def _lapped(frames: Tensor, window_fn: Any, length: Any) -> Tensor:
+    return frames * 0.5**0.5 if window_fn is None else _windowed(frames, window_fn, length)
+
+
+def mdct(
+    signals: TensorLike,
+    frame_length: Any,
+    window_fn: Any = vorbis_window,
+    pad_end: bool = False,
+    norm: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The modified cosine transform, of windowed frames that overlap by half."""
+    if not is_tensor(frame_length) and frame_length % 4:
+        raise ValueError(f"the frame length must be a multiple of 4, got {frame_length}")
+    frames = frame(signals, frame_length, frame_length // 2, pad_end)
+    a, b, c, d = split(_lapped(frames, window_fn, frame_length), 4, -1)
+    return dct(concat([-c[..., ::-1] - d, a - b[..., ::-1]], -1), 4, norm=norm, name=name)
+
+
+def inverse_mdct(
+    mdcts: TensorLike,
+    window_fn: Any = vorbis_window,
+    norm: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The inverse of `mdct`, but for the first and the last half of a frame."""
+    x = convert(mdcts)
+    half = length_of(x, -1)
+    folded = dct(x, 4, norm=norm)
+    first, second = split(folded if norm else folded / cast(2 * half, x.dtype), 2, -1)
+    frames = concat([second, -second[..., ::-1], -first[..., ::-1], -first], -1)
+    return overlap_and_add(_lapped(frames, window_fn, 2 * half), half, name)
 
 
 def linear_to_mel_weight_matrix(

@@ -1,0 +1,55 @@
+"""Small functions that are made of other ops."""
+
+import numpy as np
+import pytest
+
+import eagerflow as tf
+
+X = np.random.default_rng(0).normal(size=(3, 32))
+
+
+@pytest.mark.parametrize("norm", [None, "ortho"])
+@pytest.mark.parametrize("window", [None, tf.signal.vorbis_window])
+def test_the_inverse_mdct_restores_the_middle(norm, window):
+    spectra = tf.signal.mdct(X, 8, window, norm=norm)
+    restored = tf.signal.inverse_mdct(spectra, window, norm)
+    np.testing.assert_allclose(restored[:, 4:-4], X[:, 4:-4], atol=1e-12)
+
+
+def test_the_mdct_is_its_sum_of_cosines():
+    n, k = np.arange(8)[:, None], np.arange(4)
+    expected = X[:, :8] @ np.cos(np.pi / 4 * (n + 2.5) * (k + 0.5)) * 2**0.5
+    np.testing.assert_allclose(tf.signal.mdct(X, 8, None)[:, 0], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("find", "sign"), [(tf.nn.approx_max_k, -1), (tf.nn.approx_min_k, 1)])
+def test_the_extremes_along_an_axis(find, sign):
+    values, places = tf.function(lambda x: find(x, 2, 0))(X)
+    np.testing.assert_array_equal(places, np.argsort(sign * X, 0)[:2])
+    np.testing.assert_array_equal(values, np.take_along_axis(X, places.numpy(), 0))
+
+
+def test_dropout_with_given_numbers():
+    def ramp(shape, dtype):
+        return tf.range(shape[0], dtype=dtype) / 4
+
+    assert tf.nn.experimental.general_dropout(tf.ones(4), 0.5, ramp).numpy().tolist() == [
+        0,
+        0,
+        2,
+        2,
+    ]
+
+
+def test_fake_quantization_sends_the_gradient_of_clipped_values_to_the_bounds():
+    x, low, high = map(tf.Variable, ([-9.0, -8.0, 0.4, 0.6, 7.0], -1.1, 1.9))
+    with tf.GradientTape() as tape:
+        y = tf.quantization.fake_quant_with_min_max_vars(x, low, high, 2)
+    assert y.numpy().tolist() == [-1, -1, 0, 1, 2]
+    gradients = [g.numpy().tolist() for g in tape.gradient(y, [x, low, high])]
+    assert gradients == [[0, 0, 1, 1, 0], 2, 1]
+
+
+def test_fake_quantization_clips_infinities():
+    y = tf.quantization.fake_quant_with_min_max_args([-np.inf, np.inf], -1, 2, 2)
+    assert y.numpy().tolist() == [-1, 2]
