@@ -54,12 +54,12 @@ def matrix_op(
 
     @functools.wraps(impl)  # Gradient rules ask for inputs by the names that `impl` gives them.
     def run(xp: Any, *arrays: Array, **attrs: Any) -> Any:
+        specs = infer(*map(spec_of, arrays), **attrs)  # LAPACK trusts the shapes.
         try:
             with blas.lock, threads_for(max(math.prod(a.shape[-2:]) for a in arrays)):
                 results = impl(xp, *map(widened, arrays), **attrs)
         except np.linalg.LinAlgError:
             raise InvalidArgumentError(failure) from None
-        specs = infer(*map(spec_of, arrays), **attrs)
         if not is_multiple:
             return results.astype(specs.dtype.numpy, copy=False)
         return [r.astype(s.dtype.numpy, copy=False) for r, s in zip(results, specs, strict=True)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -77,12 +76,20 @@ def _solve_gradient(g: Tensor, matrix: Tensor, rhs_shape: Any, out: Tensor) -> A
 
 
 def _triangular_solve(xp: Any, matrix: Array, rhs: Array, *, lower: bool) -> Array:
-    from scipy import linalg
+    from scipy.linalg import lapack
 
-    batch = np.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2])
-    matrix, rhs = [xp.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, rhs)]
-    routine = functools.partial(linalg.solve_triangular, lower=lower, check_finite=False)
-    return each_matrix(routine, xp.empty(rhs.shape, rhs.dtype), matrix, rhs)
+    routine = lapack.get_lapack_funcs("trtrs", dtype=rhs.dtype)
+
+    def solved(a: Array, b: Array) -> Array:
+        x, zero_at = routine(a.T, b, lower=not lower, trans=1)  # Fortran's order needs no copy.
+        if zero_at:
+            raise np.linalg.LinAlgError
+        return x
+
+    if matrix.shape[:-2] != rhs.shape[:-2]:
+        batch = np.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2])
+        matrix, rhs = [xp.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, rhs)]
+    return each_matrix(solved, xp.empty(rhs.shape, rhs.dtype), matrix, rhs)
 
 
 def triangle(x: Tensor, lower: bool) -> Tensor:

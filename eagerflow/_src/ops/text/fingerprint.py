@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
+from collections.abc import Iterator
 
 _MASK = (1 << 64) - 1
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
@@ -84,6 +85,11 @@ def _long(text: bytes) -> int:
 
 def fingerprint64(text: bytes) -> int:
     return _long(text) if len(text) > 64 else _of_word(text)
+
+
+def fingerprints64(texts: list[bytes]) -> Iterator[int]:
+    """With no Python call for a word that has been seen."""
+    return map(fingerprint64 if max(map(len, texts), default=0) > 64 else _of_word, texts)
 
 
 @functools.lru_cache(1 << 16)  # Words and categories recur.

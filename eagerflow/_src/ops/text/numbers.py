@@ -15,7 +15,7 @@ from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.ops.ragged.tensor import RaggedTensor
 from eagerflow._src.ops.text.families import STRINGS, on_strings, string_op
-from eagerflow._src.ops.text.fingerprint import fingerprint64
+from eagerflow._src.ops.text.fingerprint import fingerprints64
 
 _HEXADECIMAL = re.compile(rb"\s*[-+]?0[xX]")
 
@@ -43,9 +43,8 @@ def _formatted(value: Any, *, pattern: str, width: int) -> bytes:
 
 
 def _buckets(xp: Any, x: Array, *, count: int) -> Array:
-    texts = x.ravel().tolist()
-    bucket_of = {text: fingerprint64(text) % count for text in set(texts)}
-    return np.fromiter(map(bucket_of.get, texts), np.int64, len(texts)).reshape(x.shape)
+    hashes = np.fromiter(fingerprints64(x.ravel().tolist()), np.uint64, x.size)
+    return (hashes % np.uint64(count)).astype(np.int64).reshape(x.shape)
 
 
 def _infer_buckets(x: Typed, *, count: int) -> Spec:
