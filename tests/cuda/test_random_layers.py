@@ -38,12 +38,12 @@ def layer(choose, x, weight):
     ])()  # fmt: skip
 
 
-def trained(seed):
+def trained(seed, dtype=np.float32):
     """The losses of three steps, and the weights after them."""
     numbers, weights = np.random.default_rng(seed), []
 
     def weight(*shape):
-        weights.append(tf.Variable(numbers.normal(size=shape).astype(np.float32)))
+        weights.append(tf.Variable(numbers.normal(size=shape).astype(np.float32).astype(dtype)))
         return weights[-1]
 
     def loss_of(x, weight):
@@ -61,7 +61,7 @@ def trained(seed):
             variable.assign_sub(gradient)
         return loss
 
-    x = numbers.normal(size=numbers.choice(SIZES[1:], 2)).astype(np.float32)
+    x = numbers.normal(size=numbers.choice(SIZES[1:], 2)).astype(np.float32).astype(dtype)
     with tf.device("/CPU:0"), in_tier(compiled=False):
         loss_of(tf.constant(x), weight)
     traced = tf.function(step)
@@ -70,7 +70,8 @@ def trained(seed):
 
 def compare_random_layers(seed):
     with tf.device("/CPU:0"), in_tier(compiled=False):
-        expected = trained(seed)
+        # Three steps can make the rounding of a float32 reference as large as the tolerance.
+        expected = [x.astype(np.float32) for x in trained(seed, np.float64)]
     threads = mock.patch.object(Target, "resident_threads", [64, 512, 4096][seed // 4 % 3])
     with tf.device("/GPU:0"), threads, taken(seed):
         assert_agree(trained(seed), expected)
