@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# These would install TensorFlow. The dev extra has what else they import.
+WITHOUT_TENSORFLOW := "gpflow~=2.11.2" "keras-hub~=0.32.0"
 CORPUS := tests/conformance/run.py
 
 .PHONY: example test test-3.14 lint conformance conformance-gpu benchmark gpu docs
@@ -45,6 +47,7 @@ docs: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q --no-deps $(WITHOUT_TENSORFLOW)
 	touch $@
 
 # Without a python3.14 on the path, micromamba takes one from conda-forge.
