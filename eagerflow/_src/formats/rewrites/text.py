@@ -11,6 +11,7 @@ from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.formats.portable.scopes import NoFormError
 from eagerflow._src.formats.rewrites.foreign import REWRITES, counting, longs, raw, rewrites, sizes
 from eagerflow._src.ops.text.editing import bytes_of
+from eagerflow._src.ops.text.mutable_tables import distinct_entries
 
 _MARK = "\ue000{}"  # Where a value goes in a template. No ordinary text holds it.
 _NUMBER_TYPES = tf.float32, tf.float64, tf.int32, tf.int64, tf.uint32, tf.uint64
@@ -27,7 +28,9 @@ REWRITES.update(
         ),
         "EditDistance": lambda *parts, normalize: raw("EditDistance", *parts, normalize=normalize),
         "EncodeBase64": lambda x, pad: raw("EncodeBase64", x, pad=bool(pad)),
-        "InitializeTableV2": lambda keys, values: _distinct(keys, values),
+        "InitializeTableV2": lambda keys, values: distinct_entries(
+            keys, values, tf.math.unsorted_segment_min
+        ),
         "LookupTableExportV2": lambda keys, values: [keys, values],
         "ParseTensor": lambda data, dtype: raw("ParseTensor", data, out_type=dtype),
         "RegexFullMatch": lambda *inputs: raw("RegexFullMatch", *inputs),
@@ -166,14 +169,6 @@ def _require(condition: Tensor, *data: Tensor, describe: Any, summarize: int) ->
     message = describe if isinstance(describe, str) else "a check failed on these values:"
     raw("Assert", tf.reduce_all(condition), [message, *data], summarize=summarize)
     return condition
-
-
-def _distinct(keys: Tensor, values: Tensor) -> list[Tensor]:
-    distinct, groups = tf.unique(keys)
-    firsts = tf.math.unsorted_segment_min(tf.range(tf.size(keys)), groups, tf.size(distinct))
-    if keys.dtype.is_integer:  # TensorFlow cannot sort strings.
-        firsts = tf.gather(firsts, tf.argsort(distinct))
-    return [tf.gather(keys, firsts), tf.gather(values, firsts)]
 
 
 @rewrites("LookupTableFindV2")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,15 @@ from eagerflow._src.ops.math.logic import equal, select
 from eagerflow._src.ops.math.segments import unsorted_segment_max, unsorted_segment_sum
 from eagerflow._src.ops.math.sorting import argsort
 from eagerflow._src.ops.text.tables import FIND
+
+
+def distinct_entries(keys: Tensor, values: Tensor, choose: Callable[..., Tensor]) -> list[Tensor]:
+    """One entry for each key, in the order that `FIND` needs. `choose` reduces a key's places."""
+    distinct, groups = unique(keys)
+    places = choose(counting(size(keys)), groups, size(distinct))
+    if keys.dtype.is_integer:  # Strings are found by their hash.
+        places = gather(places, argsort(distinct))
+    return [gather(keys, places), gather(values, places)]
 
 
 class MutableHashTable(Module):
@@ -70,8 +80,7 @@ class MutableHashTable(Module):
 
     __getitem__ = lookup
 
-    def _keep(self, keys: Any, values: Any, places: Any) -> Any:
-        keys, values = gather(keys, places), gather(values, places)
+    def _keep(self, keys: Any, values: Any) -> Any:
         with control_dependencies([keys, values, self._keys.assign(keys)]):
             return self._values.assign(values, read_value=False)
 
@@ -82,17 +91,14 @@ class MutableHashTable(Module):
         values.shape.assert_is_compatible_with(keys.shape + sizes)
         keys = concat([self._keys, reshape(keys, [-1])], 0)
         values = concat([self._values, reshape(values, [-1, *sizes])], 0)
-        distinct, groups = unique(keys)
-        latest = unsorted_segment_max(counting(size(keys)), groups, size(distinct))
-        return self._keep(
-            keys, values, gather(latest, argsort(distinct)) if self.key_dtype.is_integer else latest
-        )
+        return self._keep(*distinct_entries(keys, values, unsorted_segment_max))
 
     def remove(self, keys: Any, name: str | None = None) -> Any:
         """Forget these keys. Those that are absent are passed over."""
         places = self._places(reshape(convert(keys, self.key_dtype), [-1]))
         hits = unsorted_segment_sum(ones_like(places), places, size(self._keys))
-        return self._keep(self._keys, self._values, where(equal(hits, 0))[:, 0])
+        kept = where(equal(hits, 0))[:, 0]
+        return self._keep(gather(self._keys, kept), gather(self._values, kept))
 
     def export(self, name: str | None = None) -> tuple[Tensor, Tensor]:
         """All the keys, and their values."""
