@@ -18,10 +18,12 @@ from eagerflow._src.compiler import fusion, kernels
 from eagerflow._src.compiler.executable import Executable, own_cell
 from eagerflow._src.compiler.interpreter import Interpreter
 from eagerflow._src.compiler.partition import slots_of
+from eagerflow._src.compiler.patterns import Form, Pattern
 from eagerflow._src.core.subgraph import FunctionGraph
 from eagerflow._src.loops import fields
-from tests.compiler.fenced import run_fenced
+from tests.compiler.fenced import FencedStep, run_fenced
 from tests.compiler.random_graphs import Edges, Products, Program
+from tests.compiler.stretchy_graphs import Stretchy
 from tests.modes import assert_agree, in_tier
 
 # LLVM splits or joins vectors to suit the host, so any CPU can run each of these.
@@ -87,14 +89,34 @@ def check(seed):
         np.testing.assert_array_equal(got.astype(np.float64), wanted.astype(np.float64))
 
 
+def check_open(seed):
+    """The same with extents. Gives how many sets of sizes one program served."""
+    program = Stretchy(seed)
+    body, calls = program.body, program.calls
+    forms = [Form(tuple(a.shape for a in arrays), (), None) for arrays in calls]
+    if not (pattern := Pattern(forms, {})):
+        return 0
+    served = 0
+    with small_limits(seed) if seed % 2 else nullcontext():
+        sizes = pattern.match(forms[-1])
+        step = FencedStep(body, calls[-1], TARGETS[seed % 3], seed % 7 > 1, pattern, sizes)
+        for form, arrays in zip(forms, calls, strict=True):
+            sizes = pattern.match(form)
+            if sizes and step.program.admits(*sizes) and (results := step.run(arrays, sizes)):
+                assert_agree(results, Interpreter(own_cell).run(body, arrays))
+                served += 1
+    return served
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.compiler.agreement")
     parser.add_argument("first", type=int)
     parser.add_argument("end", type=int)
+    parser.add_argument("--extents", action="store_true", help="with sizes that change")
     args, failures = parser.parse_args(), 0
     for seed in range(args.first, args.end):
         try:
-            check(seed)
+            (check_open if args.extents else check)(seed)
         except Exception:
             failures += 1
             print(f"seed {seed}: {traceback.format_exc()}", flush=True)

@@ -1,74 +1,106 @@
 """Runs compiled code with a forbidden page beside every buffer, so that a stray access crashes."""
 
 import ctypes
-import dataclasses
 import mmap
 
 import numpy as np
 
-from eagerflow._src.backends.cpu.program import Program
-from eagerflow._src.compiler.lowering import lower_call
-from eagerflow._src.compiler.memory import Layout
+from eagerflow._src.backends.cpu.assembling import assemble
+from eagerflow._src.backends.cpu.blueprint import Place
+from eagerflow._src.backends.cpu.instance import Instance
+from eagerflow._src.backends.cpu.program import Layout, Program
 from eagerflow._src.compiler.partition import slots_of
-from eagerflow._src.compiler.schedule import Buffer
+from eagerflow._src.compiler.variant import Variant
 from eagerflow._src.core.devices import Devices
+from eagerflow._src.core.dtypes import as_dtype
 from eagerflow._src.loops.fields import SPECULATION_FAILED
 
 PAGE = mmap.PAGESIZE
 LIBC = ctypes.CDLL(None)
 
 
-def buffers_in(item):
-    if isinstance(item, Buffer):
-        yield item
-    elif isinstance(item, list | tuple):
-        for inner in item:
-            yield from buffers_in(inner)
+class Fenced(Program):
+    """Every buffer goes in the arena, operands and constants too."""
+
+    def __init__(self, assembly, fence_after):
+        plan = self.original = assembly.blueprint
+        self.fence_after, self.described = (
+            fence_after,
+            plan.arguments + plan.variables + plan.results,
+        )
+        self.buffers = [place for place in plan.places if place[0] >= Place.CONSTANT]
+        places = [
+            (Place.TEMPORARY, 0, 0, self.size_of(place)) if place[0] >= Place.CONSTANT else place
+            for place in plan.places
+        ]
+        bare = plan._replace(places=places, arguments=[], variables=[], results=[], written=[])
+        super().__init__(assembly._replace(blueprint=bare))
+
+    def size_of(self, place):
+        if place[0] != Place.OPERAND:
+            return place[1].nbytes if place[0] == Place.CONSTANT else place[3]
+        name, shape, _ = self.described[place[1]]
+        size = "*".join(f"({n})" for n in [as_dtype(name).size, *shape])
+        return size if self.original.symbols else eval(size)
+
+    def layout_for(self, numbers):
+        sizes, offsets, end, self.fences = numbers[self._first_size :].tolist(), [], PAGE, [0]
+        for size in sizes:
+            room = -(-size // PAGE) * PAGE
+            offsets.append(end + (room - size if self.fence_after else 0))
+            self.fences.append(end + room)
+            end += room + PAGE
+        self.layout = Layout(sizes, offsets, end)
+        return self.layout
+
+    def new_arena(self, layout):
+        self.arena = np.frombuffer(mmap.mmap(-1, layout.size), np.uint8)
+        self.arena[:] = 0xFF
+        for fence in self.fences:
+            address = ctypes.c_void_p(self.arena.ctypes.data + fence)
+            assert LIBC.mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+        return self.arena
+
+    def run(self, given, sizes=()):
+        """The final value of each operand, or a status."""
+        instance = Instance(self, [])
+        instance.fit(sizes)
+        shapes = [self._evaluator(shape)(*sizes) for _, shape, _ in self.described]
+        final = [
+            np.empty(s, as_dtype(d[0]).numpy) for s, d in zip(shapes, self.described, strict=True)
+        ]
+        for (kind, detail, *_), offset in zip(self.buffers, self.layout.offsets, strict=True):
+            if kind == Place.CONSTANT:
+                self.arena[offset : offset + detail.size] = detail
+            elif kind == Place.OPERAND:
+                final[detail] = np.ndarray(shapes[detail], final[detail].dtype, self.arena, offset)
+        for array, value in zip(final, given, strict=False):
+            assert array.shape == value.shape
+            array[...] = value
+        return instance.call() or [array.copy() for array in final]
 
 
-def run_fenced(body, arrays, target, fence_after, may_speculate=True):
-    """The outputs, then the variables' new values. The real variables do not change."""
-    variables = {slot: slot.cell.array for slot in slots_of(body)}
-    rules = Devices.host.rules(may_speculate)
-    lowered = lower_call(body, arrays, [], variables, rules=rules)
-    given = [*arrays, *variables.values()]
-    offsets, fences, operands, contents = {}, [], {}, {}
+class FencedStep:
+    """A body compiled for some arguments; or with a pattern and their sizes in it, for many."""
 
-    def plan(steps):
-        """Every buffer goes in the arena, operands and constants too."""
-        size = PAGE
-        for buffer in dict.fromkeys(buffers_in(steps)):
-            room = -(-buffer.size // PAGE) * PAGE
-            offsets[buffer] = size + (room - buffer.size if fence_after else 0)
-            fences.extend([size - PAGE, size + room])
-            size += room + PAGE
-            operands[buffer.operand] = buffer
-            is_given = buffer.operand is not None and buffer.operand < len(given)
-            contents[buffer] = given[buffer.operand] if is_given else buffer.constant
-            buffer.operand = buffer.constant = None
-        return Layout(offsets, size)
+    def __init__(self, body, arrays, target, fence_after, pattern=None, sizes=()):
+        cells = {slot: slot.cell for slot in slots_of(body)}
+        self.variant = Variant(body, cells, Devices.host, [], [], pattern)
+        self.compile = lambda: Fenced(
+            assemble(self.variant.lowered(arrays, sizes), target), fence_after
+        )
+        self.program = self.compile()
 
-    bare = dataclasses.replace(lowered, arguments=[], slots=[], variables=[], results=[])
-    program = Program(bare, target, plan)
-    arena = np.frombuffer(mmap.mmap(-1, program.layout.size), np.uint8)
-    arena[:] = 0xFF
+    def run(self, arrays, sizes=()):
+        """The outputs, then the variables' new values. The real variables do not change."""
+        given = [*arrays, *[cell.array for cell in self.variant.cells.values()]]
+        final = self.program.run(given, sizes)
+        if final == SPECULATION_FAILED and self.variant.may_speculate:
+            self.variant.may_speculate = False
+            self.program = self.compile()
+            return self.run(arrays, sizes) if self.program.admits(*sizes) else None
+        return final[len(given) :] + final[len(arrays) : len(given)]
 
-    def view(buffer, like):
-        return np.ndarray(like.shape, like.dtype, arena, offsets[buffer])
 
-    for buffer, value in contents.items():
-        if value is not None:
-            view(buffer, value)[...] = value
-    for fence in fences:
-        address = ctypes.c_void_p(arena.ctypes.data + fence)
-        assert LIBC.mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
-    outcome = program.instantiate(None, arena)()
-    if outcome == SPECULATION_FAILED and may_speculate:
-        return run_fenced(body, arrays, target, fence_after, may_speculate=False)
-    assert outcome == ()
-    fields = [*lowered.arguments, *lowered.variables, *lowered.results]
-    untouched = given + [np.empty(field.shape, field.dtype) for field in lowered.results]
-    final = [
-        view(operands[n], f).copy() if n in operands else untouched[n] for n, f in enumerate(fields)
-    ]
-    return final[len(given) :] + final[len(arrays) : len(given)]
+def run_fenced(body, arrays, target, fence_after):
+    return FencedStep(body, arrays, target, fence_after).run(arrays)

@@ -7,7 +7,7 @@ import pytest
 from scipy import signal
 
 import eagerflow as tf
-from eagerflow._src.backends.cpu import jit, program, winograd
+from eagerflow._src.backends.cpu import binding, jit, winograd
 from eagerflow._src.core.settings import settings
 from tests.modes import assert_agree, compiled, eager, gradient_of, in_tier
 
@@ -97,7 +97,7 @@ def test_one_zero_among_the_weights_keeps_winograd():
 @pytest.mark.skipif(not jit.is_x86(), reason="only x86 cores flush")
 def test_a_product_that_flushes_subnormals_leaves_fused_ops_alone(monkeypatch):
     target = dataclasses.replace(jit.host_target(), has_slow_subnormals=True)
-    monkeypatch.setattr(program, "host_target", lambda: target)
+    monkeypatch.setattr(binding, "host_target", lambda: target)
     x, w = np.full((256, 256), -88, np.float32), np.eye(256, dtype=np.float32)
 
     def step(x, w):

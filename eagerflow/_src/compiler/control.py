@@ -24,6 +24,7 @@ from eagerflow._src.core.tensor import Array, SymbolicTensor
 from eagerflow._src.loops import fields
 from eagerflow._src.loops.control import Branch, Loop
 from eagerflow._src.loops.expressions import checked
+from eagerflow._src.loops.extents import Size
 from eagerflow._src.loops.fields import CannotLowerError, Field
 from eagerflow._src.ops.arrays import lists
 
@@ -165,10 +166,10 @@ def _lower_while(
     return Loop(initial, holds, advance, width).results
 
 
-def _known_limit(node: Node, inputs: list[Field]) -> int | None:
+def _known_limit(node: Node, inputs: list[Field]) -> Size | None:
     position = node.attrs["limit"]
-    limit = None if position is None else inputs[position].known
-    return None if limit is None else int(limit)
+    limit = None if position is None else inputs[position].value
+    return None if limit is None else limit.item()
 
 
 def lower_growing_write(lowering: Lowering, key: int, inputs: list[Field]) -> list[Field]:

@@ -16,6 +16,7 @@ from eagerflow._src.compiler.recipes import Recipes
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.control import Call, Loop, Region
 from eagerflow._src.loops.expressions import Expr, in_order
+from eagerflow._src.loops.extents import Size, are_fixed, exact_quotient, same, typical
 from eagerflow._src.loops.fields import Field, Indices, instantiate
 from eagerflow._src.loops.indices import Axis, Digit, Index, Lookup
 
@@ -135,7 +136,7 @@ class _Fusion:
         position = ix.flatten(at, field.shape)
         self.add_member(group, Member(field, body, position, bool(scanned), True))
 
-    def part_read(self, field: Field, is_root: bool) -> tuple[list[int], tuple[int, ...]]:
+    def part_read(self, field: Field, is_root: bool) -> tuple[list[int], tuple[Size, ...]]:
         """The start and shape of the box that holds all that is read of a contraction."""
         readers = self.readers[field]
         uses = [use.at for group in readers for use in group.reads.get(field, [Use()])]
@@ -143,6 +144,8 @@ class _Fusion:
         if is_root or not is_contraction or None in uses or any(field in g.bases for g in readers):
             return [0] * field.rank, field.shape
         bounds = [[at[axis].bounds() for at in uses if at] for axis in range(field.rank)]
+        if not are_fixed(bound for each in bounds for pair in each for bound in pair):
+            return [0] * field.rank, field.shape
         starts = [min(low for low, _ in each) for each in bounds]
         ends = [max(high for _, high in each) + 1 for each in bounds]
         return starts, tuple(end - start for start, end in zip(starts, ends, strict=True))
@@ -220,7 +223,7 @@ class _Fusion:
             return False
         space = group.axes + group.inner_axes * use.is_inner
         is_stored = is_root or len(readers) > 1
-        is_whole = math.prod(axis.extent for axis in space) == field.size
+        is_whole = same(math.prod(axis.extent for axis in space), field.size)
         if not ix.is_one_to_one(use.position, space):
             return False
         if not is_whole and (is_stored or any(n.kind == "check" for n in in_order([field.body]))):
@@ -298,14 +301,14 @@ def _wraps(at: Indices) -> bool:
 
 def _is_by_columns(field: Field, position: Index, group: Group) -> bool:
     """Whether a reduction's loops would write a large field a narrow column at a time."""
-    strides = [abs(position.stride(axis)) for axis in group.inner_axes]
-    return field.size >= _UNCACHED_FIELD and min(strides) > _NARROW_ROW
+    strides = [abs(typical(position.stride(axis))) for axis in group.inner_axes]
+    return typical(field.size) >= _UNCACHED_FIELD and min(strides) > _NARROW_ROW
 
 
 def _follows_contraction(field: Field) -> bool:
     assert field.body is not None
     sources = [node.detail[0] for node in in_order([field.body]) if node.kind == "read"]
-    bodies = [source.body for source in sources if source.size == field.size]
+    bodies = [source.body for source in sources if same(source.size, field.size)]
     return any(body is not None and body.kind == "contract" for body in bodies)
 
 
@@ -316,7 +319,8 @@ def _can_anchor(group: Group, at: Indices) -> bool:
     digits = [atom for index in at for atom in index.terms if isinstance(atom, Digit)]
     return all(
         any(
-            digit.index == ix.of(axis) and not axis.extent % (digit.divisor * digit.extent)
+            digit.index == ix.of(axis)
+            and exact_quotient(axis.extent, digit.divisor * digit.extent) is not None
             for axis in group.axes
         )
         for digit in digits

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from eagerflow._src.compiler.fusion import Group
 from eagerflow._src.core.caching import cached_property
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.expressions import INT64, Expr, Type, in_order, position, rewrite
+from eagerflow._src.loops.extents import Size, are_fixed, exact_quotient, same, surely_less, typical
 from eagerflow._src.loops.fields import Field, density
 from eagerflow._src.loops.indices import Axis, Digit, Index
 
@@ -49,9 +50,9 @@ class Kernel:
         if not self.is_ordered:
             return self.axes
         target = self.stores[-1].target
-        terms = sorted(target.detail[1].terms.items(), key=lambda term: -abs(term[1]))
+        terms = sorted(target.detail[1].terms.items(), key=lambda term: -abs(typical(term[1])))
         spans = [abs(weight) * (axis.extent - 1) for axis, weight in terms]
-        apart = [abs(weight) > sum(spans[n + 1 :]) for n, (_, weight) in enumerate(terms)]
+        apart = [surely_less(sum(spans[n + 1 :]), abs(w)) for n, (_, w) in enumerate(terms)]
         count = 0 if target.args else [*apart, False].index(False)
         return tuple(axis for axis, _ in terms[:count])
 
@@ -60,12 +61,12 @@ class Kernel:
         return next((node for node in self.nodes if node.kind in ("reduce", "contract")), None)
 
     @cached_property
-    def origins(self) -> tuple[int, ...]:
+    def origins(self) -> tuple[Size, ...]:
         """For each buffer, the least constant part of an index into it."""
-        constants: list[list[int]] = [[] for _ in self.buffer_types]
+        constants: list[list[Size]] = [[] for _ in self.buffer_types]
         for number, index in (node.detail for node in self.nodes if node.kind == "load"):
             constants[number].append(index.constant)
-        return tuple(min(each, default=0) for each in constants)
+        return tuple(min(each, key=typical, default=0) for each in constants)
 
     @property
     def key(self) -> Hashable:
@@ -98,8 +99,40 @@ class Kernel:
         )
 
     @property
-    def points(self) -> int:
+    def points(self) -> Size:
         return math.prod(axis.extent for axis in self.axes + self.inner_axes)
+
+    @cached_property
+    def is_fixed(self) -> bool:
+        """Whether it has no extent that is known only when it runs."""
+        indices = [n.detail[1] for n in self.nodes if n.kind == "load"]
+        indices += [n.detail for n in self.nodes if n.kind == "position"]
+        numbers = [number for i in indices for number in (i.constant, *i.terms.values())]
+        return are_fixed([self.points, *numbers])
+
+    def at_typical_sizes(self) -> Kernel:
+        """A kernel with fixed extents, by which to judge what would be quick for this one."""
+
+        def axes(some: Iterable[Axis]) -> tuple[Axis, ...]:
+            return tuple(Axis(axis.number, typical(axis.extent)) for axis in some)
+
+        def index(old: Any) -> Index:
+            weights = map(typical, old.terms.values())
+            return Index(dict(zip(axes(old.terms), weights, strict=True)), typical(old.constant))
+
+        def fixed(node: Expr) -> Expr:
+            detail = node.detail
+            if node.kind in ("load", "reduce"):
+                detail = detail[0], (index if node.kind == "load" else axes)(detail[1])
+            elif node.kind in ("position", "contract"):
+                detail = (index if node.kind == "position" else axes)(detail)
+            return Expr(node.kind, node.dtype, node.args, detail)
+
+        new = rewrite(self.nodes, fixed)
+        stores = tuple(s._replace(target=new[s.target], value=new[s.value]) for s in self.stores)
+        twin = replace(self, axes=axes(self.axes), inner_axes=axes(self.inner_axes), stores=stores)
+        vars(twin)["independent_axes"] = axes(self.independent_axes)
+        return twin
 
     @property
     def summary(self) -> str:
@@ -197,7 +230,7 @@ def _build_kernel(
         for atom, weight in index.terms.items():
             if isinstance(atom, Digit):
                 term = as_expression(atom.index) / atom.divisor
-                if atom.index.bounds()[1] // atom.divisor >= atom.extent:
+                if not surely_less(atom.index.bounds()[1], atom.divisor * atom.extent):
                     term %= atom.extent
             elif isinstance(atom, ix.Lookup):
                 term = load(atom.field, atom.position, INT64)
@@ -256,11 +289,11 @@ class _LoopSpace:
             self._join_neighbours(level)
         old = self.levels[0] + self.levels[1]
         new = ix.axes_for(tuple(axis.extent for axis in old))
-        if tuple(old) != new:
+        if [axis.number for axis in old] != [axis.number for axis in new]:
             self._substitute({a: ix.of(b) for a, b in zip(old, new, strict=True)})
         self.outer, self.inner = new[: len(self.levels[0])], new[len(self.levels[0]) :]
 
-    def _new_axis(self, extent: int) -> Axis:
+    def _new_axis(self, extent: Size) -> Axis:
         self.fresh += 1
         return Axis(self.fresh, extent)
 
@@ -273,10 +306,11 @@ class _LoopSpace:
         for digit in digits:
             for axis, weight in digit.index.terms.items():
                 for boundary in (digit.divisor, digit.divisor * digit.extent):
-                    low, remainder = divmod(boundary, weight)
-                    if isinstance(axis, Axis) and not remainder and 1 < low < axis.extent:
-                        if axis.extent % low:
+                    low = exact_quotient(boundary, weight) if isinstance(axis, Axis) else None
+                    if low is not None and surely_less(1, low) and surely_less(low, axis.extent):
+                        if exact_quotient(axis.extent, low) is None:
                             continue
+                        assert isinstance(axis, Axis)
                         parts = [self._new_axis(axis.extent // low), self._new_axis(low)]
                         level = self.levels[axis not in self.levels[0]]
                         level[level.index(axis) : level.index(axis) + 1] = parts
@@ -294,7 +328,7 @@ class _LoopSpace:
                 for atom in index.atoms()
                 if not isinstance(atom, Axis)
             ]
-            if all(i.stride(high) == i.stride(low) * low.extent for i in self.indices + nested):
+            if all(same(i.stride(high), i.stride(low) * low.extent) for i in self.indices + nested):
                 joined = self._new_axis(high.extent * low.extent)
                 level[place - 1 : place + 1] = [joined]
                 self._substitute({high: ix.ZERO, low: ix.of(joined)})

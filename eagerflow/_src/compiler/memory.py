@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import bisect
-from collections import defaultdict
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Invoke, Launch, Step
@@ -49,28 +49,37 @@ class _Lifetimes:
                 self.touch([b for b, end in self.last.items() if self.first[b] <= start <= end])
 
 
+def lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
+    """The first and last moment at which each temporary buffer is needed, earliest first."""
+    found = _Lifetimes()
+    found.walk(steps)
+    return {buffer: (start, found.last[buffer]) for buffer, start in found.first.items()}
+
+
 def plan_arena(steps: Sequence[Step], alignment: int = ALIGNMENT, reuses_from: int = 0) -> Layout:
-    """Offsets by best fit. No memory is reused before the arena has `reuses_from` bytes."""
-    lifetimes = _Lifetimes()
-    lifetimes.walk(steps)
-    dying: dict[int, list[Buffer]] = defaultdict(list)
-    for buffer, end in lifetimes.last.items():
-        dying[end].append(buffer)
-    offsets: dict[Buffer, int] = {}
+    spans = lifetimes(steps)
+    needs = [(*span, buffer.size) for buffer, span in spans.items()]
+    offsets, size = best_fit(needs, alignment, reuses_from)
+    return Layout(dict(zip(spans, offsets, strict=True)), size)
+
+
+def best_fit(
+    needs: Iterable[tuple[int, int, int]], alignment: int = ALIGNMENT, reuses_from: int = 0
+) -> tuple[list[int], int]:
+    """An offset for each lifetime and size, and the arena's size.
+
+    No memory is reused before the arena has `reuses_from` bytes.
+    """
+    dying: list[tuple[int, int, int]] = []
+    offsets: list[int] = []
     holes = _Holes()
-    freed_until = 0
-
-    def rounded(buffer: Buffer) -> int:
-        return -(-buffer.size // alignment) * alignment
-
-    for buffer, start in lifetimes.first.items():
-        if holes.top + buffer.size >= reuses_from:
-            for moment in range(freed_until, start):
-                for dead in dying.pop(moment, ()):
-                    holes.release(offsets[dead], rounded(dead))
-            freed_until = start
-        offsets[buffer] = holes.take(rounded(buffer))
-    return Layout(offsets, holes.top)
+    for start, end, size in needs:
+        while dying and dying[0][0] < start and holes.top + size >= reuses_from:
+            holes.release(*heapq.heappop(dying)[1:])
+        room = -(-size // alignment) * alignment
+        offsets.append(holes.take(room))
+        heapq.heappush(dying, (end, offsets[-1], room))
+    return offsets, holes.top
 
 
 class _Holes:

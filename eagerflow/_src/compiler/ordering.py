@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from eagerflow._src.compiler.fusion import Group
+from eagerflow._src.loops.extents import typical
 from eagerflow._src.loops.fields import Field
 
 _FEW_ELEMENTS = 64
@@ -40,7 +41,7 @@ def _consumers_first(
     """
 
     def elements(fields: Iterable[Field]) -> int:
-        return sum(field.size for field in fields if field in temporaries)
+        return sum(typical(field.size) for field in fields if field in temporaries)
 
     made_at = {field: number for number, group in enumerate(groups) for field in group.results}
     readers: dict[Field | None, list[int]] = defaultdict(list)

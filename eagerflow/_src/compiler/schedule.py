@@ -11,6 +11,7 @@ from eagerflow._src.compiler.fusion import Group, fuse
 from eagerflow._src.compiler.kernels import Kernel, build_kernels
 from eagerflow._src.compiler.ordering import in_running_order
 from eagerflow._src.loops.control import Branch, Call, Loop, Region, base_of
+from eagerflow._src.loops.extents import Size, same
 from eagerflow._src.loops.fields import Field
 
 
@@ -18,7 +19,7 @@ from eagerflow._src.loops.fields import Field
 class Buffer:
     """Memory for one array: an operand of the call, a constant, or else part of the arena."""
 
-    size: int  # In bytes.
+    size: Size  # In bytes.
     operand: int | None = None
     constant: Any = None
 
@@ -30,6 +31,7 @@ class Buffer:
 class Launch(NamedTuple):
     kernel: Kernel
     buffers: list[Buffer]
+    serial: int = 0  # That of the field which it mostly works for.
 
 
 class Invoke(NamedTuple):
@@ -199,15 +201,16 @@ class _RegionPlan:
         if group.members[0].body.kind == "blank":
             return steps
         self.reuse_dying_inputs(group)
-        kernels = build_kernels(group)
-        return steps + [Launch(kernel, list(map(self.home, fields))) for kernel, fields in kernels]
+        anchors = [m.field for m in group.members if m.body.kind in ("reduce", "contract")]
+        serial, kernels = [*anchors, group.owner][0].serial, build_kernels(group)
+        return steps + [Launch(k, list(map(self.home, fields)), serial) for k, fields in kernels]
 
     def reuse_dying_inputs(self, group: Group) -> None:
         """Write a result over an input that it replaces element for element, to stay in cache."""
         taken = set()
         for field in group.results:
             for source in group.reads if field not in self.homes and field.patch is None else ():
-                is_alike = (source.size, source.dtype) == (field.size, field.dtype)
+                is_alike = same(source.size, field.size) and source.dtype == field.dtype
                 is_temporary = source in self.made_at and self.home(source) not in self.delivered
                 is_free = is_alike and is_temporary and source not in taken
                 if is_free and self.is_done_with(source, field):

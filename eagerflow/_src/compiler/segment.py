@@ -14,10 +14,9 @@ from eagerflow._src.compiler.interpreter import Interpreter, OverBudgetError
 from eagerflow._src.compiler.layouts import is_plain_view
 from eagerflow._src.compiler.lowering import RefusedError
 from eagerflow._src.compiler.partition import Part, slots_of
-from eagerflow._src.compiler.unaffected_runs import cuts_around_unaffected_runs
-from eagerflow._src.compiler.variant import Variant
+from eagerflow._src.compiler.patterns import Form, Pattern
+from eagerflow._src.compiler.variant import Sizes, Variant
 from eagerflow._src.core import shapes
-from eagerflow._src.core.caching import cached_property
 from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Node
@@ -33,7 +32,8 @@ Cutter = Callable[[Part, Mapping[Node, str], Collection[Node]], Any]
 
 _CACHE_BYTES = 256 << 20
 MOST_SHAPES = 1024
-_MANY_SHAPES = 8  # With this many, the nodes that they do not affect are compiled apart.
+_MOST_PATTERNS = 16
+_RECENT_SHAPES = 16  # What a pattern is drawn from.
 
 
 class Segment:
@@ -46,86 +46,99 @@ class Segment:
         self._writes = any(slots.values())
         self._reshapable = [c for slot, c in self.cells.items() if not shapes.is_static(slot.dims)]
         self.prices = tiers.SegmentPrices(self.body, slots)
-        self.variants: dict[tuple[Any, ...], Variant] = {}  # Least recently used first.
-        self._fallbacks: dict[frozenset[Node], Any] = {}
+        self.variants: dict[Form, Variant] = {}  # Least recently used first.
+        self.general: list[Variant] = []  # Those with a pattern, narrowest first.
+        self._fallbacks: dict[tuple[bool, frozenset[Node]], Any] = {}
         self.entry = Entry(bool(part.device))
 
     @property
     def size(self) -> int:
         """Roughly the bytes that its native code holds."""
-        return sum(v.program.size for v in list(self.variants.values()) if v.program)
+        return sum(v.program.size for v in [*self.variants.values(), *self.general] if v.program)
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         enter = self.entry.away if state.is_away else self.entry.call
         if not self.fixed and type(results := enter(*arrays)) is tuple:
             return results
-        variant = self.variant_for(arrays)
+        form, variant = self._form_and_variant(arrays)
         if not tiers.may_compile() or any(cell.get() is UNSET for cell in self.cells.values()):
             return self._interpret(arrays, variant)
+        chosen, sizes = variant, ()
         if variant.program is None and variant.fallback is None:
-            is_first_call = len(self.variants) == 1 and not variant.calls
-            # Where interpreting compiles each op, the first shapes wait for no second call.
-            calls = variant.calls + variant.backend.compiles_each_op * self.prices.node_count
-            if not self.prices.is_due(calls, variant.work, is_first_call):
+            if general := self._general_for(form, variant, arrays):
+                chosen, sizes = general
+            elif not (variant.general or self._is_due(variant)):
                 try:
-                    return self._run_uncompiled(arrays, variant)
+                    return self._interpret(arrays, variant, self.prices.price - variant.work)
                 except OverBudgetError:
                     pass
-        outcome = self._run_compiled(arrays, variant)
-        if variant.fallback is not None:
-            return variant.fallback(arrays)
+        outcome = self._run_compiled(arrays, chosen, sizes)
+        if chosen.fallback is not None:
+            return chosen.fallback(arrays)
         # After a failed check the interpreter meets the same fault, and names it.
         return outcome if type(outcome) is tuple else self._interpret(arrays, variant)
+
+    def _is_due(self, variant: Variant) -> bool:
+        is_first_call = len(self.variants) == 1 and not variant.calls
+        # Where interpreting compiles each op, the first shapes wait for no second call.
+        calls = variant.calls + variant.backend.compiles_each_op * self.prices.node_count
+        return self.prices.is_due(calls, variant.work, is_first_call)
+
+    def _general_for(
+        self, form: Form, variant: Variant, arrays: Sequence[Array]
+    ) -> tuple[Variant, Any] | None:
+        """What should run shapes that have no program of their own, if not the interpreter."""
+        if not variant.backend.takes_extents or variant.strided or settings.is_deterministic:
+            return None
+        if variant.general is None or not variant.general[0].admits(variant.general[1]):
+            fitting = ((v, v.pattern.match(form)) for v in self.general if v.pattern is not None)
+            variant.general = next(((v, s) for v, s in fitting if s and v.admits(s)), None)
+        if variant.general is None and not variant.calls and self.prices.is_general_due():
+            forms = [*[*self.variants][-_RECENT_SHAPES:], form]
+            if pattern := Pattern(forms, {n: arrays[n].dtype for n in self.fixed}):
+                new = Variant(self.body, self.cells, variant.backend, pattern.constant, (), pattern)
+                self.general = [*self.general[1 - _MOST_PATTERNS :], new]
+                self.prices.note_general(len(self.general))
+                variant.general = new, pattern.match(form) or ()
+        if variant.general is None or self.prices.is_special_due(variant.calls):
+            return None
+        variant.calls += 1
+        return variant.general
 
     def run_natively(self, arrays: Sequence[Array]) -> Any:
         """Compile now if need be. Gives a tuple of results, or anything else if it cannot run."""
         return self._run_compiled(arrays, self.variant_for(arrays))
 
     def variant_for(self, arrays: Sequence[Array]) -> Variant:
+        return self._form_and_variant(arrays)[1]
+
+    def _form_and_variant(self, arrays: Sequence[Array]) -> tuple[Form, Variant]:
         backend = placement([*arrays, *[c.get() for c in self.cells.values()]], self.part.device)
         follows = self._follows_strides and backend.reads_views
         views = [n for n, array in enumerate(arrays) if is_plain_view(array)] if follows else []
         strided = [position for position in views if position not in self.fixed]
-        forms: list[Any] = [array.shape for array in arrays]
-        for position in self.fixed:
-            forms[position] = forms[position], arrays[position].tobytes()
-        key = (
-            *forms,
+        context = (
             backend,
             settings.allows_tf32,
             settings.is_deterministic,
             *[(position, arrays[position].strides) for position in strided],
             *[np.shape(cell.get()) for cell in self._reshapable],
         )
-        found = self.variants.pop(key, None)
-        self.variants[key] = found = found or Variant(
+        values = tuple([arrays[position].tobytes() for position in self.fixed])
+        form = Form(tuple([array.shape for array in arrays]), values, context)
+        found = self.variants.pop(form, None)
+        self.variants[form] = found = found or Variant(
             self.body, self.cells, backend, self.fixed, strided
         )
         if len(self.variants) > MOST_SHAPES:
             self.variants.pop(next(iter(self.variants)), None)
-        return found
-
-    @cached_property
-    def _pieces(self) -> Any:
-        """The body, cut around what the shapes so far have left unaffected; or None."""
-        forms = zip(self.body.inputs, zip(*list(self.variants), strict=False), strict=False)
-        changing = [tensor for tensor, seen in forms if len(set(seen)) > 1]
-        cuts = cuts_around_unaffected_runs(self.body, changing)
-        return self.cut(self.part, {}, cuts) if cuts else None
-
-    def _run_uncompiled(self, arrays: Sequence[Array], variant: Variant) -> Sequence[Array]:
-        if len(self.variants) < _MANY_SHAPES or (pieces := self._pieces) is None:
-            return self._interpret(arrays, variant, self.prices.price - variant.work)
-        outputs: Sequence[Array] = pieces.run(arrays)
-        variant.calls += 1
-        variant.work += len(pieces.steps)
-        return outputs
+        return form, found
 
     def _interpret(
         self, arrays: Sequence[Array], variant: Variant, budget: float = math.inf
     ) -> list[Array]:
         # Without control flow, every shape on the way is as it was in the variant's first run.
-        is_checked = variant.calls > 0 and self.prices.node_count == len(self.body.nodes)
+        is_checked = variant.work > 0 and self.prices.node_count == len(self.body.nodes)
         interpreter = Interpreter(self.cell_of, budget, is_checked)
         placed = overridden(device=self.part.device) if self.part.device else nullcontext()
         with WRITE_LOCK if self._writes else nullcontext(), placed:
@@ -137,28 +150,35 @@ class Segment:
         variant.work += interpreter.work
         return results
 
-    def _run_compiled(self, arrays: Sequence[Array], variant: Variant) -> Any:
+    def _run_compiled(self, arrays: Sequence[Array], variant: Variant, sizes: Sizes = ()) -> Any:
         try:
             if variant.program is None and variant.fallback is None:
-                self.prices.note_compiled(variant.compile(arrays))
+                self.prices.compiled += not sizes
+                variant.compile(arrays, sizes)
                 self._evict_for(variant)
-            return variant.run(arrays, self.entry)
+            return variant.run(arrays, self.entry, sizes)
         except (RefusedError, CannotLowerError) as error:
-            self.prices.note_compiled({})
             refusal = error.with_traceback(None)
         if isinstance(refusal, RefusedError) and refusal.is_fault:
             # Raise before a first part could change variables. It may be in a dead branch.
             with overridden(device="/device:CPU:0"):
                 Interpreter(self.cell_of).run(self.body, arrays)
         nodes = [refusal.node] if isinstance(refusal, RefusedError) else self.body.nodes
-        if (key := frozenset(nodes)) not in self._fallbacks:
-            self._fallbacks[key] = self.cut(self.part, dict.fromkeys(nodes, str(refusal)), ())
+        # After a cut before it, the size that a node waits for is an argument.
+        is_cut = bool(sizes) and getattr(refusal, "awaits_size", False) and self._is_late(nodes[0])
+        if (key := (is_cut, frozenset(nodes))) not in self._fallbacks:
+            refused = {} if is_cut else dict.fromkeys(nodes, str(refusal))
+            self._fallbacks[key] = self.cut(self.part, refused, nodes if is_cut else ())
         variant.fallback = self._fallbacks[key].run
         return None
 
+    def _is_late(self, node: Node) -> bool:
+        """Whether one of its late attributes is computed in this segment."""
+        return not {node.attrs[name] for name in node.late} <= set(self.body.inputs)
+
     def _evict_for(self, newest: Variant) -> None:
         total = 0
-        for other in reversed(list(self.variants.values())):
+        for other in reversed([*self.variants.values(), *self.general]):
             total += other.program.size if other.program else 0
             if total > _CACHE_BYTES and other is not newest and other.program:
                 other.program, other.work = None, 0.0

@@ -20,10 +20,11 @@ _MOST_ACCOUNTS = 4096
 _WORK_PER_CALL, _WORK_PER_ELEMENT = 5000, 3
 _FIRST_OP_PRICE, _LAST_OP_PRICE = 1_000_000, 30_000_000
 _SWEEP_PRICE = 3  # In sweeps.
-_TRACE_PRICE = 33  # In eager calls. After so many, a trace adds little to what a shape has cost.
+_OWN_SHAPES = 3  # After this many, a trace or a program is made for all shapes at once.
+_SPECIAL_PRICE = 256  # In calls of such a program, for one that suits a single shape.
 _SCANNER_PRICE = 4097  # In rows, so that a program that parses little does not wait for LLVM.
 # For a segment, in small ops for each node.
-_LOWERING_PRICE, _GENERATION_PRICE = 20, 280
+_SEGMENT_PRICE = 300
 _EARLY_SHAPES = 4  # These are compiled on their second call.
 _LARGE_GRAPH = 2000
 _HEAVY_ELEMENTS = 1 << 22  # A step whose tensors hold this many is compiled on its first call.
@@ -76,25 +77,22 @@ def is_scanner_due(rows: int) -> bool:
     return may_compile() and ledger.is_due("scanners", rows, _SCANNER_PRICE)
 
 
-def is_trace_due(own: Ledger, shapes: Hashable) -> bool:
-    """For one more shape of a function whose shapes keep changing."""
-    return own.is_due(shapes, 1, _TRACE_PRICE)
+def is_general_trace_due(shapes: int) -> bool:
+    """For a function that has been traced for so many shapes of the same arguments."""
+    return shapes >= _OWN_SHAPES and not settings.is_deterministic
 
 
 class SegmentPrices:
-    """What it costs to compile a run of nodes for one more shape, judged by the earlier ones."""
+    """What it costs to compile a run of nodes for one more shape, or for all."""
 
     def __init__(self, body: Body, slots: Mapping[Slot, bool]) -> None:
         self._body, self._slots = body, slots
         self.node_count = sum(1 for _ in body.all_nodes())
         self.compiled = 0
-        # The share of kernel code that the latest shapes changed; for a loop's length, little.
-        self._novelty = 1.0
-        self._latest_kernels: Mapping[Hashable, int] = {}
-
-    @property
-    def price(self) -> float:
-        return (_LOWERING_PRICE + _GENERATION_PRICE * self._novelty) * (self.node_count + 10)
+        self.price = _SEGMENT_PRICE * (self.node_count + 10)
+        self._unserved = 0  # New shapes since the last program with symbols.
+        self._patience = _OWN_SHAPES + 1 + self.node_count // _LARGE_GRAPH
+        self._general_calls = 0
 
     def is_due(self, calls: int, spent: float, is_first_call: bool) -> bool:
         is_early = self.compiled < _EARLY_SHAPES and calls > self.node_count // _LARGE_GRAPH
@@ -102,11 +100,19 @@ class SegmentPrices:
             return True
         return is_first_call and self.node_count < _LARGE_GRAPH and self._is_heavy_step()
 
-    def note_compiled(self, kernel_sizes: Mapping[Hashable, int]) -> None:
-        self.compiled += 1
-        if total := sum(kernel_sizes.values()):
-            new = sum(n for key, n in kernel_sizes.items() if key not in self._latest_kernels)
-            self._novelty, self._latest_kernels = new / total, kernel_sizes
+    def is_general_due(self) -> bool:
+        """Counts one more shape that no program serves."""
+        self._unserved += 1
+        return self._unserved >= self._patience and not settings.is_deterministic
+
+    def note_general(self, count: int) -> None:
+        """Each program with symbols that proves too narrow makes the next less likely to pay."""
+        self._unserved, self._patience = 0, 1 << max(0, count - 2)
+
+    def is_special_due(self, calls: int) -> bool:
+        """Counts one more call of a program with symbols, with shapes that had this many."""
+        self._general_calls += 1
+        return calls >= max(_SPECIAL_PRICE, self._general_calls // 4)
 
     def _is_heavy_step(self) -> bool:
         """Whether it moves variables on, and so will recur, and is costly to interpret once."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,16 +13,40 @@ from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.op import Op, Rule, Spec
 
 
+class KernelRun(NamedTuple):
+    """One measured run of a kernel. Times are in nanoseconds of `time.perf_counter_ns`."""
+
+    node: int  # The number in `Body.all_nodes` of the node that it mostly works for, or -1.
+    summary: str
+    start: float
+    duration: float
+    products: int  # Its multiply-adds, if it is a contraction.
+
+
 class Program(Protocol):
     """A step that has been compiled for one set of shapes and variables."""
 
-    size: int  # Roughly the bytes that it holds.
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds."""
 
     def run(self, arrays: Sequence[Any], entry: Entry) -> Any:
         """A tuple of new arrays; or a failed check's status, or None, with no variable changed.
 
         It may open `entry` for later calls.
         """
+
+
+class SizedProgram(Program, Protocol):
+    """One for a `Lowered` with symbols, whose values it takes as `sizes`."""
+
+    def admits(self, sizes: tuple[int, ...]) -> bool:
+        """Whether they meet the conditions of the symbols."""
+
+    def run_sized(
+        self, arrays: Sequence[Any], sizes: tuple[int, ...], runs: list[KernelRun] | None = None
+    ) -> Any:
+        """As `Program.run`. Given `runs`, it times its kernels and adds them."""
 
 
 class Backend(Protocol):
@@ -36,6 +60,7 @@ class Backend(Protocol):
     recomputes: bool = False
     # Whether even a single op is compiled, so that interpreting a step first would save nothing.
     compiles_each_op: bool = False
+    takes_extents: bool = False  # Whether it can compile a `SizedProgram`.
 
     def __init__(self, name: str, card: int) -> None:
         self.name, self.card = name, card

@@ -28,7 +28,7 @@ def is_static(dims: Dims) -> bool:
 
 
 def element_count(dims: Dims) -> int | None:
-    return None if dims is None or None in dims else int(math.prod(dims))
+    return None if dims is None or None in dims else math.prod(dims)
 
 
 def compatible(a: Dims, b: Dims) -> bool:

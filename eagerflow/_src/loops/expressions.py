@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from eagerflow._src.loops.extents import Extent
 from eagerflow._src.loops.indices import Axis, Index
 
 Type: TypeAlias = np.dtype[Any]
@@ -88,6 +89,8 @@ class Expr:
 
 def const(value: Any, dtype: Any) -> Expr:
     dtype = np.dtype(dtype)
+    if type(value) is Extent:
+        return position(Index({}, value)).astype(dtype)
     with np.errstate(over="ignore"):
         return Expr("const", dtype, (), np.array(value, dtype).item())
 
@@ -137,7 +140,9 @@ def select(condition: Expr, chosen: Any, otherwise: Any) -> Expr:
 
 def position(index: Index) -> Expr:
     """The value of an index, as an int64."""
-    return Expr("position", INT64, (), index) if index.terms else const(index.constant, INT64)
+    if index.terms or type(index.constant) is Extent:
+        return Expr("position", INT64, (), index)
+    return const(index.constant, INT64)
 
 
 def checked(value: Expr, is_valid: Expr, failure: int = 1) -> Expr:

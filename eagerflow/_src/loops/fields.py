@@ -11,19 +11,34 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from eagerflow._src.loops import indices as ix
-from eagerflow._src.loops.expressions import FLOAT32, INT64, Expr, Type, checked, const, rewrite
+from eagerflow._src.loops.expressions import (
+    FLOAT32,
+    INT64,
+    Expr,
+    Type,
+    checked,
+    const,
+    position,
+    rewrite,
+    select,
+)
+from eagerflow._src.loops.extents import CannotLowerError as CannotLowerError
+from eagerflow._src.loops.extents import (
+    Size,
+    all_same,
+    are_fixed,
+    broadcast_shapes,
+    exact_quotient,
+    typical,
+)
 from eagerflow._src.loops.indices import Index
 
-Shape: TypeAlias = tuple[int, ...]
+Shape: TypeAlias = tuple[Size, ...]
 Indices: TypeAlias = tuple[Index, ...]
 
 FIRST_REDUCED_AXIS = 1000  # Keeps reduced axes apart from those of any field or kernel.
 SPECULATION_FAILED = 2  # The status of a step whose data did not suit a back end's rule.
 next_serial = itertools.count().__next__
-
-
-class CannotLowerError(Exception):
-    """A lowering does not cover this case, so the op stays in the interpreter."""
 
 
 def compute_type(dtype: Type) -> Type:
@@ -55,7 +70,7 @@ class Patch(NamedTuple):
 
 
 class Field:
-    """An array of static shape: given, defined by `body` at each index, or a patched `base`."""
+    """An array: given, defined by `body` at each index, or a patched `base`."""
 
     __slots__ = (
         "body",
@@ -67,6 +82,7 @@ class Field:
         "patch",
         "serial",
         "shape",
+        "sizes",
     )
 
     def __init__(self, shape: Sequence[int], dtype: Type, body: Expr | None = None) -> None:
@@ -75,13 +91,19 @@ class Field:
         self.control: Any = None  # The `Loop`, `Branch` or `Call` that gives this field.
         self.density = 1.0 if body is None else density(body)
         self.known: Any = None  # The array, for a constant.
+        self.sizes: Any = None  # An array of objects, for a few integers of which some are extents.
         # Costs no more to recompute than to load, so readers use the formula instead.
         self.is_free = body is not None and body.kind in ("const", "read", "position")
         self.serial = next_serial()  # Every field is younger than those it reads.
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         return math.prod(self.shape)
+
+    @property
+    def value(self) -> Any:
+        """Its constants or its sizes, or None."""
+        return self.sizes if self.known is None else self.known
 
     @property
     def rank(self) -> int:
@@ -153,7 +175,25 @@ def constant(array: Any) -> Field:
     return field
 
 
+def of_sizes(sizes: Any, dtype: Type) -> Field:
+    """The field with the integers and extents in an array of objects."""
+    if are_fixed(sizes.flat):
+        return constant(sizes.astype(dtype))
+
+    def element(at: Indices) -> Expr:
+        place, value = position(ix.flatten(at, sizes.shape)), const(sizes.flat[0], dtype)
+        for number, size in enumerate(sizes.flat[1:], 1):
+            value = select(place.eq(number), const(size, dtype), value)
+        return value
+
+    field = tabulate(sizes.shape, element, dtype)
+    field.sizes = sizes
+    return field
+
+
 def full(shape: Sequence[int], dtype: Type, value: Any) -> Field:
+    if not are_fixed(shape):
+        return Field(shape, dtype, const(np.array(value, dtype)[()], compute_type(dtype)))
     return constant(np.broadcast_to(np.array(value, dtype), shape))
 
 
@@ -171,7 +211,7 @@ def tabulate(shape: Sequence[int], formula: Callable[[Indices], Expr], dtype: An
 
 def pointwise(formula: Callable[..., Expr], *fields: Field, dtype: Any = None) -> Field:
     """`formula` of the matching elements of broadcast fields."""
-    shape = np.broadcast_shapes(*[field.shape for field in fields])
+    shape = broadcast_shapes(*[field.shape for field in fields])
     return tabulate(shape, lambda at: formula(*[f.broadcast_at(at) for f in fields]), dtype)
 
 
@@ -181,21 +221,21 @@ def view(field: Field, shape: Sequence[int], source: Callable[[Indices], Sequenc
 
 
 def reshape(field: Field, shape: Sequence[int]) -> Field:
-    if tuple(shape) == field.shape:
+    if all_same(shape, field.shape):
         return field
     result = view(field, shape, lambda at: ix.unflatten(ix.flatten(at, shape), field.shape))
     if result.body is not None and result.body.kind == "read":
         source, at = result.body.detail
-        position = ix.flatten(at, source.shape)
+        place = ix.flatten(at, source.shape)
         # Without plain strides, it is better to have the source written in this layout.
-        if not position.is_affine and ix.is_one_to_one(position, ix.axes_for(result.shape)):
+        if not place.is_affine and ix.is_one_to_one(place, ix.axes_for(result.shape)):
             result.is_free = False
     return result
 
 
 def broadcast(field: Field, shape: Sequence[int]) -> Field:
     return (
-        field if tuple(shape) == field.shape else tabulate(shape, field.broadcast_at, field.dtype)
+        field if all_same(shape, field.shape) else tabulate(shape, field.broadcast_at, field.dtype)
     )
 
 
@@ -237,13 +277,15 @@ def _partial_results(field: Field, axes: Sequence[int], results: int) -> int:
 
     That lets threads share a few long reductions, and keeps sums of columns to nearby rows.
     """
-    if field.size < _LONG_REDUCTION or not axes:
+    size, results = typical(field.size), typical(results)
+    if size < _LONG_REDUCTION or not axes:
         return 1
-    length, terms = field.shape[axes[0]], field.size // results
-    if results > 64 and (field.rank - 1 in axes or field.size < _LARGE_FIELD):
+    length, terms = field.shape[axes[0]], size // results
+    if results > 64 and (field.rank - 1 in axes or size < _LARGE_FIELD):
         return 1
     most = _PARTIAL_RESULTS if results <= 64 else terms // _ROWS_PER_PART
-    return max(n for n in range(1, max(1, min(most, length - 1, 256)) + 1) if not length % n)
+    counts = range(1, max(1, min(most, typical(length) - 1, 256)) + 1)
+    return max(n for n in counts if exact_quotient(length, n) is not None)
 
 
 def reduce(
@@ -324,14 +366,14 @@ def patched(
 def padded(field: Field, margins: Sequence[Sequence[int]], filler: Expr) -> Field:
     """`field`, with `filler` in a margin before and after it along each axis."""
     shape = tuple(n + sum(pair) for n, pair in zip(field.shape, margins, strict=True))
-    if shape == field.shape:
+    if all_same(shape, field.shape):
         return field
     starts = [before for before, _ in margins]
 
     def with_box(base: Field, corner: Sequence[int], sizes: Sequence[int], value: Any) -> Field:
         return patched(base, sizes, lambda at: list(map(operator.add, at, corner)), value)
 
-    if field.size < _LARGE_FIELD:
+    if typical(field.size) < _LARGE_FIELD:
         result = tabulate(shape, lambda at: filler, field.dtype)
     else:  # More kernels, but each element is written only once.
         result = blank(shape, field.dtype)

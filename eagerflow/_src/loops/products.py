@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from eagerflow._src.loops import fields
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.expressions import Expr, Type
+from eagerflow._src.loops.extents import Size, common_divisor, same, typical
 from eagerflow._src.loops.fields import FIRST_REDUCED_AXIS, Field, Indices
 from eagerflow._src.loops.indices import Axis
 
@@ -16,14 +17,14 @@ Factors = Callable[[Indices, Indices], tuple[Expr, Expr]]
 Contract = Callable[[Sequence[int], Sequence[int], Factors, Type], Field]
 
 
-def _run_length(factor: Expr, axis: Axis) -> int:
+def _run_length(factor: Expr, axis: Axis) -> Size:
     """The factor is the same over each run of this many steps along `axis`."""
     if factor.kind != "read":
         return axis.extent if factor.kind == "const" else 1
     length = axis.extent
     for atom in (atom for index in factor.detail[1] for atom in index.terms):
         if isinstance(atom, ix.Digit) and atom.index == ix.of(axis):
-            length = math.gcd(length, atom.divisor)
+            length = common_divisor(length, atom.divisor)
         elif axis in ix.of(atom).axes():
             return 1
     return length
@@ -46,7 +47,7 @@ def product(
         return fields.contract(shape, [terms], factors, dtype)
     factors = functools.cache(factors)  # What is inspected here is usually what is contracted.
     pair = factors(ix.counters(shape), ix.counters((terms,), FIRST_REDUCED_AXIS))
-    runs = [math.gcd(*[_run_length(x, axis) for x in pair]) for axis in ix.axes_for(shape)]
+    runs = [common_divisor(*[_run_length(x, axis) for x in pair]) for axis in ix.axes_for(shape)]
     if math.prod(runs) > 1:
         distinct = product(
             [extent // run for extent, run in zip(shape, runs, strict=True)],
@@ -59,9 +60,10 @@ def product(
             distinct, shape, lambda at: [i // run for i, run in zip(at, runs, strict=True)]
         )
     lengths = [_run_length(x, Axis(FIRST_REDUCED_AXIS, terms)) for x in pair]
-    if max(lengths) == 1 or dtype.kind != "f":
+    repeated = int(typical(lengths[1]) > typical(lengths[0]))
+    if lengths[repeated] == 1 or dtype.kind != "f":
         return contract(shape, [terms], factors, dtype)
-    return _summed_first(shape, terms, factors, dtype, lengths.index(max(lengths)), max(lengths))
+    return _summed_first(shape, terms, factors, dtype, repeated, lengths[repeated])
 
 
 def _summed_first(
@@ -69,7 +71,7 @@ def _summed_first(
 ) -> Field:
     """Add up the other factor over each run in which the `repeated` one does not change."""
     other = factors(ix.counters(shape), ix.counters((terms,), FIRST_REDUCED_AXIS))[1 - repeated]
-    extents = [1 if _run_length(other, x) == x.extent else x.extent for x in ix.axes_for(shape)]
+    extents = [1 if same(_run_length(other, x), x.extent) else x.extent for x in ix.axes_for(shape)]
     sums = fields.fold(
         "add",
         [terms // run, *extents],

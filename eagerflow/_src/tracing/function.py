@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from eagerflow._src.compiler import tiers
 from eagerflow._src.core import nest, shapes
 from eagerflow._src.core.context import state
 from eagerflow._src.core.convert import convert
@@ -23,7 +22,7 @@ from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.tensor import EagerTensor, Tensor
 from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow._src.tracing.autograph import conversion
-from eagerflow._src.tracing.concrete import ConcreteFunction, as_outputs
+from eagerflow._src.tracing.concrete import ConcreteFunction
 from eagerflow._src.tracing.explaining import explanation
 from eagerflow._src.tracing.guards.recording import active
 from eagerflow._src.tracing.methods import BoundFunction, WeakMethod
@@ -68,8 +67,6 @@ class Function:
         self._has_defaults = any(p.default is not p.empty for p in parameters)
         self._traces = Traces()
         self._history = History(self.name)
-        self._eager_calls = tiers.Ledger()
-        self._needs_graph = False
         self._bound: dict[int, Function] = {}
         self._lock = lock_freed_by_fork()
         # What earlier calls found out, so that later ones need not bind and describe arguments.
@@ -115,9 +112,6 @@ class Function:
         call = self._describe(arguments)
         if any(isinstance(tensor, TensorSpec) for tensor in call.tensors):
             raise TypeError(f"{self.name} got a TensorSpec; pass it to get_concrete_function")
-        if self._is_rare(call):
-            args, kwargs = nest.map_structure(_as_tensor, arguments)
-            return as_outputs(self.python_function(*args, **kwargs))
         with self._lock:
             trace, hidden = self._trace_for(arguments, call)
             # Defaults, and conversion to the input signature, can add or change tensors.
@@ -130,16 +124,6 @@ class Function:
                 if is_flat and later.executable.whole:
                     self._recent = (check, later.executable.entry, later.wrap)
         return trace.run(arguments, call.tensors, hidden)
-
-    def _is_rare(self, call: Call) -> bool:
-        """Whether to run eagerly: shapes keep changing, and these have not yet earned a trace."""
-        if state.graph is not None or not self._history.do_shapes_vary:
-            return False
-        with self._lock:
-            if self._options.reduce_retracing or self._traces.matching(call):
-                return False
-            is_known = bool(self._traces.shapes_for(call)) and not self._needs_graph
-            return is_known and not tiers.is_trace_due(self._eager_calls, call[:2])
 
     @staticmethod
     def _are_same(operands: Sequence[Any], tensors: Sequence[Tensor]) -> bool:
@@ -209,7 +193,6 @@ class Function:
                     f"{self.name} makes a new variable on every call. Make it once, outside "
                     "the function or on its first call."
                 )
-        self._needs_graph |= later.guards.needs_graph
         self._traces.add(later)
         self._routes.clear()
         self._recent = None
@@ -293,10 +276,6 @@ class Function:
 
 def _is_operand(value: Any) -> bool:
     return type(value) is EagerTensor or type(value) is np.ndarray
-
-
-def _as_tensor(leaf: Any) -> Any:
-    return convert(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
 
 
 def _advise(error: OperatorNotAllowedInGraphError) -> None:

@@ -14,7 +14,7 @@ from eagerflow._src.core.storage import aligned_copy
 
 
 class Cpu(Backend):
-    reads_views = True
+    reads_views = takes_extents = True
     run_recurring = staticmethod(run_if_hot)
 
     @staticmethod
@@ -33,9 +33,9 @@ class Cpu(Backend):
         return ALL_RULES if may_speculate else SURE_RULES
 
     def compile(self, lowered: Any, cells: Mapping[Any, Any]) -> Program:
-        from eagerflow._src.backends.cpu.binding import Binding
+        from eagerflow._src.backends.cpu.binding import bound
 
-        return Binding(lowered, cells)
+        return bound(lowered, cells)
 
     def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str]:
         from eagerflow._src.backends.cpu.profile import timed_kernels

@@ -11,8 +11,9 @@ from eagerflow._src.backends.cpu import tiles
 from eagerflow._src.backends.cpu.builder import Number, Value
 from eagerflow._src.backends.cpu.emitter import Emitter, register_type
 from eagerflow._src.backends.cpu.nests import unflatten
-from eagerflow._src.backends.cpu.tiling import NO_AXIS, Tiling, ceil_div, is_contiguous, stride
+from eagerflow._src.backends.cpu.tiling import NO_AXIS, Tiling, is_contiguous, stride
 from eagerflow._src.loops.expressions import Expr
+from eagerflow._src.loops.extents import Size, ceil_div, same
 from eagerflow._src.loops.indices import Axis
 
 
@@ -25,10 +26,10 @@ class Operand(NamedTuple):
     inner_k: Number
 
 
-def _share(number: Value, parts: int, total: int, scale: int, limit: int) -> tuple[Value, Value]:
+def _share(number: Value, parts: Size, total: Size, scale: int, limit: Size) -> tuple[Value, Value]:
     """The bounds of one of several near-equal parts of `total` items, each `scale` long."""
     code = number.code
-    if parts == 1:
+    if same(parts, 1):
         return code.coerce(0), code.coerce(limit)
     first, end = ((number + side) * total // parts * scale for side in (0, 1))
     return first, code.smaller(end, limit)
@@ -69,11 +70,15 @@ class Block:
             with self.emitter.at(dict(zip(t.outer_row_axes, outer, strict=True))):
                 yield tile - span[0], number * t.tile_rows
 
-    @contextmanager
-    def of_height(self, first_row: Value, height: int) -> Iterator[None]:
-        """Code for the row tile at hand, if it has this many rows."""
-        with self.code.when(self.rows_from(first_row).eq(height)):
-            yield
+    def each_height(self, first_row: Value, body: Callable[[int], None]) -> None:
+        """Run `body` with the height of the tile at hand; along an open axis, with the greatest."""
+        t = self.tiling
+        if t.is_open(t.row_axis):
+            body(t.tile_rows)
+            return
+        for height in t.heights:
+            with self.code.when(self.rows_from(first_row).eq(height)):
+                body(height)
 
     def rows_from(self, first_row: Value) -> Value:
         """The height of the row tile that starts there."""
@@ -141,16 +146,24 @@ class Block:
                 code.store(code.pad(value, whole, code.constant(self.element, 0)), place(term))
 
             width = t.tile_columns if is_streamed else t.lanes
-            emitter.sweep(t.column_axis, width, copy, span=self.columns)
+            emitter.sweep(t.column_axis, width, copy, span=self.columns, last_width=t.lanes)
 
         def copy_transposed() -> None:
             source = self.in_place(t.b, t.column_axis, emitter.counters[t.column_axis])
-            routine = tiles.transposing_copy(self.element, t.lanes, emitter.width, t.lanes)
+            routine = tiles.transposing_copy(self.element, t.lanes, t.lanes)
+            rows = emitter.count or emitter.width
             runs, length = self.k_counts()
             with code.loop(0, runs, may_be_empty=False) as j:
                 start = self.at(source.start, j * source.outer_k)
                 code.call(
-                    routine, "void", start, source.across, length, place(j * length), t.tile_columns
+                    routine,
+                    "void",
+                    start,
+                    rows,
+                    source.across,
+                    length,
+                    place(j * length),
+                    t.tile_columns,
                 )
 
         if not is_streamed and is_contiguous(emitter, t.b, t.innermost_k_axis):
@@ -158,12 +171,13 @@ class Block:
         else:
             self.each_term(copy_row)
 
-    def pack_a(self, start: Value, first_row: Value, rows: int, number: Value) -> None:
+    def pack_a(self, start: Value, first_row: Value, number: Value, rows: int) -> None:
         """Copy A's part of one row tile, term by term. The first of a group copies them all."""
         emitter, code, t = self.emitter, self.code, self.tiling
 
         def copy_one_tile(term: Value) -> None:
-            with emitter.at({t.row_axis: first_row}, rows):
+            count = self.rows_from(first_row) if t.is_open(t.row_axis) else None
+            with emitter.at({t.row_axis: first_row}, rows, count):
                 code.store(emitter.vector(t.a), self.at(start, term * rows))
 
         def copy_tiles(term: Value) -> None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-Number: TypeAlias = "Value | int"
+from eagerflow._src.loops.extents import Extent
+
+Number: TypeAlias = "Value | int | Extent"
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 
 
@@ -62,13 +63,18 @@ class Value:
     eq, ne = _binary("icmp eq"), _binary("icmp ne")
 
 
+def _suffix(value: Value) -> str:
+    """Its type, as the names of intrinsics spell it."""
+    element = {"float": "f32", "double": "f64"}.get(value.element, value.element)
+    return f"v{value.width}{element}" if value.width > 1 else element
+
+
 class Module:
     """Functions that are compiled together."""
 
     def __init__(self) -> None:
         self.declarations: dict[str, str] = {}
         self.functions: list[Function] = []
-        self.routines: dict[Routine, None] = {}  # Those that its functions call.
 
     def __str__(self) -> str:
         return "\n".join([*self.declarations.values(), *map(str, self.functions)])
@@ -81,7 +87,12 @@ class Function:
         self.module, self.name, self.result = module, name, result
         self.parameters = [Value(self, type, f"%a{n}") for n, type in enumerate(parameters)]
         self.is_inlined = False
-        self._stack_slots: list[str] = []
+        # What it finds in the table that is its first parameter, from `first_given` on. So its code
+        # holds no address, and no size that changes.
+        self.given: list[Extent | Routine] = []
+        self.first_given = 0
+        self._loaded: dict[Extent | Routine, Value] = {}
+        self._prologue: list[str] = []
         self._lines: list[str] = []
         self._count = 0
         self._block = "start"
@@ -92,7 +103,7 @@ class Function:
         parameters = ", ".join(map(str, self.parameters))
         linkage, hint = ("internal", "alwaysinline") if self.is_inlined else ("", "")
         head = f"define {linkage} {self.result} @{self.name}({parameters}) {hint} {_ATTRIBUTES} {{"
-        return "\n".join([head, "start:", *self._stack_slots, *self._lines, "}"])
+        return "\n".join([head, "start:", *self._prologue, *self._lines, "}"])
 
     @property
     def size(self) -> int:
@@ -124,7 +135,28 @@ class Function:
         return Value(self, type, str(int(number)))
 
     def coerce(self, number: Number, type: str = "i64") -> Value:
+        if isinstance(number, Extent):
+            return self._from_table(number)
         return number if isinstance(number, Value) else self.constant(type, number)
+
+    def _from_table(self, item: Extent | Routine) -> Value:
+        if item not in self._loaded:
+            place, name = self._fresh("%v"), self._fresh("%v")
+            self._prologue += [
+                f"  {place} = getelementptr i64, ptr %a0, i64 {self.first_given + len(self.given)}",
+                f"  {name} = load i64, ptr {place}",
+            ]
+            self._loaded[item] = Value(self, "i64", name)
+            self.given.append(item)
+        return self._loaded[item]
+
+    def one_of(self, routines: Sequence[Routine], number: Number) -> Value:
+        """The address of the routine with this number."""
+        if len(routines) == 1:
+            return self._from_table(routines[0])
+        first = self.first_given + len(self.given)
+        self.given += routines
+        return self.load(self.at(self.parameters[0], self.coerce(number) + first))
 
     def convert(self, instruction: str, value: Value, element: str) -> Value:
         type = vector_of(element, value.width)
@@ -182,6 +214,11 @@ class Function:
         lanes = [min(lane, value.width) for lane in range(width)]
         return self.shuffle(value, self.splat(filler, value.width), lanes)
 
+    def numbered(self, element: str, width: int, step: int = 1) -> Value:
+        """The vector of each lane's number times `step`."""
+        lanes = ", ".join(f"{element} {lane * step}" for lane in range(width))
+        return Value(self, vector_of(element, width), f"<{lanes}>")
+
     def any_lane(self, flags: Value) -> Value:
         return flags if flags.width == 1 else self.intrinsic("vector.reduce.or", flags, result="i1")
 
@@ -190,7 +227,7 @@ class Function:
     def pointer(self, address: Number) -> Value:
         if isinstance(address, int):
             return self.constant("ptr", address)
-        return self.convert("inttoptr", address, "ptr")
+        return self.convert("inttoptr", self.coerce(address), "ptr")
 
     def at(self, base: Number, offset: Number, element: str = "i64") -> Value:
         """The address `offset` elements after `base`."""
@@ -205,9 +242,18 @@ class Function:
     def store(self, value: Number, address: Number) -> None:
         self.do(f"store {self.coerce(value)}, {self.pointer(address)}, align 1")
 
+    def load_some(self, address: Value, mask: Value, others: Value) -> Value:
+        """A vector from memory in the lanes of `mask`, and from `others` in the rest."""
+        name = f"llvm.masked.load.{_suffix(others)}.p0"
+        return self.call(name, others.type, address, self.constant("i32", 1), mask, others)
+
+    def store_some(self, value: Value, address: Value, mask: Value) -> None:
+        name = f"llvm.masked.store.{_suffix(value)}.p0"
+        self.call(name, "void", value, address, self.constant("i32", 1), mask)
+
     def stack_memory(self, size: int) -> Value:
         name = self._fresh("%s")
-        self._stack_slots.append(f"  {name} = alloca [{size} x i8], align 8")
+        self._prologue.append(f"  {name} = alloca [{size} x i8], align 8")
         return Value(self, "ptr", name)
 
     def local(self, initial: Number) -> Value:
@@ -246,8 +292,7 @@ class Function:
             self.module.declarations[target] = f"declare {result} @{target}({types})"
             callee = f"@{target}"
         elif isinstance(target, Routine):
-            self.module.routines[target] = None
-            callee = self.load(ctypes.addressof(target.slot), "ptr").name
+            callee = self.pointer(self._from_table(target)).name
         else:
             callee = (
                 f"@{target.name}" if isinstance(target, Function) else self.pointer(target).name
@@ -260,9 +305,7 @@ class Function:
 
     def intrinsic(self, name: str, *arguments: Value, result: str = "") -> Value:
         first = arguments[0]
-        element = {"float": "f32", "double": "f64"}.get(first.element, first.element)
-        suffix = f"v{first.width}{element}" if first.width > 1 else element
-        return self.call(f"llvm.{name}.{suffix}", result or first.type, *arguments)
+        return self.call(f"llvm.{name}.{_suffix(first)}", result or first.type, *arguments)
 
     # Control flow.
 
@@ -368,5 +411,4 @@ class Routine(Function):
 
     def __init__(self, kind: str, result: str, parameters: Sequence[str]) -> None:
         super().__init__(Module(), f"{kind}.{next(self._numbers)}", result, parameters)
-        self.slot = ctypes.c_size_t()  # Its address, once it has one.
         self.library: Any = None

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from eagerflow._src.backends.cpu.builder import Module
+from eagerflow._src.backends.cpu.builder import Function, Module, Routine
 from eagerflow._src.backends.cpu.contraction import Contraction
 from eagerflow._src.backends.cpu.cost_model import choose_tiling
 from eagerflow._src.backends.cpu.emitter import Emitter, for_cpu
@@ -17,14 +17,17 @@ from eagerflow._src.backends.cpu.nests import Nest, Work
 from eagerflow._src.backends.cpu.packers import Packer, emit_packers
 from eagerflow._src.backends.cpu.sparse_contraction import SparseContraction
 from eagerflow._src.compiler.kernels import Kernel
+from eagerflow._src.loops.extents import Extent
 
 
 @dataclass(eq=False)
 class CompiledKernel:
-    address: int
+    name: str
     work: Work
     library: Library
+    given: Sequence[Extent | Routine] = ()  # What it takes after its buffers.
     packers: list[tuple[Packer, CompiledKernel]] = field(default_factory=list)  # These run first.
+    is_packer: bool = False
 
 
 # A kernel's code is freed with the last step that uses its library.
@@ -34,14 +37,17 @@ _COMPILED: weakref.WeakValueDictionary[Hashable, CompiledKernel] = weakref.WeakV
 class Emitted(NamedTuple):
     """A kernel's functions in a module."""
 
-    name: str
+    code: Function
     work: Work
-    packers: Sequence[Packer] = ()
+    packers: Sequence[tuple[Function, Work, Packer]] = ()
 
     def linked(self, libraries: dict[str, Library]) -> CompiledKernel:
-        library = libraries[self.name]
-        packers = [(each, Emitted(each.name, each.work).linked(libraries)) for each in self.packers]
-        return CompiledKernel(library.address(self.name), self.work, library, packers)
+        name, given = self.code.name, self.code.given
+        packers = [
+            (packer, CompiledKernel(f.name, work, libraries[f.name], f.given, is_packer=True))
+            for f, work, packer in self.packers
+        ]
+        return CompiledKernel(name, self.work, libraries[name], given, packers)
 
 
 def emit_kernel(
@@ -60,8 +66,8 @@ def emit_kernel(
         t = choose_tiling(emitter, target, prepacked, nest.cycles)
         if t is not None:
             work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t, target).emit()
-            return Emitted(name, work, emit_packers(module, name, emitter.kernel, t))
-    return Emitted(name, nest.emit())
+            return Emitted(emitter.code, work, emit_packers(module, name, emitter.kernel, t))
+    return Emitted(emitter.code, nest.emit())
 
 
 def compile_kernels(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from eagerflow._src.backends.cpu import tiles
 from eagerflow._src.backends.cpu.blocks import Block, Operand
@@ -17,12 +18,12 @@ from eagerflow._src.backends.cpu.tiling import (
     NO_AXIS,
     SCRATCH_BYTES,
     Tiling,
-    ceil_div,
     is_contiguous,
     is_plain,
     stride,
 )
 from eagerflow._src.loops.expressions import Expr, in_order
+from eagerflow._src.loops.extents import ceil_div, same, typical
 from eagerflow._src.loops.indices import Axis
 
 _CACHED_BYTES = 400 << 10  # A smaller operand is likely to be in the second-level cache already.
@@ -62,7 +63,7 @@ class Contraction:
         """Where the tile routine can store its sums with no epilogue, and what it adds to them."""
         t, (store, *others) = self.tiling, self.emitter.kernel.stores
         is_in_rows = is_contiguous(self.emitter, store.target, t.column_axis)
-        if others or t.finishes_along_rows or not is_in_rows:
+        if others or t.finishes_along_rows or not is_in_rows or t.is_open(t.column_axis):
             return None, None
         terms = list(store.value.args) if store.value.kind == "add" else [store.value]
         if store.combine:
@@ -73,7 +74,7 @@ class Contraction:
         if not terms:
             return store.target, None
         is_added = len(terms) == 1 and is_contiguous(self.emitter, terms[0], t.column_axis)
-        return (store.target, terms[0]) if is_added and self.k_steps == 1 else (None, None)
+        return (store.target, terms[0]) if is_added and not t.has_steps else (None, None)
 
     def reserve(self, elements: int) -> Value:
         start = self.at(self.emitter.scratch, self._scratch_used)
@@ -96,7 +97,7 @@ class Contraction:
         emitter.hoist(self.epilogue)
         units = shared = math.prod(t.unit_counts)
         if emitter.kernel.is_ordered:
-            shared = math.prod(axis.extent for axis in emitter.kernel.independent_axes)
+            shared = math.prod([axis.extent for axis in emitter.kernel.independent_axes])
         first, end = (bound * (units // shared) for bound in (emitter.first_unit, emitter.end_unit))
         with (
             code.loop(first, end, may_be_empty=False) as unit,
@@ -107,7 +108,7 @@ class Contraction:
             self.upcoming = self._next_operands(unit * self.k_steps + step + 1)
             with emitter.at(block.counters):
                 has_new_columns = unit.eq(first) | (unit % t.unit_counts[-1]).eq(0)
-                self.multiply(self._b(has_new_columns | int(self.k_steps > 1)))
+                self.multiply(self._b(has_new_columns | int(t.has_steps)))
                 if t.finishes_along_rows:
                     with code.when(self.is_last_step):
                         self._finish_along_rows()
@@ -131,9 +132,7 @@ class Contraction:
             kept = number * (t.tile_rows * t.column_block) if t.keeps_sums else 0
             rows = self.block.rows_from(first_row)
             sums = self.at(self.sums, kept)
-            for height in t.heights:
-                with self.block.of_height(first_row, height):
-                    self._tiles(number, first_row, height, b, sums)
+            self.block.each_height(first_row, partial(self._tiles, number, first_row, b, sums))
             with code.when(self.is_last_step):
                 self.finish_rows(first_row, rows, sums)
 
@@ -159,14 +158,14 @@ class Contraction:
         t, width = self.tiling, self.emitter.width
         return ceil_div(width, t.lanes) * t.lanes if t.packs_b and self.output is None else width
 
-    def _tiles(self, number: Value, first_row: Value, rows: int, b: Operand, sums: Value) -> None:
+    def _tiles(self, number: Value, first_row: Value, b: Operand, sums: Value, rows: int) -> None:
         emitter, block, t = self.emitter, self.block, self.tiling
         if t.packs_a:
             if t.shares_a:
                 start = block.shared_tile(number)
             else:
                 start = self.at(self.packed_a, number % t.packed_tiles * t.packed_tile_size)
-                block.pack_a(start, first_row, rows, number)
+                block.pack_a(start, first_row, number, rows)
             a = Operand(start, 1, t.last_k_axis.extent * rows, rows)
         else:
             a = block.in_place(t.a, t.row_axis, first_row)
@@ -178,13 +177,28 @@ class Contraction:
 
         def multiply() -> None:
             panel = (emitter.counters[t.column_axis] - block.columns[0]) // t.tile_columns
-            if rows == t.tile_rows and emitter.width == min(t.tile_columns, t.column_axis.extent):
+            is_widest = emitter.width == min(t.tile_columns, t.typical.column_axis.extent)
+            if rows == t.tile_rows and is_widest and emitter.count is None:
                 self._fetch_ahead(number, first_row, panel)
-            routine = tiles.product_tile(self.element, t.lanes, rows, self.routine_width())
+            routine = self._routine(first_row, rows)
             operands = a.start, a.across, self.at(b.start, panel * b.across)
             self.code.call(routine, "void", *operands, *self.destination(first_row, sums), *loops)
 
         self.each_panel(multiply)
+
+    def _routine(self, first_row: Value, rows: int) -> Value:
+        """The address of the routine for the tile at hand."""
+        t, count = self.tiling, self.emitter.count
+        heights, widths, number = [rows], [self.routine_width()], self.code.coerce(0)
+        if t.is_open(t.row_axis):
+            heights, number = t.heights, self.block.rows_from(first_row) - 1
+        if count is not None:
+            widths = [*range(t.lanes, t.tile_columns + 1, t.lanes)]
+            number = number * len(widths) + (count - 1) // t.lanes
+        routines = [
+            tiles.product_tile(self.element, t.lanes, h, w) for h in heights for w in widths
+        ]
+        return self.code.one_of(routines, number)
 
     def each_panel(self, multiply: Callable[[], None]) -> None:
         """Where subnormals are slow, a large product takes them as 0. Fused ops never do."""
@@ -199,7 +213,7 @@ class Contraction:
             code.call("llvm.x86.sse.ldmxcsr", "void", before)
 
     def _is_cold(self, operand: Expr) -> bool:
-        extents = [axis.extent for axis in self.emitter.axes_of[operand]]
+        extents = [typical(axis.extent) for axis in self.emitter.axes_of[operand]]
         is_large = math.prod(extents) * operand.dtype.itemsize > _CACHED_BYTES
         return is_large and is_plain(self.emitter, operand) and self.tiling.last_k_axis is NO_AXIS
 
@@ -216,22 +230,25 @@ class Contraction:
         regions = []
         with emitter.at(block.counters | corner | {t.k_axis: block.first_k}):
             if self._is_cold(t.a) and self._fetches_a_by_block():
-                rows = min(t.row_block, t.row_axis.extent)
+                rows = min(t.row_block, typical(t.row_axis.extent))
                 regions += region_of(emitter, t.a, {t.row_axis: rows, t.k_axis: t.depth})
             if self._is_cold(t.b) and t.shares_b:
                 size = t.depth * t.column_block * t.b.dtype.itemsize
                 regions.append(Region(block.shared_panels(), 1, 0, size))
             elif self._is_cold(t.b):
-                columns = min(t.column_block, t.column_axis.extent)
+                columns = min(t.column_block, typical(t.column_axis.extent))
                 regions += region_of(emitter, t.b, {t.column_axis: columns, t.k_axis: t.depth})
         return regions
 
     def _fetch_ahead(self, tile: Value, first_row: Value, panel: Value) -> None:
         """Ask for a share of what the epilogue, the next row tile and the next block will use."""
         emitter, block, t = self.emitter, self.block, self.tiling
-        panels = max(1, t.panels // t.column_blocks - bool(t.column_axis.extent % t.tile_columns))
+        usual = t.typical
+        is_ragged = bool(usual.column_axis.extent % t.tile_columns)
+        panels = max(1, usual.panels // usual.column_blocks - is_ragged)
         for region in self.upcoming:
-            region.fetch(tile * panels + panel, max(1, t.all_row_tiles // t.row_runs - 1) * panels)
+            turns = max(1, usual.all_row_tiles // usual.row_runs - 1) * panels
+            region.fetch(tile * panels + panel, turns)
         if t.shares_a:
             size = t.packed_tile_size * t.a.dtype.itemsize
             Region(block.shared_tile(tile + 1), 1, 0, size).fetch(panel, panels)
@@ -243,7 +260,7 @@ class Contraction:
                     region.fetch(place * panels + panel, t.packed_tiles * panels)
         if t.is_large and not t.finishes_along_rows:
             row = first_row if self.output is None else first_row + t.tile_rows
-            sides = {t.column_axis: min(t.column_block, t.column_axis.extent)}
+            sides = {t.column_axis: min(t.column_block, typical(t.column_axis.extent))}
             with (
                 self.code.when(self.is_last_step),
                 emitter.at({t.row_axis: row, t.column_axis: block.columns[0]}),
@@ -255,7 +272,11 @@ class Contraction:
     def _streams(self, axis: Axis, across: Axis) -> list[tuple[Expr, bool]]:
         """The arrays that the epilogue walks along `axis`, and whether each is likely written."""
         loads, targets = (
-            [n for n in nodes if is_contiguous(self.emitter, n, axis) and stride(n, across)]
+            [
+                n
+                for n in nodes
+                if is_contiguous(self.emitter, n, axis) and not same(stride(n, across), 0)
+            ]
             for nodes in (self.epilogue, [store.target for store in self.emitter.kernel.stores])
         )
         # Results tend to replace what they are made from.
@@ -276,14 +297,21 @@ class Contraction:
         code, t, columns = self.code, self.tiling, self.block.columns
         first_row, end_row = (tile * t.tile_rows for tile in self.block.tiles)
         rows = first_row, code.smaller(end_row, t.row_axis.extent)
-        routine = tiles.transposing_copy(self.element, t.lanes, t.lanes, t.lanes)
+        routine = tiles.transposing_copy(self.element, t.lanes, t.lanes)
         with code.loop(*columns, t.lanes, may_be_empty=False) as first:
             # The last rows are whatever follows the sums in scratch memory, and are never used.
             with code.loop(0, rows[1] - rows[0], t.lanes, may_be_empty=False) as row:
                 source = self.at(self.sums, row * t.column_block + (first - columns[0]))
                 target = self.at(self.turned, row)
                 code.call(
-                    routine, "void", source, t.column_block, t.lanes, target, self.turned_stride
+                    routine,
+                    "void",
+                    source,
+                    t.lanes,
+                    t.column_block,
+                    t.lanes,
+                    target,
+                    self.turned_stride,
                 )
             with (
                 code.loop(0, code.smaller(columns[1] - first, t.lanes), may_be_empty=False) as n,
@@ -306,8 +334,9 @@ class Contraction:
             for node, is_written in streams:
                 code.prefetch(self.at(emitter.address(node), 2 * stride(node, across)), is_written)
             place = self.at(sums, emitter.counters[axis] - span[0])
-            emitter.values[self.anchor] = code.load(place, vector_of(self.element, emitter.width))
+            total = code.load(place, vector_of(self.element, emitter.width))
+            emitter.values[self.anchor] = emitter.inside(total)
             emitter.store_all(emitter.kernel.stores)
 
         emitter.hoist(self.epilogue)
-        emitter.sweep(axis, width, finish, span=span)
+        emitter.sweep(axis, width, finish, span=span, last_width=t.lanes)

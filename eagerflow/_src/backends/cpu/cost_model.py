@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Iterator
 
+from eagerflow._src.backends.cpu.builder import Module
 from eagerflow._src.backends.cpu.emitter import Emitter
 from eagerflow._src.backends.cpu.jit import Target
 from eagerflow._src.backends.cpu.nests import vector_cycles
@@ -13,13 +14,13 @@ from eagerflow._src.backends.cpu.tiling import (
     MASK_BITS,
     NO_AXIS,
     Tiling,
-    ceil_div,
     is_contiguous,
     is_plain,
     stride,
 )
 from eagerflow._src.compiler.kernels import sole_buffer
 from eagerflow._src.loops.expressions import Expr, in_order
+from eagerflow._src.loops.extents import Extent, ceil_div
 from eagerflow._src.loops.indices import Axis
 
 _PANEL_BYTES = 160 << 10  # Of B at a time, so that it stays in the second-level cache.
@@ -48,22 +49,37 @@ def choose_tiling(
 
     The buffers `prepacked` can be packed once for many launches.
     """
-    model = _CostModel(emitter, target, prepacked)
+    kernel = emitter.kernel
+    if not kernel.is_fixed:
+        emitter = Emitter(Module(), "", kernel.at_typical_sizes())
+    changing = [
+        axis.number for axis in kernel.axes + kernel.inner_axes if type(axis.extent) is Extent
+    ]
+    model = _CostModel(emitter, target, prepacked, frozenset(changing))
     # What affects the order of sums is chosen for two threads, so that results never vary.
     best = min((model.blocked(t, 2) for t in model.candidates()), key=_cycles, default=None)
     if best is None or best.cycles >= untiled:
         return None
-    if target.threads == 2 or emitter.kernel.is_ordered:
-        return best
-    return model.blocked(best, target.threads)
+    if target.threads != 2 and not kernel.is_ordered:
+        best = model.blocked(best, target.threads)
+    return best if kernel.is_fixed else best.for_open(kernel, best.a is not model.anchor.args[0])
 
 
 def _cycles(tiling: Tiling) -> float:
     return tiling.cycles
 
 
-def _split_k(axes: tuple[Axis, ...], longest: int) -> tuple[list[Axis], Axis, Axis, int]:
+def _split_k(
+    axes: tuple[Axis, ...], longest: int, open_axes: frozenset[int]
+) -> tuple[list[Axis], Axis, Axis, int]:
     *outer, last = axes
+    if last.number in open_axes:
+        return (
+            outer,
+            last,
+            NO_AXIS,
+            min(longest // 16 * 16, max(ceil_div(last.extent, 16) * 16, 128)),
+        )
     if not outer or last.extent > longest // 2:
         return outer, last, NO_AXIS, _even_block(last.extent, longest, 16)
     blocked = outer.pop()
@@ -71,7 +87,10 @@ def _split_k(axes: tuple[Axis, ...], longest: int) -> tuple[list[Axis], Axis, Ax
 
 
 class _CostModel:
-    def __init__(self, emitter: Emitter, target: Target, prepacked: frozenset[int]) -> None:
+    def __init__(
+        self, emitter: Emitter, target: Target, prepacked: frozenset[int], open_axes: frozenset[int]
+    ) -> None:
+        self.open_axes = open_axes
         self.emitter, self.kernel, self.target = emitter, emitter.kernel, target
         self.prepacked = prepacked
         assert self.kernel.anchor is not None
@@ -131,7 +150,7 @@ class _CostModel:
             for vectors in (1, 2, 3, 4, 8)
             if vectors <= all_vectors and 2 * vectors < registers + 2
         ]
-        if self.densities[a] < 1:
+        if self.densities[a] < 1 and column_axis.number not in self.open_axes:
             shapes.append((1, _even_block(all_vectors, _MOST_SPARSE_VECTORS), True))
         turns = self.finishing[row_axis] + _TURNING_CYCLES < self.finishing[column_axis]
         for tile_rows, vectors, skips_zeros in shapes:
@@ -141,9 +160,25 @@ class _CostModel:
             batch = [*self.apart, *[axis for axis in self.kernel.axes if axis not in taken]]
             of_a, of_b = ([x for x in batch if x in self.emitter.axes_of[y]] for y in (a, b))
             longest = MASK_BITS if skips_zeros else self._longest_step(rows, column_axis)
-            tile = lanes, tile_rows, vectors * lanes, *_split_k(self.kernel.inner_axes, longest)
+            tile = (
+                lanes,
+                tile_rows,
+                vectors * lanes,
+                *_split_k(self.kernel.inner_axes, longest, self.open_axes),
+            )
             yield Tiling(
-                a, b, row_axis, column_axis, others, batch, of_a, of_b, *tile, skips_zeros, turns
+                a,
+                b,
+                row_axis,
+                column_axis,
+                others,
+                batch,
+                of_a,
+                of_b,
+                *tile,
+                skips_zeros,
+                turns,
+                self.open_axes,
             )
 
     def _longest_step(self, rows: list[Axis], column_axis: Axis) -> int:
@@ -270,7 +305,7 @@ class _CostModel:
             # Each term is on a line of its own, which costs about as much copied as not.
             t.packs_a, cycles = t.column_block >= 3 * t.tile_columns, 3 / t.tile_rows
             is_grouped = stride(t.a, t.row_axis) == 1 and not t.outer_row_axes
-            if is_grouped:
+            if is_grouped and not t.is_open(t.row_axis):
                 tiles = min(t.row_block, t.row_axis.extent) // t.tile_rows
                 t.packed_tiles = _even_block(tiles, 8)
                 cycles *= 1 + 24 / t.row_block  # Neighbouring runs share lines.
@@ -289,6 +324,7 @@ class _CostModel:
         """The same for B, which is copied for each block or else once for all."""
         is_prepacked = sole_buffer(t.b) in self.prepacked
         t.packs_b = t.skips_zeros or not is_contiguous(self.emitter, t.b, t.column_axis)
+        t.packs_b |= t.is_open(t.column_axis)  # The routines read whole vectors.
         if not t.packs_b and (is_prepacked or t.row_axis.extent > 2 * t.tile_rows):
             step = abs(stride(t.b, t.innermost_k_axis))
             t.packs_b = step > 2 * t.tile_columns and t.depth * step * self.itemsize > 32 << 10

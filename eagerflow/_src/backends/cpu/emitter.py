@@ -12,10 +12,12 @@ from eagerflow._src.backends.cpu import halves
 from eagerflow._src.backends.cpu.builder import Function, Module, Number, Value, vector_of
 from eagerflow._src.backends.cpu.vector_math import expanded
 from eagerflow._src.compiler.kernels import Kernel, Store, axes_used
-from eagerflow._src.loops.expressions import BOOL, Expr, Type, in_order, rewrite
+from eagerflow._src.loops.expressions import BOOL, INT64, Expr, Type, in_order, rewrite
+from eagerflow._src.loops.extents import Extent, Size, same
 from eagerflow._src.loops.fields import compute_type
 from eagerflow._src.loops.indices import Axis, Index
 
+PANEL_BUFFERS = 2  # Room after a kernel's own buffers, for operands that were packed beforehand.
 # Instructions for floats, signed integers and unsigned integers.
 _ARITHMETIC = {
     "add": ("fadd", "add", "add"),
@@ -51,7 +53,7 @@ def memory_type(dtype: Type) -> str:
     return register_type(dtype) if is_plain else f"i{dtype.itemsize * 8}"
 
 
-def origins_in_bytes(kernel: Kernel) -> list[int]:
+def origins_in_bytes(kernel: Kernel) -> list[Size]:
     pairs = zip(kernel.origins, kernel.buffer_types, strict=True)
     return [origin * dtype.itemsize for origin, dtype in pairs]
 
@@ -67,7 +69,8 @@ class Emitter:
     """Builds `i64 kernel(buffers, first unit, end unit, scratch)`, which gives a status.
 
     Each buffer's address is that of its origin.
-    A value is a scalar unless it depends on the vector axis.
+    A value is a scalar unless it depends on the vector axis. Where only `count` lanes of a vector
+    are inside the axis, the others repeat the first, so they can fail no check and stray nowhere.
     """
 
     def __init__(self, module: Module, name: str, kernel: Kernel) -> None:
@@ -75,24 +78,28 @@ class Emitter:
         self.code = code = Function(module, name, "i64", ["ptr", "i64", "i64", "ptr"])
         self._table, self.first_unit, self.end_unit, self.scratch = code.parameters
         self.buffers = [self.buffer(number) for number in range(len(kernel.buffer_types))]
+        code.first_given = len(self.buffers) + PANEL_BUFFERS
         self.axes_of = axes_used(kernel.nodes)
         self.counters: dict[Axis, Value] = {}
         self.vector_axis: Axis | None = None
         self.width = 1
+        self.count: Value | None = None
         self.values: dict[Expr, Value] = {}
 
     def buffer(self, number: int) -> Value:
         return self.code.load(self.code.at(self._table, number), "ptr")
 
     @contextmanager
-    def at(self, counters: dict[Axis, Value], width: int = 1) -> Iterator[None]:
+    def at(
+        self, counters: dict[Axis, Value], width: int = 1, count: Value | None = None
+    ) -> Iterator[None]:
         """Bind loop counters. With a width, the last one starts a vector of that many points."""
-        outer, known = (self.counters, self.vector_axis, self.width), len(self.values)
+        outer, known = (self.counters, self.vector_axis, self.width, self.count), len(self.values)
         self.counters = self.counters | counters
         if width > 1:
-            self.vector_axis, self.width = list(counters)[-1], width
+            self.vector_axis, self.width, self.count = list(counters)[-1], width, count
         yield
-        self.counters, self.vector_axis, self.width = outer
+        self.counters, self.vector_axis, self.width, self.count = outer
         while len(self.values) > known:
             self.values.popitem()
 
@@ -103,11 +110,17 @@ class Emitter:
         body: Callable[[], None],
         carried: list[Value] | None = None,
         span: tuple[Value, Value] | None = None,
+        last_width: int | None = None,
     ) -> None:
         """Run `body` along an axis in vectors, with a narrower one for what is left over.
 
         `span` is a part of the axis, whose bounds are multiples of `width` or the axis's end.
+        What is left of an axis whose extent changes goes in masked vectors of `last_width`.
         """
+        if type(axis.extent) is Extent:
+            span = span or (self.code.coerce(0), self.code.coerce(axis.extent))
+            self._sweep_open(axis, (width, min(width, last_width or width)), body, carried, span)
+            return
         code, left_over = self.code, axis.extent % width
         begin: Number = 0
         end: Number = axis.extent - left_over
@@ -123,6 +136,39 @@ class Emitter:
                 self.at({axis: whole}, left_over),
             ):
                 body()
+
+    def _sweep_open(
+        self,
+        axis: Axis,
+        widths: tuple[int, int],
+        body: Callable[[], None],
+        carried: list[Value] | None,
+        span: tuple[Value, Value],
+    ) -> None:
+        code, (width, last_width), (begin, end) = self.code, widths, span
+        whole = end - (end - begin) % width
+        with code.loop(begin, whole, width, carried) as start, self.at({axis: start}, width):
+            body()
+        if width > 1:
+            with (
+                code.loop(whole, end, last_width, carried) as start,
+                self.at({axis: start}, last_width, code.smaller(end - start, last_width)),
+            ):
+                body()
+
+    def _mask(self) -> Value:
+        assert self.count is not None
+        lanes, count = self.code.numbered("i32", self.width), self.count
+        return self.operate(
+            "lt", np.dtype(np.int32), lanes, self.code.convert("trunc", count, "i32")
+        )
+
+    def inside(self, vector: Value, filler: Value | None = None) -> Value:
+        """With `filler`, or else the first lane, in the lanes that are past the end of the axis."""
+        if self.count is None:
+            return vector
+        others = self.code.splat(filler or self.code.lane(vector, 0), self.width)
+        return self.code.select(self._mask(), vector, others)
 
     def hoist(self, nodes: Iterable[Expr]) -> None:
         """Emit those of `nodes` that the loops still to be opened do not affect."""
@@ -163,7 +209,7 @@ class Emitter:
         """An affine index at the first lane."""
         total = self.code.coerce(0)
         for axis, counter in self.counters.items():
-            if (weight := index.stride(axis)) and counter.name != "0":
+            if not same(weight := index.stride(axis), 0) and counter.name != "0":
                 total = counter * weight + total
         return total + index.constant
 
@@ -174,7 +220,7 @@ class Emitter:
         offset = self.offset(index + -self.kernel.origins[number])
         return self.code.at(self.buffers[number], offset, element)
 
-    def _stride(self, index: Index) -> int:
+    def _stride(self, index: Index) -> Size:
         return index.stride(self.vector_axis) if self.vector_axis else 0
 
     def _addresses(self, load: Expr, element: str) -> tuple[list[Value], int]:
@@ -183,9 +229,14 @@ class Emitter:
         offset = self.values[load.args[0]] if load.args else code.coerce(0)
         if offset.width == 1:
             start, offset = code.at(start, offset, element), code.coerce(0)
-            if abs(stride) <= 1:
+            if type(stride) is int and (-1 if self.count is None else 0) <= stride <= 1:
                 return [code.at(start, min(0, stride * (self.width - 1)), element)], stride
-        lanes = [code.at(start, stride * lane, element) for lane in range(self.width)]
+        steps: list[Number] = [*range(self.width)]
+        if self.count is not None:
+            steps[1:] = [code.select(self.count > lane, lane, 0) for lane in steps[1:]]
+        elif type(stride) is Extent:
+            steps = [*map(code.coerce, steps)]
+        lanes = [code.at(start, step * stride, element) for step in steps]
         return [code.at(lane, code.lane(offset, n), element) for n, lane in enumerate(lanes)], 1
 
     def _load(self, load: Expr) -> Value:
@@ -194,6 +245,9 @@ class Emitter:
         addresses, stride = self._addresses(load, element)
         if len(addresses) > 1:
             value = code.from_lanes([code.load(address, element) for address in addresses])
+        elif stride and self.count is not None:
+            first = code.splat(code.load(addresses[0], element), self.width)
+            value = code.load_some(addresses[0], self._mask(), first)
         else:
             value = code.load(addresses[0], vector_of(element, self.width if stride else 1))
         if stride < 0:
@@ -214,6 +268,8 @@ class Emitter:
                 code.store(code.lane(value, lane), address)
         elif stride < 0:
             code.store(code.shuffle(value, None, range(self.width - 1, -1, -1)), addresses[0])
+        elif self.count is not None:
+            code.store_some(value, addresses[0], self._mask())
         else:
             code.store(value, addresses[0])
 
@@ -249,11 +305,14 @@ class Emitter:
 
     def _position(self, index: Index) -> Value:
         first, stride = self.offset(index), self._stride(index)
-        if not stride:
+        if same(stride, 0):
             return first
-        steps = ", ".join(f"i64 {lane * stride}" for lane in range(self.width))
-        ramp = Value(self.code, vector_of("i64", self.width), f"<{steps}>")
-        return self.operate("add", np.dtype(np.int64), first, ramp)
+        if type(stride) is int:
+            ramp = self.code.numbered("i64", self.width, stride)
+        else:
+            lanes = self.code.numbered("i64", self.width)
+            ramp = self.operate("mul", INT64, lanes, self.code.coerce(stride))
+        return self.operate("add", INT64, first, self.inside(ramp))
 
     def _call(self, node: Expr, args: Sequence[Value]) -> Value:
         code, element = self.code, register_type(node.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from contextlib import suppress
 
-from eagerflow._src.backends.cpu.builder import Function, Module
+from eagerflow._src.backends.cpu.builder import Function, Module, Routine
 from eagerflow._src.backends.cpu.jit import COMPILE_LOCK, Library
 from eagerflow._src.core.cores import intra_op_threads
 
@@ -16,12 +16,12 @@ _MOST_THREADS = 4  # Each keeps some megabytes afterwards.
 def compile_functions(module: Module) -> dict[str, Library]:
     """The library of each of the module's functions, which must not call each other."""
     with COMPILE_LOCK:
-        routines = [routine for routine in module.routines if routine.library is None]
+        given = dict.fromkeys(item for function in module.functions for item in function.given)
+        routines = [item for item in given if isinstance(item, Routine) and item.library is None]
         libraries = {Library(part): part for part in _divided([*module.functions, *routines])}
         _generate_code(list(libraries))
         homes = {f.name: library for library, part in libraries.items() for f in part.functions}
         for routine in routines:
-            routine.slot.value = homes[routine.name].address(routine.name)
             routine.library = homes[routine.name]
     return homes
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from eagerflow._src.loops import fields
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.expressions import Expr, Type
+from eagerflow._src.loops.extents import exact_quotient, typical
 from eagerflow._src.loops.fields import Field, Indices
 from eagerflow._src.loops.products import Factors
 
@@ -21,8 +22,7 @@ def long_sum(shape: Sequence[int], extents: Sequence[int], factors: Factors, dty
     Other kernels divide that array the same way, so its parts need not move between cores.
     """
     whole = fields.contract(shape, extents, factors, fields.compute_type(dtype))
-    half, odd = divmod(extents[0], 2)
-    if odd or not _runs_down_large_array(whole):
+    if (half := exact_quotient(extents[0], 2)) is None or not _runs_down_large_array(whole):
         return fields.stored_as(whole, dtype)
 
     def in_half(at: Indices, k: Indices) -> tuple[Expr, Expr]:
@@ -36,10 +36,10 @@ def _runs_down_large_array(field: Field) -> bool:
     if field.body is None or field.body.kind != "contract":
         return False
     axes = field.body.reduced_axes
-    terms = math.prod(axis.extent for axis in axes)
+    terms, size = typical(math.prod(axis.extent for axis in axes)), typical(field.size)
     reads = [factor.detail for factor in field.body.args if factor.kind == "read"]
-    if not reads or terms < _MANY_TERMS or terms * field.size < _MANY_PRODUCTS:
+    if not reads or terms < _MANY_TERMS or terms * size < _MANY_PRODUCTS:
         return False
-    largest, at = max(reads, key=lambda read: read[0].size)
-    reach = abs(ix.flatten(at, largest.shape).stride(axes[0])) * axes[0].extent
-    return bool(_LEAST_RATIO * field.size <= largest.size < 2 * reach)
+    largest, at = max(reads, key=lambda read: typical(read[0].size))
+    reach = abs(typical(ix.flatten(at, largest.shape).stride(axes[0]) * axes[0].extent))
+    return _LEAST_RATIO * size <= typical(largest.size) < 2 * reach

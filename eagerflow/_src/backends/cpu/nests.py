@@ -11,6 +11,7 @@ from eagerflow._src.backends.cpu.emitter import Emitter, needed_for, register_ty
 from eagerflow._src.backends.cpu.jit import Target
 from eagerflow._src.backends.cpu.prefetching import claim_ahead
 from eagerflow._src.loops.expressions import FLOAT32, FLOAT64, Expr, in_order
+from eagerflow._src.loops.extents import REACH, Size, ceil_div, same, typical
 from eagerflow._src.loops.fields import identity_of
 from eagerflow._src.loops.indices import Axis
 
@@ -25,7 +26,7 @@ _CYCLES = {"const": 0.0, "div": 4.0, "sqrt": 5.0, "rem": 20.0, "call": 200.0}
 class Work(NamedTuple):
     """How a kernel divides among threads, and a rough count of the cycles that it takes."""
 
-    units: int
+    units: Size
     cycles: float
 
 
@@ -36,15 +37,15 @@ def vector_cycles(emitter: Emitter, nodes: Sequence[Expr], axis: Axis | None, wi
         cycles += _CYCLES.get(node.kind, 0.5)
         if node.kind == "load" and axis is not None:
             is_scattered = any(axis in emitter.axes_of[arg] for arg in node.args)
-            cycles += 1.5 * width * (is_scattered or abs(node.detail[1].stride(axis)) > 1)
+            cycles += 1.5 * width * (is_scattered or abs(typical(node.detail[1].stride(axis))) > 1)
     return cycles
 
 
-def unflatten(number: Value, extents: Sequence[int]) -> list[Value]:
+def unflatten(number: Value, extents: Sequence[Size]) -> list[Value]:
     """The digits of a counter over a row-major space."""
     digits = []
     for extent in reversed(extents[1:]):
-        digits.append(number % extent if extent > 1 else number.code.coerce(0))
+        digits.append(number.code.coerce(0) if same(extent, 1) else number % extent)
         number //= extent
     return [number, *reversed(digits)][: len(extents)]
 
@@ -54,7 +55,7 @@ class Nest:
 
     def __init__(self, emitter: Emitter, target: Target) -> None:
         self.emitter, self.code, self.kernel = emitter, emitter.code, emitter.kernel
-        self.lanes = target.lanes()
+        self.lanes, self.points = target.lanes(), typical(self.kernel.points)
         self.nodes = needed_for(self.kernel.stores)
         self.axis = min(self._candidates(), key=self._cycles)
         self.cycles = self._cycles(self.axis)
@@ -63,13 +64,13 @@ class Nest:
             # Two vectors at a time hide the latency of adding up, or of a long formula.
             # Down columns, more of them use more of each row while it is at hand.
             is_down_columns = self.kernel.inner_axes and self.axis in self.kernel.axes
-            most = 4 if is_down_columns and self.kernel.points > _MANY_POINTS else 2
+            most = 4 if is_down_columns and self.points > _MANY_POINTS else 2
             while (
                 self.width < most * self.lanes
-                and self.axis.extent >= (2 if most > 2 else 4) * self.width
+                and typical(self.axis.extent) >= (2 if most > 2 else 4) * self.width
             ):
                 self.width *= 2
-        while self.axis is not None and self.width >= 2 * self.axis.extent:
+        while self.axis is not None and self.width >= 2 * typical(self.axis.extent):
             self.width //= 2
 
     def _candidates(self) -> list[Axis | None]:
@@ -90,16 +91,19 @@ class Nest:
     def _cycles(self, axis: Axis | None) -> float:
         kernel = self.kernel
         if axis is None:
-            return kernel.points * vector_cycles(self.emitter, kernel.nodes, None, 1)
-        vectors = kernel.points / axis.extent * math.ceil(axis.extent / self.lanes)
-        width = min(self.lanes, axis.extent)
+            return self.points * vector_cycles(self.emitter, kernel.nodes, None, 1)
+        extent = typical(axis.extent)
+        vectors, width = (
+            self.points / extent * ceil_div(extent, self.lanes),
+            min(self.lanes, extent),
+        )
         if not kernel.inner_axes:
             return vectors * vector_cycles(self.emitter, kernel.nodes, axis, width)
         inner = [
             n for n in kernel.nodes if not self.emitter.axes_of[n].isdisjoint(kernel.inner_axes)
         ]
         outer = [node for node in kernel.nodes if node not in set(inner)]
-        results = math.prod(a.extent for a in kernel.axes)
+        results = _count(kernel.axes)
         if axis in kernel.inner_axes:
             finishing = results * (6 + vector_cycles(self.emitter, outer, None, 1))
         else:
@@ -120,18 +124,18 @@ class Nest:
             wanted = (
                 -(-4 * _ENOUGH_UNITS // _count(shared)) if _count(shared) < _ENOUGH_UNITS else 1
             )
-            piece = -(-self.axis.extent // wanted // smallest) * smallest
-            pieces = -(-self.axis.extent // piece)
-        units = _count(shared) * pieces
+            piece = ceil_div(ceil_div(typical(self.axis.extent), wanted), smallest) * smallest
+            pieces = ceil_div(self.axis.extent, piece)
+        units = math.prod([axis.extent for axis in shared]) * pieces
 
         emitter.hoist(self.nodes)
         bounds: tuple[Number, Number] = (
-            (emitter.first_unit, emitter.end_unit) if units > 1 else (0, 1)
+            (0, 1) if same(units, 1) else (emitter.first_unit, emitter.end_unit)
         )
         with code.loop(*bounds, may_be_empty=False) as unit:
             *digits, last = unflatten(unit, [axis.extent for axis in shared] + [pieces])
             span = None
-            if pieces > 1 and self.axis is not None:
+            if not same(pieces, 1) and self.axis is not None:
                 span = last * piece, code.smaller(last * piece + piece, self.axis.extent)
             with emitter.at(dict(zip(shared, digits, strict=True))):
                 self._loops(loops, kernel.axes, self._point, None, span)
@@ -153,14 +157,14 @@ class Nest:
             with self.code.loop(0, loops[0].extent, 1, carried) as i, emitter.at({loops[0]: i}):
                 self._loops(loops[1:], level, body, carried, span)
         elif self.axis is not None and self.axis in level:
-            emitter.sweep(self.axis, self.width, body, carried, span)
+            emitter.sweep(self.axis, self.width, body, carried, span, self.lanes)
         else:
             body()
 
     def _point(self) -> None:
         if (anchor := self.kernel.anchor) is not None:
             self.emitter.values[anchor] = self._reduction(anchor)
-        elif self.axis is not None and self.kernel.points > _MANY_POINTS:
+        elif self.axis is not None and self.points > _MANY_POINTS:
             for store in self.kernel.stores:
                 claim_ahead(self.emitter, store.target, self.axis)
         self.emitter.store_all([store for store in self.kernel.stores if not store.is_inner])
@@ -171,6 +175,7 @@ class Nest:
         is_across_lanes = self.axis in inner
         width = self.width if is_across_lanes else emitter.width
         terms = _count(inner) // (width if is_across_lanes else 1)
+        terms *= 1 if all(type(axis.extent) is int for axis in inner) else REACH
         widens = combine == "add" and anchor.dtype == FLOAT32 and terms > _SHORT_SUM
         dtype = FLOAT64 if widens else anchor.dtype
         identity = code.constant(register_type(dtype), identity_of(combine, dtype))
@@ -182,8 +187,11 @@ class Nest:
             term = (
                 factors[0] if len(factors) == 1 else emitter.operate("mul", anchor.dtype, *factors)
             )
-            term = code.pad(
-                emitter.cast(term, anchor.dtype, dtype) if widens else term, width, identity
+            term = emitter.cast(term, anchor.dtype, dtype) if widens else term
+            term = (
+                code.pad(emitter.inside(term, identity), width, identity)
+                if is_across_lanes
+                else term
             )
             total[0] = emitter.operate(combine, dtype, total[0], term)
             if any(store.value is anchor for store in stores):
@@ -205,4 +213,4 @@ class Nest:
 
 
 def _count(axes: Sequence[Axis]) -> int:
-    return math.prod(axis.extent for axis in axes)
+    return math.prod(typical(axis.extent) for axis in axes)

@@ -18,6 +18,7 @@ from eagerflow._src.backends.cpu.tiling import SCRATCH_BYTES
 from eagerflow._src.core.storage import aligned_empty
 
 MOST_THREADS = 256
+CYCLES_PER_CHUNK = 6000  # Less work than this is not worth handing to another core.
 _LINE = 16  # Words. Two cache lines, since neighbouring ones are fetched in pairs.
 _OWNER, _THREADS, _STARTED, _FAILED = 0, 1, 2, _LINE  # Words of the pool's table.
 _FIRST_THREAD = 2 * _LINE

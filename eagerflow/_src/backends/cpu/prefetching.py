@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from eagerflow._src.backends.cpu.builder import Value
 from eagerflow._src.backends.cpu.emitter import Emitter
-from eagerflow._src.backends.cpu.tiling import ceil_div, is_contiguous, stride
+from eagerflow._src.backends.cpu.tiling import is_contiguous, stride
 from eagerflow._src.loops.expressions import Expr
+from eagerflow._src.loops.extents import Size, ceil_div, typical
 from eagerflow._src.loops.indices import Axis
 
 _LINE_BYTES = 64
@@ -21,7 +22,7 @@ class Region(NamedTuple):
 
     start: Value
     runs: int
-    spacing: int
+    spacing: Size
     length: int
 
     def fetch(self, turn: Value, turns: int, to_write: bool = False) -> None:
@@ -30,8 +31,8 @@ class Region(NamedTuple):
         With `to_write`, other cores also give up their copies.
         """
         code, (start, runs, spacing, length) = self.start.code, self
-        if spacing <= length:
-            runs, length = 1, (runs - 1) * spacing + length
+        if typical(spacing) <= length:
+            runs, length = 1, (runs - 1) * typical(spacing) + length
         lines = ceil_div(length, _LINE_BYTES)
         if runs >= turns:
             runs = ceil_div(runs, turns)
@@ -54,7 +55,7 @@ def region_of(emitter: Emitter, load: Expr, sides: dict[Axis, int]) -> list[Regi
     """The block of an array at the current point, if it is contiguous along one of two axes."""
     size = load.dtype.itemsize
     for along, across in (sides, reversed(sides)):
-        if is_contiguous(emitter, load, along) and stride(load, across) >= 0:
+        if is_contiguous(emitter, load, along) and typical(stride(load, across)) >= 0:
             spacing = stride(load, across) * size
             return [Region(emitter.address(load), sides[across], spacing, sides[along] * size)]
     return []

@@ -30,8 +30,7 @@ class Opcode(enum.IntEnum):
     COPY = 1  # bytes, target, source
     SWITCH = 2  # address of an int32, number of targets, targets...
     REPEAT = 3  # rough cycles per round
-    CLOCK = 4  # address of a counter, and 1 or -1: adds the time stamp times that
-    END = 5
+    END = 4
 
 
 class Header(enum.IntEnum):
@@ -47,6 +46,9 @@ class Header(enum.IntEnum):
     CODE = 7
     SCRATCH = 8
     RELEASES_GIL = 9
+    # Null, or the address of a log: its length so far and its room, both in words. Each instruction
+    # adds its own address and the time at which it starts; in a full log, in place of the last.
+    LOG = 10
 
 
 class Operand(enum.IntEnum):
@@ -75,14 +77,19 @@ def _python(code: Function, name: str, *arguments: Value | int, result: str = "i
 
 
 def _emit_run(module: Module, launch: Function) -> Function:
-    """`status = run(first instruction, scratch, address of the saved thread state)`."""
-    code = Function(module, "run", "i64", ["i64", "ptr", "ptr"])
-    first, scratch, thread_state = code.parameters
+    """`status = run(first instruction, scratch, address of the saved thread state, log)`."""
+    code = Function(module, "run", "i64", ["i64", "ptr", "ptr", "i64"])
+    first, scratch, thread_state, log = code.parameters
     counter, cycles = code.local(first), code.local(0)
     with code.forever():
         here = code.load(counter)
         opcode, following, a, b, c = (code.load(code.at(here, word)) for word in range(5))
         code.store(following, counter)
+        with code.when(log.ne(0)):
+            length = code.smaller(code.load(log), code.load(code.at(log, 1)) - 2)
+            code.store(here, code.at(log, length))
+            code.store(code.call("llvm.readcyclecounter", "i64"), code.at(log, length + 1))
+            code.store(length + 2, log)
         with code.when(opcode.eq(Opcode.LAUNCH)):
             failed = code.call(launch, "i64", a, code.at(here, 5), b, c, scratch)
             with code.when(failed.ne(0)):
@@ -101,8 +108,6 @@ def _emit_run(module: Module, launch: Function) -> Function:
                 code.store(_python(code, "PyEval_SaveThread"), thread_state)
                 with code.when(raised.ne(0)):
                     code.leave(_INTERRUPTED)
-        with code.when(opcode.eq(Opcode.CLOCK)):
-            code.store(code.load(a) + code.call("llvm.readcyclecounter", "i64") * b, a)
         with code.when(opcode.eq(Opcode.END)):
             code.leave(0)
     code.finish(0)
@@ -283,7 +288,9 @@ class _Entry:
             code.store(_python(code, "PyThread_get_thread_ident"), code.at(self.table, Header.BUSY))
             code.store(_python(code, "PyEval_SaveThread"), thread_state)
         scratch = code.pointer(header[Header.SCRATCH])
-        status = code.call(self.run, "i64", header[Header.CODE], scratch, thread_state)
+        status = code.call(
+            self.run, "i64", header[Header.CODE], scratch, thread_state, header[Header.LOG]
+        )
         with code.when(releases):
             _python(code, "PyEval_RestoreThread", code.load(thread_state), result="void")
         return status

@@ -10,6 +10,7 @@ from eagerflow._src.core.dtypes import HALVES, OF_NUMPY
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
 from eagerflow._src.loops.expressions import INT64, Expr
+from eagerflow._src.loops.extents import typical
 from eagerflow._src.loops.fields import SPECULATION_FAILED, Field, Indices
 from eagerflow._src.ops.arrays.broadcasting import MOST_NARROW_TERMS
 from eagerflow._src.ops.arrays.scattered_sums import CROWDED, Scattering
@@ -23,11 +24,11 @@ _UPDATES_PER_BUCKET = 8
 def unless_crowded(scattering: Scattering) -> Field | None:
     """Adds in place, and fails if too many updates may meet in one slice."""
     x, picks = scattering.x, scattering.picks
-    is_small = x.size * CROWDED <= math.prod(scattering.shape)
+    is_small = typical(x.size) * CROWDED <= typical(math.prod(scattering.shape))
     if scattering.wide == x.dtype or OF_NUMPY[x.dtype] in HALVES or is_small:
         return None
     # Slices that share a bucket are counted together, which errs on the safe side.
-    bits = (math.prod(picks) // _UPDATES_PER_BUCKET).bit_length() + 1
+    bits = (typical(math.prod(picks)) // _UPDATES_PER_BUCKET).bit_length() + 1
 
     def hashed(at: Indices) -> Expr:
         return (ex.position(scattering.key(at)).view(np.uint64) * _SCRAMBLER) >> (64 - bits)

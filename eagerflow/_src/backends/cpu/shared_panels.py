@@ -97,7 +97,7 @@ class SharedPanels:
                     for number in packer.sources:
                         buffers[number] = step.buffers[number]
                     kernels[twin := copy.copy(step.kernel)] = compiled
-                    before[id(spell.first)].append(Launch(twin, buffers))
+                    before[id(spell.first)].append(Launch(twin, buffers, step.serial))
                 panels[step.kernel].append(packed[key])
 
         def with_panels(step: Step) -> list[Step]:

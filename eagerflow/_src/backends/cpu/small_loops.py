@@ -10,6 +10,7 @@ from eagerflow._src.backends.cpu.emitter import origins_in_bytes
 from eagerflow._src.backends.cpu.jit import Library, Target
 from eagerflow._src.backends.cpu.nests import Work
 from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
+from eagerflow._src.loops.extents import surely_less
 
 _MOST_STEPS = 60
 _MOST_POINTS = 64
@@ -19,12 +20,14 @@ _ROUNDS_PER_LAUNCH = 1 << 18  # Then the runtime has a chance to notice Ctrl-C.
 
 def is_small(loop: Repeat) -> bool:
     steps = list(flattened(loop.test + loop.body))
-    return len(steps) <= _MOST_STEPS and all(
-        step.kernel.points <= _MOST_POINTS and not step.kernel.densities
-        if isinstance(step, Launch)
-        else not isinstance(step, Repeat)
-        for step in steps
-    )
+    return len(steps) <= _MOST_STEPS and all(map(_is_tiny, steps))
+
+
+def _is_tiny(step: Step) -> bool:
+    if isinstance(step, Launch):
+        kernel = step.kernel
+        return kernel.is_fixed and kernel.points <= _MOST_POINTS and not kernel.densities
+    return type(step.target.size) is int if isinstance(step, Copy) else not isinstance(step, Repeat)
 
 
 def compile_small_loop(loop: Repeat, target: Target) -> tuple[CompiledKernel, list[Buffer]]:
@@ -36,7 +39,9 @@ def compile_small_loop(loop: Repeat, target: Target) -> tuple[CompiledKernel, li
     written = dict.fromkeys([loop.flag, *loop.carried])
     outside = {b: code.load(code.at(code.parameters[0], n), "ptr") for n, b in enumerate(buffers)}
     # Stack memory cannot alias anything, so LLVM turns it into registers.
-    local = {b: code.stack_memory(b.size) for b in buffers if b.size <= _MOST_LOCAL_BYTES}
+    local = {
+        b: code.stack_memory(b.size) for b in buffers if surely_less(b.size, _MOST_LOCAL_BYTES + 1)
+    }
     places = outside | local
 
     def copy(target: Value, source: Value, size: int) -> None:
@@ -79,7 +84,7 @@ def compile_small_loop(loop: Repeat, target: Target) -> tuple[CompiledKernel, li
     code.finish(0)
     library = Library(module, optimises_ir=True)
     work = Work(1, 5.0 * len(steps) * _ROUNDS_PER_LAUNCH)
-    return CompiledKernel(library.address("loop"), work, library), buffers
+    return CompiledKernel("loop", work, library), buffers
 
 
 def _buffers(step: Step) -> Sequence[Buffer]:

@@ -84,9 +84,9 @@ def pack_rows(block: Block, values: Value, masks: Value) -> None:
 
     def copy_transposed() -> None:
         with emitter.at({t.row_axis: first_row}):
-            source = emitter.address(t.a), stride(t.a, innermost), end_row - first_row
-        routine = tiles.transposing_copy(block.element, t.lanes, emitter.width, emitter.width)
-        code.call(routine, "void", *source, place(0, run), MASK_BITS)
+            source = emitter.address(t.a), emitter.count or emitter.width, stride(t.a, innermost)
+        routine = tiles.transposing_copy(block.element, t.lanes, emitter.width)
+        code.call(routine, "void", *source, end_row - first_row, place(0, run), MASK_BITS)
 
     def copy() -> None:
         code.store(emitter.vector(t.a), place(number, run))

@@ -90,15 +90,17 @@ def _transposed(code: Function, vectors: Sequence[Value], side: int) -> list[Val
 
 
 @functools.cache
-def transposing_copy(element: str, lanes: int, rows: int, width: int) -> Routine:
-    """A routine that turns `rows` contiguous runs into `width` elements per position.
+def transposing_copy(element: str, lanes: int, width: int) -> Routine:
+    """A routine that turns up to `width` contiguous runs into `width` elements per position.
 
-    It takes the source, its row stride, the length of a run, the target and the target's stride.
+    It takes the source; the runs' number, stride and length; the target and its stride.
     """
-    code = Routine("transpose", "void", ["ptr", "i64", "i64", "ptr", "i64"])
-    source, row_stride, length, target, target_stride = code.parameters
+    code = Routine("transpose", "void", ["ptr", "i64", "i64", "i64", "ptr", "i64"])
+    source, rows, row_stride, length, target, target_stride = code.parameters
     side = 4 if element == "float" else 2
-    starts = [code.at(source, row_stride * min(row, rows - 1), element) for row in range(lanes)]
+    starts = [
+        code.at(source, row_stride * code.smaller(rows - 1, row), element) for row in range(lanes)
+    ]
     whole = length - length % side
 
     def store(vector: Value, position: Value) -> None:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from eagerflow._src.backends.cpu.emitter import Emitter
+from eagerflow._src.compiler.kernels import Kernel
 from eagerflow._src.loops.expressions import Expr
+from eagerflow._src.loops.extents import Size, ceil_div, larger, same, smaller
 from eagerflow._src.loops.indices import Axis
 
 SCRATCH_BYTES = 1 << 20
 MASK_BITS = 64
 NO_AXIS = Axis(-1, 1)
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 @dataclass
@@ -43,9 +41,10 @@ class Tiling:
     k_block: int
     skips_zeros: bool  # Of A, one row at a time.
     finishes_along_rows: bool  # The epilogue's vectors do, after a transposition.
+    open_axes: frozenset[int] = frozenset()  # The numbers of those whose extents change.
     is_large: bool = False  # The result does not fit in the second-level cache.
-    column_blocks: int = 1
-    row_runs: int = 1
+    column_blocks: Size = 1
+    row_runs: Size = 1
     row_shares: int = 1  # Groups of runs, which threads divide before anything else.
     packs_a: bool = False
     packed_tiles: int = 1  # Of A at a time, so that its cache lines are used whole.
@@ -53,29 +52,55 @@ class Tiling:
     shares_a: bool = False  # A kernel of its own packs all of it beforehand.
     shares_b: bool = False
     cycles: float = 0.0
+    model: Tiling | None = None  # With open axes: the same at typical sizes, which bounds blocks.
+
+    def for_open(self, kernel: Kernel, is_swapped: bool) -> Tiling:
+        """The same for a kernel that was tiled at its typical sizes."""
+        assert kernel.anchor is not None
+        a, b = kernel.anchor.args[:: -1 if is_swapped else 1]
+        axes = {axis.number: axis for axis in (*kernel.axes, *kernel.inner_axes, NO_AXIS)}
+        t = replace(self, a=a, b=b, model=self)
+        for name, value in vars(self).items():
+            if isinstance(value, Axis):
+                setattr(t, name, axes[value.number])
+            elif isinstance(value, list):
+                setattr(t, name, [axes[axis.number] for axis in value])
+        t.column_blocks = _parts(t.panels, self.panels, self.column_blocks)
+        t.row_runs = _parts(t.groups, self.groups, self.row_runs)
+        t.row_shares = self.row_shares if type(t.row_runs) is int else 1
+        return t
 
     @property
-    def row_tiles(self) -> int:
+    def typical(self) -> Tiling:
+        return self.model or self
+
+    def is_open(self, *axes: Axis) -> bool:
+        return any(axis.number in self.open_axes for axis in axes)
+
+    @property
+    def row_tiles(self) -> Size:
         return ceil_div(self.row_axis.extent, self.tile_rows)
 
     @property
     def heights(self) -> list[int]:
         """The numbers of rows that a tile can have."""
+        if self.is_open(self.row_axis):
+            return [*range(1, self.tile_rows + 1)]
         rows = self.row_axis.extent
         return sorted({min(self.tile_rows, rows), rows % self.tile_rows} - {0})
 
     @property
-    def all_row_tiles(self) -> int:
+    def all_row_tiles(self) -> Size:
         return self.row_tiles * math.prod(axis.extent for axis in self.outer_row_axes)
 
     @property
-    def panels(self) -> int:
+    def panels(self) -> Size:
         return ceil_div(self.column_axis.extent, self.tile_columns)
 
     @property
     def column_block(self) -> int:
         """The most columns in one unit of work."""
-        return ceil_div(self.panels, self.column_blocks) * self.tile_columns
+        return int(ceil_div(self.typical.panels, self.typical.column_blocks) * self.tile_columns)
 
     @property
     def tiles_per_group(self) -> int:
@@ -83,16 +108,17 @@ class Tiling:
         return self.lanes // math.gcd(self.lanes, self.tile_rows) if self.finishes_along_rows else 1
 
     @property
-    def groups(self) -> int:
+    def groups(self) -> Size:
         return ceil_div(self.all_row_tiles, self.tiles_per_group)
 
     @property
     def row_block(self) -> int:
         """The most rows in one unit of work."""
-        return ceil_div(self.groups, self.row_runs) * self.tiles_per_group * self.tile_rows
+        groups = ceil_div(self.typical.groups, self.typical.row_runs)
+        return int(groups * self.tiles_per_group * self.tile_rows)
 
     @property
-    def k_steps(self) -> list[int]:
+    def k_steps(self) -> list[Size]:
         blocks = ceil_div(self.k_axis.extent, self.k_block)
         return [*[axis.extent for axis in self.outer_k_axes], blocks]
 
@@ -103,7 +129,7 @@ class Tiling:
     @property
     def depth(self) -> int:
         """The most terms in one step along K."""
-        return self.k_block * self.last_k_axis.extent
+        return int(self.k_block * self.last_k_axis.extent)
 
     @property
     def packed_tile_size(self) -> int:
@@ -111,31 +137,43 @@ class Tiling:
         return self.depth * self.tile_rows + 16
 
     @property
-    def shared_tiles(self) -> int:
+    def shared_tiles(self) -> Size:
         """The row tiles of A in all steps along K."""
         blocks = math.prod([*[axis.extent for axis in self.a_batch_axes], *self.k_steps])
         return blocks * self.all_row_tiles
 
     @property
-    def shared_a_bytes(self) -> int:
+    def shared_a_bytes(self) -> Size:
         if self.skips_zeros:
             return self.shared_tiles * (MASK_BITS * self.a.dtype.itemsize + MASK_BITS // 8)
         return self.shared_tiles * self.packed_tile_size * self.a.dtype.itemsize
 
     @property
-    def shared_b_bytes(self) -> int:
+    def shared_b_bytes(self) -> Size:
         blocks = math.prod([*[axis.extent for axis in self.b_batch_axes], *self.k_steps])
         return blocks * self.depth * self.panels * self.tile_columns * self.b.dtype.itemsize
 
     @property
-    def keeps_sums(self) -> bool:
-        """Whether a unit holds all of its sums at once, rather than one row of tiles."""
-        return math.prod(self.k_steps) > 1 or self.finishes_along_rows or self.skips_zeros
+    def has_steps(self) -> bool:
+        """Whether K may take more than one."""
+        return self.is_open(self.k_axis, *self.outer_k_axes) or math.prod(self.k_steps) > 1
 
     @property
-    def unit_counts(self) -> list[int]:
+    def keeps_sums(self) -> bool:
+        """Whether a unit holds all of its sums at once, rather than one row of tiles."""
+        return self.has_steps or self.finishes_along_rows or self.skips_zeros
+
+    @property
+    def unit_counts(self) -> list[Size]:
         batches, runs = [axis.extent for axis in self.batch_axes], self.row_runs // self.row_shares
         return [self.row_shares, *batches, self.column_blocks, runs]
+
+
+def _parts(items: Size, usual_items: int, usual_parts: int) -> Size:
+    """As many parts as usual if there are enough items, and more to keep them as small."""
+    if type(items) is int:
+        return usual_parts
+    return larger(ceil_div(items, ceil_div(usual_items, usual_parts)), smaller(items, usual_parts))
 
 
 def is_plain(emitter: Emitter, operand: Expr) -> bool:
@@ -145,9 +183,9 @@ def is_plain(emitter: Emitter, operand: Expr) -> bool:
     return bool(emitter.kernel.buffer_types[operand.detail[0]] == operand.dtype)
 
 
-def stride(operand: Expr, axis: Axis) -> int:
-    return int(operand.detail[1].stride(axis))
+def stride(operand: Expr, axis: Axis) -> Size:
+    return operand.detail[1].stride(axis)
 
 
 def is_contiguous(emitter: Emitter, operand: Expr, axis: Axis) -> bool:
-    return is_plain(emitter, operand) and stride(operand, axis) == 1
+    return is_plain(emitter, operand) and same(stride(operand, axis), 1)

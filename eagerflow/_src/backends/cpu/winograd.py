@@ -21,6 +21,7 @@ import numpy as np
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
 from eagerflow._src.loops.expressions import FLOAT32, Expr
+from eagerflow._src.loops.extents import are_fixed, typical
 from eagerflow._src.loops.fields import Field, Indices
 from eagerflow._src.ops.nn.window_geometry import Axis, window_axes
 from eagerflow._src.ops.nn.window_lowering import padded, under
@@ -70,7 +71,9 @@ def _plan(axes: Sequence[Axis], x: Field, filters: Sequence[int], density: float
     first, (*taps, inputs, outputs) = axes[0], filters
     if x.dtype != FLOAT32 or inputs != x.shape[-1] or (first.stride, first.dilation) != (1, 1):
         return None
-    lines = x.shape[0] * math.prod(axis.windows for axis in axes[1:])
+    if not are_fixed([first.windows, *filters]):
+        return None
+    lines = typical(x.shape[0] * math.prod(axis.windows for axis in axes[1:]))
     per_tap = lines * math.prod(taps[1:]) * inputs * outputs
     direct = per_tap * first.taps * first.windows * min(1, 0.1 + 1.4 * density)
 

@@ -15,6 +15,7 @@ from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.loops import fields
+from eagerflow._src.loops.extents import slice_of
 from eagerflow._src.loops.fields import Field, Indices
 from eagerflow._src.ops.arrays.broadcasting import sum_to_shape
 from eagerflow._src.ops.arrays.creation import zeros
@@ -68,7 +69,7 @@ def _sliced(dims: Dims, *, key: Key, bounds: Any) -> Dims:
             if item.step == 0:
                 raise ShapeError("a slice's step cannot be 0.")
             is_known = size is not None and LATE not in (item.start, item.stop, item.step)
-            sizes.append(len(range(*item.indices(size))) if is_known else None)
+            sizes.append(slice_of(item, size)[2] if is_known else None)
         elif item != LATE and size is not None and not -size <= item < size:
             raise ShapeError(f"index {item} is out of range for shape {show(dims)}.")
     return tuple(sizes)
@@ -83,10 +84,10 @@ def _source(shape: tuple[int, ...], key: Key, bounds: Any) -> Callable[[Indices]
             if item is None:
                 next(remaining)
             elif type(item) is slice:
-                start, _, step = item.indices(size)
+                start, step, _ = slice_of(item, size)
                 indices.append(next(remaining) * step + start)
             else:
-                indices.append(item % size)
+                indices.append(item + size if item < 0 else item)
         return indices
 
     return source
