@@ -159,7 +159,7 @@ def pooled_then_deep(x):
     return y, x * y
 
 
-def test_nodes_that_changing_shapes_do_not_affect_are_compiled_once(monkeypatch):
+def test_changing_shapes_run_natively(monkeypatch):
     traced = tf.function(pooled_then_deep, input_signature=[tf.TensorSpec([None, 8])])
     types = interpreted_types(monkeypatch)
     for length in range(2, 30):
@@ -170,7 +170,7 @@ def test_nodes_that_changing_shapes_do_not_affect_are_compiled_once(monkeypatch)
             tf.random.set_seed(length)
             results.append([y.numpy() for y in function(x)])
         assert_agree(*results)
-    assert "Mean" in types and "Tanh" not in types
+    assert not types
 
 
 def test_a_failure_at_a_new_shape_changes_no_variable():

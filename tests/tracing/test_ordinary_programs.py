@@ -756,14 +756,3 @@ def test_a_composite_argument_brings_its_own_shape(make, use):
     traced = tf.function(lambda value: tf.convert_to_tensor(use(value)))
     for n in (2, 3, 2):
         assert_agree(traced(make(n)), tf.convert_to_tensor(use(make(n))))
-
-
-def test_rare_shapes_run_eagerly_until_they_recur():
-    traced = tf.function(lambda x: (tf.reduce_sum(x), len(x)))
-    with pytest.warns(UserWarning, match="keeps being traced"):
-        for n in range(1, 40):
-            assert [t.numpy() for t in traced(np.ones(n, np.float32))] == [n, n]
-    assert traced.experimental_get_tracing_count() == 13
-    for _ in range(40):
-        traced(tf.ones([50]))
-    assert traced.experimental_get_tracing_count() == 14

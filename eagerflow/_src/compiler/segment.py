@@ -180,5 +180,5 @@ class Segment:
         total = 0
         for other in reversed([*self.variants.values(), *self.general]):
             total += other.program.size if other.program else 0
-            if total > _CACHE_BYTES and other is not newest and other.program:
+            if total > _CACHE_BYTES and other not in (newest, *self.general[-1:]) and other.program:
                 other.program, other.work = None, 0.0

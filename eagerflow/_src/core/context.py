@@ -37,6 +37,16 @@ class Recorder:
         """A value is leaving for NumPy or Python."""
 
 
+class SizeSource:
+    """Knows the sizes that a trace leaves open, so that the user's code can see true ones."""
+
+    def shape_of(self, tensor: Any) -> Any:
+        """The `TensorShape` to show for a tensor with unknown sizes."""
+
+    def note_unknown(self) -> None:
+        """The user's code is about to see that a size is unknown."""
+
+
 class ThreadState(threading.local):
     """Class attributes are the defaults that every thread starts from."""
 
@@ -46,6 +56,7 @@ class ThreadState(threading.local):
     device: str = ""
     creators: tuple[Callable[..., Any], ...] = ()  # Of `variable_creator_scope`, outermost first.
     line: SourceLine | None = None  # Set while ops are replayed or differentiated.
+    sizes: SizeSource | None = None
     # These follow from the graph and the device, and spare the quick paths a lookup.
     is_away: bool = False  # A device other than the host is asked for.
     may_detour: bool = False  # True at least while there is a graph, or `is_away`.

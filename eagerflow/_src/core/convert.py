@@ -11,7 +11,7 @@ import numpy as np
 
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.backend import Backend
-from eagerflow._src.core.context import QUIET
+from eagerflow._src.core.context import QUIET, state
 from eagerflow._src.core.devices import backend_for_dlpack
 from eagerflow._src.core.dtypes import OF_NUMPY, DType
 from eagerflow._src.core.errors import DTypeError, ShapeError, locate, out_of_memory
@@ -46,6 +46,16 @@ class Hooks:
     broadcast_to: Callable[[Tensor, Any], Tensor]
 
 
+class Deferred:
+    """Stands for Python integers whose values a graph computes."""
+
+    __slots__ = ()
+
+    def tensor(self, dtype: DType | None, hint: DType | None) -> Tensor:
+        """What `convert` would make of them."""
+        raise NotImplementedError
+
+
 def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
     """`value` as a tensor: of `dtype`, or else of `hint` if it fits.
 
@@ -62,6 +72,8 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
     elif type(value) in _NUMBERS and not _CONVERSIONS:
         array = to_array(value, dtype, hint)
         return EagerTensor(array, OF_NUMPY[array.dtype])
+    elif state.sizes is not None and (deferred := _from_deferred(value, dtype, hint)) is not None:
+        return deferred
     elif hasattr(value, "__tf_tensor__"):
         tensor = value.__tf_tensor__(dtype)
     elif _CONVERSIONS and (registered := _by_registered(value, dtype)) is not None:
@@ -81,6 +93,20 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         )
         raise locate(DTypeError(message))
     return tensor
+
+
+def _holds_deferred(value: Any) -> bool:
+    if type(value) in _SEQUENCES:
+        return any(map(_holds_deferred, value))
+    return isinstance(value, Deferred)
+
+
+def _from_deferred(value: Any, dtype: DType | None, hint: DType | None) -> Tensor | None:
+    if isinstance(value, Deferred):
+        return value.tensor(dtype, hint)
+    if not _holds_deferred(value) or _first_operand(value) is not None:
+        return None
+    return Hooks.stack(convert_all([convert(item, dtype, hint) for item in value]))
 
 
 def _device_holding(value: Any) -> Backend | None:
@@ -197,7 +223,8 @@ def _first_leaf(value: Any) -> Any:
 
 
 def _holds_numpy(value: Any) -> bool:
-    return hasattr(_first_leaf(value), "__array__")
+    leaf = _first_leaf(value)
+    return hasattr(leaf, "__array__") and not isinstance(leaf, Deferred)
 
 
 def _suits(array: Array, own: DType, hint: DType) -> bool:

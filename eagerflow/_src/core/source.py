@@ -17,6 +17,9 @@ _PACKAGE = str(Path(__file__).parents[2])
 OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "keras_eagerflow", ""))
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _KERAS = os.path.join(os.sep + "keras", "src", "")
+# These give their caller what they read: AutoGraph's hooks, and functions with such names.
+_AUTOGRAPH = os.path.join(_PACKAGE, "_src", "tracing", "autograph", "")
+_HANDING_ON = ("TensorShape.", "Operand.get_shape", "int_shape", "ABCMeta.")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -53,6 +56,22 @@ def user_line() -> SourceLine | None:
     ):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)
+
+
+def is_read_by_user(depth: int = 2) -> bool:
+    """Whether the caller's result goes to code that is neither eagerflow's nor Keras's."""
+    frame: FrameType | None = sys._getframe(depth)
+    while frame is not None and _passes_calls_on((code := frame.f_code).co_filename):
+        if not (code.co_filename.startswith(_AUTOGRAPH) or code.co_qualname.startswith(_HANDING_ON)):
+            return False
+        frame = frame.f_back
+    return True
+
+
+def note_unknown_size() -> None:
+    """The caller is about to tell that a size is unknown."""
+    if state.sizes is not None and is_read_by_user(3):
+        state.sizes.note_unknown()
 
 
 def signature_of(function: Any) -> inspect.Signature:

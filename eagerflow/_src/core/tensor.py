@@ -14,7 +14,7 @@ from eagerflow._src.core.context import state
 from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.errors import OperatorNotAllowedInGraphError, locate, out_of_memory
 from eagerflow._src.core.shapes import Dims
-from eagerflow._src.core.source import user_line
+from eagerflow._src.core.source import is_read_by_user, note_unknown_size, user_line
 from eagerflow._src.core.tensor_shape import TensorShape, as_dims
 
 if TYPE_CHECKING:
@@ -282,6 +282,18 @@ class SymbolicTensor(Tensor):
         self.known: Array | None = None
 
     @property
+    def shape(self) -> TensorShape:
+        if state.sizes is not None and not shapes.is_static(self.dims) and is_read_by_user():
+            return state.sizes.shape_of(self)  # type: ignore[no-any-return]
+        return TensorShape.of(self.dims)
+
+    @property
+    def ndim(self) -> int | None:
+        if self.dims is None:
+            note_unknown_size()
+        return super().ndim
+
+    @property
     def graph(self) -> Graph:
         return self.op.graph
 
@@ -312,6 +324,8 @@ class SymbolicTensor(Tensor):
 
     def __len__(self) -> int:
         if not self.dims or self.dims[0] is None or not self.graph.is_function:
+            if state.sizes is not None and self.dims:
+                state.sizes.note_unknown()
             raise TypeError(f"len() of {self!r} is not defined; use shape(tensor)[0]")
         return int(self.dims[0])
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from eagerflow._src.core import shapes
 from eagerflow._src.core.errors import ShapeError
 from eagerflow._src.core.shapes import Dims
+from eagerflow._src.core.source import note_unknown_size
 
 
 def as_dims(shape: Any) -> Dims:
@@ -46,7 +47,15 @@ class TensorShape:
 
     @property
     def rank(self) -> int | None:
+        if self._dims is None:
+            note_unknown_size()
         return None if self._dims is None else len(self._dims)
+
+    def _told(self) -> Dims:
+        """Its sizes, for a method whose result shows whether they are known."""
+        if self._dims is None or None in self._dims:
+            note_unknown_size()
+        return self._dims
 
     ndims = rank
 
@@ -55,24 +64,24 @@ class TensorShape:
         return None if self._dims is None else list(self)
 
     def _known(self) -> tuple[Any, ...]:
-        if self._dims is None:
+        if (dims := self._told()) is None:
             raise ValueError("this shape's rank is unknown")
-        return self._dims
+        return dims
 
     def as_list(self) -> list[Any]:
         return list(self._known())
 
     def is_fully_defined(self) -> bool:
-        return shapes.is_static(self._dims)
+        return shapes.is_static(self._told())
 
     def num_elements(self) -> int | None:
-        return shapes.element_count(self._dims)
+        return shapes.element_count(self._told())
 
     def is_compatible_with(self, other: Any) -> bool:
-        return shapes.compatible(self._dims, as_dims(other))
+        return shapes.compatible(self._told(), as_dims(other))
 
     def is_subtype_of(self, other: Any) -> bool:
-        return shapes.covers(as_dims(other), self._dims)
+        return shapes.covers(as_dims(other), self._told())
 
     def merge_with(self, other: Any) -> TensorShape:
         return self.of(shapes.merge(self._dims, as_dims(other)))
@@ -112,7 +121,7 @@ class TensorShape:
             raise ValueError(f"shape {self} is not fully defined")
 
     def __len__(self) -> int:
-        return len(self._known())
+        return len(self._dims or self._known())
 
     def __bool__(self) -> bool:
         return self._dims is not None
@@ -125,6 +134,8 @@ class TensorShape:
         if isinstance(key, slice):
             return self.of(None if self._dims is None else self._dims[key])
         size = None if self._dims is None else self._dims[key]
+        if size is None:
+            note_unknown_size()
         wrap = TensorShape.size_class
         return size if wrap is None else wrap(size)
 
@@ -135,7 +146,7 @@ class TensorShape:
 
     def __eq__(self, other: object) -> bool:
         try:
-            return self._dims == as_dims(other)
+            return self._told() == (other._told() if type(other) is TensorShape else as_dims(other))
         except (TypeError, ValueError):
             return NotImplemented
 

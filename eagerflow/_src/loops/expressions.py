@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from eagerflow._src.loops.extents import Extent
-from eagerflow._src.loops.indices import Axis, Index
+from eagerflow._src.loops.extents import Extent, Size
+from eagerflow._src.loops.indices import Axis, Index, of
 
 Type: TypeAlias = np.dtype[Any]
 BOOL: Type = np.dtype(bool)
@@ -89,8 +89,8 @@ class Expr:
 
 def const(value: Any, dtype: Any) -> Expr:
     dtype = np.dtype(dtype)
-    if type(value) is Extent:
-        return position(Index({}, value)).astype(dtype)
+    if isinstance(value, Extent):
+        return position(of(cast(Size, value))).astype(dtype)
     with np.errstate(over="ignore"):
         return Expr("const", dtype, (), np.array(value, dtype).item())
 
@@ -140,7 +140,7 @@ def select(condition: Expr, chosen: Any, otherwise: Any) -> Expr:
 
 def position(index: Index) -> Expr:
     """The value of an index, as an int64."""
-    if index.terms or type(index.constant) is Extent:
+    if index.terms or isinstance(index.constant, Extent):
         return Expr("position", INT64, (), index)
     return const(index.constant, INT64)
 

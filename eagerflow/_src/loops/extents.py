@@ -37,7 +37,7 @@ _FORMULAS: dict[str, Callable[[int, int], int]] = {
     "min({}, {})": min,
     "max({}, {})": max,
 }
-_QUOTIENT, _SMALLER, _LARGER = _FORMULAS
+QUOTIENT, SMALLER, LARGER = _FORMULAS
 
 
 class _Atom(NamedTuple):
@@ -58,7 +58,7 @@ class Symbols:
         self._derived: dict[tuple[str, _Size, _Size], Extent] = {}
         self._proofs: dict[Extent, bool] = {}
 
-    def new(self, example: int, typical: int | None = None) -> Extent:
+    def new(self, example: int, typical: int | None = None) -> _Size:
         return self._atom(_Atom(example, typical or example, LEAST_SIZE))
 
     def _atom(self, atom: _Atom) -> Extent:
@@ -70,7 +70,7 @@ class Symbols:
         if (key := (formula, a, b)) not in self._derived:
             function, lows = _FORMULAS[formula], [atom.least for atom in self.atoms]
             grows = all(w > 0 for size in (a, b) for w in _terms(size).values())
-            is_monotonic = grows and (formula != _QUOTIENT or type(b) is int)
+            is_monotonic = grows and (formula != QUOTIENT or type(b) is int)
             least = function(*[n.at(lows) if type(n) is Extent else n for n in (a, b)])
             values = function(example(a), example(b)), function(typical(a), typical(b))
             self._derived[key] = self._atom(_Atom(*values, least * is_monotonic, key))
@@ -102,6 +102,19 @@ class Symbols:
         return (
             " and ".join(f"{source(e)} {relation} 0" for e, relation in self.conditions) or "True"
         )
+
+    def test(self) -> Callable[..., bool]:
+        """`condition`, as a function of the symbols' values."""
+        count = sum(not atom.formula for atom in self.atoms)
+        return function_of_sizes(count, self.formulas(), self.condition())  # type: ignore[no-any-return]
+
+    def under(self, size: _Size) -> set[int]:
+        """The numbers of the symbols that a size depends on."""
+        found: set[int] = set()
+        for number in {atom for product in _terms(size) for atom in product}:
+            formula = self.atoms[number].formula
+            found |= self.under(formula[1]) | self.under(formula[2]) if formula else {number}
+        return found
 
     def solved(self) -> dict[int, _Size]:
         """The symbols, by number, that an assumed equality gives in terms of others."""
@@ -166,14 +179,14 @@ def _floor(a: _Size, b: _Size) -> _Size:
     if type(b) is int:
         parts = [{atoms: divmod(w, b)[n] for atoms, w in a.terms.items()} for n in (0, 1)]
         high, low = (_of(symbols, part) for part in parts)
-        return high if type(low) is int else high + symbols.derived(_QUOTIENT, low, b)
+        return high if type(low) is int else high + symbols.derived(QUOTIENT, low, b)
     if not b:
         raise ZeroDivisionError("integer division by zero")
     if a < 0:
         return -1 - _floor(-1 - a, b)
     if (whole := exact_quotient(a + 1, b)) is not None:  # As for the last index of a shape.
         return whole - 1
-    return 0 if surely_less(a, b) else symbols.derived(_QUOTIENT, a, b)
+    return 0 if surely_less(a, b) else symbols.derived(QUOTIENT, a, b)
 
 
 class Extent:
@@ -260,6 +273,14 @@ def source(size: _Size) -> str:
     return " + ".join(products) or "0"
 
 
+def function_of_sizes(count: int, formulas: Iterable[str], expression: str) -> Any:
+    """A function from the values of so many symbols to an expression in their atoms."""
+    head = f"def of_sizes({', '.join(f's{number}' for number in range(count))}):"
+    names: dict[str, Any] = {}
+    exec("\n ".join([head, *formulas, f"return {expression}"]), names)
+    return names["of_sizes"]
+
+
 def example(size: _Size) -> int:
     return size.example if type(size) is Extent else size
 
@@ -305,14 +326,14 @@ def smaller(a: _Size, b: _Size) -> _Size:
     """`min` of sizes that are not negative, which assumes nothing."""
     if surely_less(a - 1, b) or surely_less(b - 1, a):
         return a if surely_less(a - 1, b) else b
-    return (a if type(a) is Extent else b).symbols.derived(_SMALLER, a, b)
+    return (a if type(a) is Extent else b).symbols.derived(SMALLER, a, b)
 
 
 def larger(a: _Size, b: _Size) -> _Size:
     """The same for `max`."""
     if surely_less(a - 1, b) or surely_less(b - 1, a):
         return b if surely_less(a - 1, b) else a
-    return (a if type(a) is Extent else b).symbols.derived(_LARGER, a, b)
+    return (a if type(a) is Extent else b).symbols.derived(LARGER, a, b)
 
 
 def exact_quotient(a: _Size, b: _Size) -> _Size | None:

@@ -176,7 +176,7 @@ def weighted_sum(parts: Sequence[tuple[Index, Size]], constant: Size = 0) -> Ind
         constant += part.constant * factor
         for atom, weight in part.terms.items():
             has_digits = has_digits or type(atom) is Digit
-            if type(total := terms.get(atom, 0) + weight * factor) is Extent or total:
+            if isinstance(total := terms.get(atom, 0) + weight * factor, Extent) or total:
                 terms[atom] = total
             else:
                 terms.pop(atom, None)
@@ -212,10 +212,10 @@ def _split(index: Index, unit: Size) -> tuple[Index, Index]:
     if type(unit) is int:
         whole = index.constant // unit
     else:  # An offset is usually some rows and a few elements.
-        few = index.constant.terms.get((), 0) if type(index.constant) is Extent else index.constant
-        whole = exact_quotient(index.constant, unit)
-        whole = exact_quotient(index.constant - few, unit) if whole is None else whole
-        whole = 0 if whole is None else whole
+        offset: Any = index.constant
+        few = offset.terms.get((), 0) if isinstance(offset, Extent) else offset
+        options = (exact_quotient(rows, unit) for rows in (offset, offset - few))
+        whole = next((option for option in options if option is not None), 0)
     return Index(high, whole), Index(low, index.constant - whole * unit)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from eagerflow._src.compiler import tiers
 from eagerflow._src.core import nest, shapes
 from eagerflow._src.core.context import state
 from eagerflow._src.core.convert import convert
@@ -20,9 +21,11 @@ from eagerflow._src.core.forking import lock_freed_by_fork
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.tensor import EagerTensor, Tensor
+from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow._src.tracing.autograph import conversion
-from eagerflow._src.tracing.concrete import ConcreteFunction
+from eagerflow._src.tracing.autograph.calls import converted
+from eagerflow._src.tracing.concrete import ConcreteFunction, as_outputs
 from eagerflow._src.tracing.explaining import explanation
 from eagerflow._src.tracing.guards.recording import active
 from eagerflow._src.tracing.methods import BoundFunction, WeakMethod
@@ -35,6 +38,12 @@ from eagerflow._src.tracing.signature import (
     named_arguments,
     quick_key,
     tensors_in,
+)
+from eagerflow._src.tracing.sizes.generalising import (
+    OpenSizes,
+    Spot,
+    UnknownSizeError,
+    changing_spots,
 )
 from eagerflow._src.tracing.traces import Runner, Trace, Traces
 
@@ -67,6 +76,7 @@ class Function:
         self._has_defaults = any(p.default is not p.empty for p in parameters)
         self._traces = Traces()
         self._history = History(self.name)
+        self._rigid: set[Spot] = set()  # The sizes that Python has acted on.
         self._bound: dict[int, Function] = {}
         self._lock = lock_freed_by_fork()
         # What earlier calls found out, so that later ones need not bind and describe arguments.
@@ -112,6 +122,10 @@ class Function:
         call = self._describe(arguments)
         if any(isinstance(tensor, TensorSpec) for tensor in call.tensors):
             raise TypeError(f"{self.name} got a TensorSpec; pass it to get_concrete_function")
+        if state.sizes is not None and self.input_signature is None and not _are_static(call):
+            # Only the trace around this call knows the sizes.
+            args, kwargs = nest.map_structure(_as_tensor, arguments)
+            return as_outputs(converted(self._called, self._options.autograph)(*args, **kwargs))
         with self._lock:
             trace, hidden = self._trace_for(arguments, call)
             # Defaults, and conversion to the input signature, can add or change tensors.
@@ -183,7 +197,8 @@ class Function:
         self._history.note(named, (stale.guards.change() or _UNREPEATABLE) if stale else None)
         if self._options.reduce_retracing and not exactly:
             call = _relaxed(call, self._traces.shapes_for(call))
-        first = later = self._trace(arguments, call)
+        general = None if exactly else self._general_trace(arguments, call)
+        first = later = general or self._trace(arguments, call)
         if first.concrete.graph.new_variables and first.moves.are_set_ups:
             # Code that makes variables usually takes another path from then on.
             later = self._trace(arguments, call)
@@ -202,19 +217,57 @@ class Function:
             return later, None
         return first, first.runner.check() if first is later and not first.moves.list else None
 
-    def _trace(self, arguments: Any, call: Call) -> Trace:
-        called, own = self.python_function, weakref.ref(self)
+    def _general_trace(self, arguments: Any, call: Call) -> Trace | None:
+        """One that also serves other sizes, if they keep changing and Python lets it."""
+        earlier = self._traces.shapes_for(call)
+        if not tiers.is_general_trace_due(len(earlier)) or not _are_static(call):
+            return None
+        if (
+            state.graph is not None
+            or TensorShape.size_class
+            or not all(map(_is_plain, self._traces))
+        ):
+            return None
+        if not (spots := changing_spots(call.dims, earlier, self._rigid)):
+            return None
+        sizes = OpenSizes(call.dims, spots)
+        try:
+            trace = self._trace(arguments, call._replace(dims=sizes.dims), sizes)
+        except (Exception, UnknownSizeError):  # A true fault shows in the trace for these sizes.
+            trace = None
+        admits = sizes.close()
+        if (
+            trace
+            and trace.is_reusable
+            and not (trace.moves.list or trace.concrete.graph.new_variables)
+        ):
+            trace.admits = admits
+            self._rigid |= sizes.acted_on
+            return trace
+        if trace is not None:
+            trace.moves.undo(only_tensors=False)
+        self._rigid.update(spots)
+        return None
+
+    @property
+    def _called(self) -> Any:
+        called = self.python_function
+        return called.bound() if isinstance(called, WeakMethod) else called
+
+    def _trace(self, arguments: Any, call: Call, sizes: OpenSizes | None = None) -> Trace:
+        own = weakref.ref(self)
 
         def forget(trace: Trace, label: str) -> None:
             if (function := own()) is not None:
                 function._traces.drop(trace)
                 function._routes, function._recent, function._history.lost = {}, None, label
 
-        called = called.bound() if isinstance(called, WeakMethod) else called
         self._history.count += 1
         try:
             arguments, converts = self._with_specs(arguments), self._options.autograph
-            trace = Trace(self.name, called, arguments, call, self._signature, converts, forget)
+            trace = Trace(
+                self.name, self._called, arguments, call, self._signature, converts, forget, sizes
+            )
         except OperatorNotAllowedInGraphError as error:
             _advise(error)
             raise
@@ -276,6 +329,19 @@ class Function:
 
 def _is_operand(value: Any) -> bool:
     return type(value) is EagerTensor or type(value) is np.ndarray
+
+
+def _is_plain(trace: Trace) -> bool:
+    """Whether tracing it again would leave Python's state as it was."""
+    return trace.is_reusable and (not trace.moves.list or trace.moves.are_set_ups)
+
+
+def _are_static(call: Call) -> bool:
+    return all(map(shapes.is_static, call.dims))
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return convert(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
 
 
 def _advise(error: OperatorNotAllowedInGraphError) -> None:

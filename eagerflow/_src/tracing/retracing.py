@@ -38,11 +38,6 @@ class History:
         self._causes: collections.Counter[str] = collections.Counter()
         self.lost = "its earlier trace"  # Or the object whose death took that with it.
         self._has_warned = False
-        self._shape_changes = 0
-
-    @property
-    def do_shapes_vary(self) -> bool:
-        return self._shape_changes >= _PATIENCE
 
     def note(
         self, arguments: Iterable[tuple[str, Any]], change: tuple[str, str, str] | None
@@ -60,8 +55,7 @@ class History:
                 change = f"the argument `{name}`", before[2], now[2]
                 advice = "Pass it as a tensor."
                 if before[0] == now[0]:
-                    advice = "Give an input_signature, or reduce_retracing=True."
-                    self._shape_changes += 1
+                    advice = "Read its sizes with tf.shape, or give an input_signature."
                 break
         subject, was, value = change or (self.lost, "kept", "gone")
         self.reason = f"It was last traced because {subject} was {was} and is now {value}."

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from eagerflow._src.compiler.segment import Segment
 from eagerflow._src.core import nest, shapes
+from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.replicas import Workers, running
 from eagerflow._src.core.tensor import Operand
@@ -23,6 +24,7 @@ from eagerflow._src.tracing.guards.moves import Moves
 from eagerflow._src.tracing.guards.recording import Scope
 from eagerflow._src.tracing.guards.scopes import entered
 from eagerflow._src.tracing.signature import ByIdentity, Call, named_arguments, value_key
+from eagerflow._src.tracing.sizes.generalising import OpenSizes
 
 MOST_TRACES = 256
 _MOST_VERSIONS = 8  # Of one signature, for different values of globals and attributes.
@@ -61,12 +63,15 @@ class Trace:
         signature: Any,
         converts: bool = True,
         on_death: Callable[[Trace, str], Any] = lambda trace, label: None,
+        sizes: OpenSizes | None = None,
     ) -> None:
         """`on_death` is told once an object has died without which it can never be used again."""
         defaults = [(p.default, p.name) for p in signature.parameters.values()]
         scope, copies = Scope(), list[Any]()
 
         def run(symbolic: Any) -> Any:
+            if sizes is not None:
+                sizes.begin(state.graph.inputs)  # type: ignore[union-attr]
             copies.extend(_parts(symbolic))
             for label, value in named_arguments(signature, *symbolic):
                 scope.roots |= {id(part): (part, label) for part in _parts(value)}
@@ -79,7 +84,7 @@ class Trace:
             if (trace := own()) is not None:
                 on_death(trace, label)
 
-        with entered(scope) as recording:
+        with entered(scope) as recording, overridden(sizes=sizes):
             for value, label in [(called, name), (running, "the strategy"), *defaults]:
                 recording.root(value, label)
             self.concrete = ConcreteFunction(name, run, arguments, call, signature)
@@ -89,6 +94,7 @@ class Trace:
                 self.moves = Moves(recording, scope, self.concrete.graph)
             self.is_reusable = recording.is_complete() and self.moves.is_repeatable
         self.draw = scope.draw
+        self.admits: Callable[[Any], bool] | None = None  # A further test of a call's shapes.
         # Keywords reach the function in a new dictionary, whose use is not recorded.
         shows_order = len(arguments[1]) > 1 or any(_shows_order(scope, part) for part in copies)
         self.orders = call.orders if shows_order else None
@@ -195,8 +201,11 @@ class Traces:
             and all(map(shapes.covers, dims, call.dims))
         ]
         general.sort(key=lambda dims: sum(99 if d is None else d.count(None) for d in dims))
-        found = itertools.chain(*[by_dims.get(dims, ()) for dims in (call.dims, *general)])
-        return [trace for trace in found if trace.orders in (None, call.orders)]
+        found: Iterator[Trace] = itertools.chain(
+            *[by_dims.get(dims, ()) for dims in (call.dims, *general)]
+        )
+        found = (trace for trace in found if trace.orders in (None, call.orders))
+        return [trace for trace in found if trace.admits is None or trace.admits(call.dims)]
 
     def add(self, trace: Trace) -> None:
         concrete = trace.concrete

@@ -46,7 +46,7 @@ class _Inside(NamedTuple):
 
 
 def _formula(size: Size) -> Formula:
-    return source(size) if type(size) is Extent else int(size)
+    return source(size) if isinstance(size, Extent) else int(size)
 
 
 def _kernels_in(steps: Sequence[Step]) -> list[Kernel]:

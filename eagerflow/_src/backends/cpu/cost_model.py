@@ -53,7 +53,7 @@ def choose_tiling(
     if not kernel.is_fixed:
         emitter = Emitter(Module(), "", kernel.at_typical_sizes())
     changing = [
-        axis.number for axis in kernel.axes + kernel.inner_axes if type(axis.extent) is Extent
+        axis.number for axis in kernel.axes + kernel.inner_axes if isinstance(axis.extent, Extent)
     ]
     model = _CostModel(emitter, target, prepacked, frozenset(changing))
     # What affects the order of sums is chosen for two threads, so that results never vary.

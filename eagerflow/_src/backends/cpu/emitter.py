@@ -117,7 +117,7 @@ class Emitter:
         `span` is a part of the axis, whose bounds are multiples of `width` or the axis's end.
         What is left of an axis whose extent changes goes in masked vectors of `last_width`.
         """
-        if type(axis.extent) is Extent:
+        if isinstance(axis.extent, Extent):
             span = span or (self.code.coerce(0), self.code.coerce(axis.extent))
             self._sweep_open(axis, (width, min(width, last_width or width)), body, carried, span)
             return
@@ -234,7 +234,7 @@ class Emitter:
         steps: list[Number] = [*range(self.width)]
         if self.count is not None:
             steps[1:] = [code.select(self.count > lane, lane, 0) for lane in steps[1:]]
-        elif type(stride) is Extent:
+        elif isinstance(stride, Extent):
             steps = [*map(code.coerce, steps)]
         lanes = [code.at(start, step * stride, element) for step in steps]
         return [code.at(lane, code.lane(offset, n), element) for n, lane in enumerate(lanes)], 1

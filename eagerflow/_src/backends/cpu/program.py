@@ -13,6 +13,7 @@ from eagerflow._src.compiler.memory import best_fit
 from eagerflow._src.core.caching import cached_property
 from eagerflow._src.core.storage import aligned_empty
 from eagerflow._src.core.tensor import Array
+from eagerflow._src.loops.extents import function_of_sizes
 
 _BYTE = np.dtype(np.uint8)
 
@@ -52,14 +53,16 @@ class Program:
         self._addresses = np.array([*map(self._fixed_address, plan.places)], np.int64)
         self.numbers = self._evaluator(formulas)
         self.admits: Callable[..., bool] = self._function(plan.condition)
-        self.layout = Layout(np.full(len(self._needs), -1), [], 0)
+        self.layout: Layout = Layout(np.full(len(self._needs), -1), [], 0)
         constants = sum(place[1].nbytes for place in plan.places if place[0] == Place.CONSTANT)
-        self._bytes = constants + 16_000 * int(sum(kinds == Place.FUNCTION)) + 200 * len(formulas)
+        self._bytes: int = (
+            constants + 16_000 * int(sum(kinds == Place.FUNCTION)) + 200 * len(formulas)
+        )
 
     @property
     def size(self) -> int:
         """Roughly the bytes that it and one instance hold."""
-        return self._bytes + self.layout.size
+        return int(self._bytes + self.layout.size)
 
     @cached_property
     def products(self) -> Callable[..., Array]:
@@ -72,11 +75,7 @@ class Program:
         return int(place[1].ctypes.data) if place[0] == Place.CONSTANT else 0
 
     def _function(self, expression: str) -> Any:
-        plan = self.blueprint
-        head = f"def of_sizes({', '.join(f's{number}' for number in range(plan.symbols))}):"
-        names: dict[str, Any] = {}
-        exec("\n ".join([head, *plan.definitions, f"return {expression}"]), names)
-        return names["of_sizes"]
+        return function_of_sizes(self.blueprint.symbols, self.blueprint.definitions, expression)
 
     def _evaluator(self, formulas: Sequence[Formula]) -> Callable[..., Array]:
         """A function from the sizes to an array of these formulas' values."""

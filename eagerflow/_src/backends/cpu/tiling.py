@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from eagerflow._src.backends.cpu.emitter import Emitter
 from eagerflow._src.compiler.kernels import Kernel
 from eagerflow._src.loops.expressions import Expr
 from eagerflow._src.loops.extents import Size, ceil_div, larger, same, smaller
-from eagerflow._src.loops.indices import Axis
+from eagerflow._src.loops.indices import Axis, Index
 
 SCRATCH_BYTES = 1 << 20
 MASK_BITS = 64
@@ -169,7 +170,7 @@ class Tiling:
         return [self.row_shares, *batches, self.column_blocks, runs]
 
 
-def _parts(items: Size, usual_items: int, usual_parts: int) -> Size:
+def _parts(items: Size, usual_items: int, usual_parts: int) -> Any:
     """As many parts as usual if there are enough items, and more to keep them as small."""
     if type(items) is int:
         return usual_parts
@@ -184,7 +185,8 @@ def is_plain(emitter: Emitter, operand: Expr) -> bool:
 
 
 def stride(operand: Expr, axis: Axis) -> Size:
-    return operand.detail[1].stride(axis)
+    index: Index = operand.detail[1]
+    return index.stride(axis)
 
 
 def is_contiguous(emitter: Emitter, operand: Expr, axis: Axis) -> bool:

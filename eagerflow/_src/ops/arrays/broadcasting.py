@@ -16,6 +16,7 @@ from eagerflow._src.core.shapes import Dims, show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import TensorShape, as_dims
 from eagerflow._src.loops import fields
+from eagerflow._src.loops.extents import surely_less
 from eagerflow._src.loops.fields import Field
 from eagerflow._src.ops.arrays.shaping import on_one, requested_dims, reshape, with_rank
 from eagerflow._src.ops.families import rearrangement
@@ -27,7 +28,7 @@ _DOUBLED = {dtypes.complex64: dtypes.complex128} | dict.fromkeys(dtypes.FLOATS, 
 
 def running_sum_dtype(dtype: dtypes.DType, terms: int) -> dtypes.DType:
     """The dtype in which to add up this many terms, one after another."""
-    if terms > MOST_NARROW_TERMS:
+    if not surely_less(terms, MOST_NARROW_TERMS + 1):
         return _DOUBLED.get(dtype, dtype)
     return dtypes.float32 if terms > 1 and dtype in dtypes.HALVES else dtype
 

@@ -16,6 +16,7 @@ from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.overrides import overridden_result
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.placement import is_worth_moving, placement
+from eagerflow._src.core.source import note_unknown_size
 from eagerflow._src.core.tensor import (
     Array,
     EagerTensor,
@@ -130,6 +131,8 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     if not isinstance(tensor, Tensor):
         return None if is_tensor(tensor) else tensor
     known = static_value(tensor)
+    if known is None:
+        note_unknown_size()
     if known is None and partial:
         known = getattr(tensor, "known", None)
     return None if known is None else known.copy()[()]

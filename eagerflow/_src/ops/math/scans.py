@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Collection, Sequence
@@ -80,7 +81,7 @@ def delayed(x: Field, steps: int, first: float, axis: int = -1) -> Field:
 
 
 def _doublings(length: int) -> list[int]:
-    return [1 << power for power in range(max(length - 1, 0).bit_length())]
+    return list(itertools.takewhile(lambda steps: steps < length, (1 << n for n in range(63))))
 
 
 def _scan(

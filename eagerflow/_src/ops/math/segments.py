@@ -19,6 +19,7 @@ from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
+from eagerflow._src.loops.extents import surely_less
 from eagerflow._src.loops.fields import Field
 from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast, identity
@@ -53,7 +54,7 @@ def _start(combine: str, dtype: DType) -> Any:
 def _working_type(dtype: Any, combine: str, rows: int) -> Any:
     if dtype.kind in "iu":
         return dtype
-    is_long_sum = combine == "add" and rows > _LONGEST_NARROW_SUM
+    is_long_sum = combine == "add" and not surely_less(rows, _LONGEST_NARROW_SUM + 1)
     return np.promote_types(dtype, np.float64 if is_long_sum else np.float32)
 
 

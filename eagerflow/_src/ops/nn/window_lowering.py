@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,9 @@ from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields, indices
 from eagerflow._src.loops.expressions import Expr
+from eagerflow._src.loops.extents import same
 from eagerflow._src.loops.fields import Field, Indices
+from eagerflow._src.loops.indices import Index
 from eagerflow._src.ops.arrays.broadcasting import running_sum_dtype
 from eagerflow._src.ops.nn.window_geometry import Axis, window_axes
 
@@ -218,19 +221,21 @@ def unpool(
 
 def _divided_by_counts(y: Field, axes: Sequence[Axis], dtype: np.dtype[Any]) -> Field:
     """Each element over the number of its window's taps that are not padding."""
-    counts = np.ones((), np.float64)
-    for axis in axes:
-        along = np.zeros(axis.windows)
-        for tap in range(axis.taps):
-            along[axis.reach(tap)[0]] += 1
-        counts = np.multiply.outer(counts, along)
-    counts = counts.astype(fields.compute_type(dtype))[..., None]
-    divisor = fields.constant(
-        counts[(0,) * counts.ndim + (...,)]
-        if counts.size and counts.min() == counts.max()
-        else counts
-    )
-    return fields.pointwise(lambda total, count: total / count, y, divisor, dtype=dtype)
+    wide = fields.compute_type(dtype)
+
+    def taps_inside(window: Index, axis: Axis) -> Expr:
+        if same(axis.before, 0) and same(axis.after, 0):
+            return ex.const(axis.taps, wide)
+        start = ex.position(window * axis.stride - axis.before)
+        first = (ex.maximum(-start, 0) + (axis.dilation - 1)) / axis.dilation
+        end = (ex.maximum(axis.size - start, 0) + (axis.dilation - 1)) / axis.dilation
+        return ex.maximum(ex.minimum(end, axis.taps) - first, 0).astype(wide)
+
+    def average(at: Indices) -> Expr:
+        counts = map(taps_inside, at[-1 - len(axes) : -1], axes)
+        return y[at] / functools.reduce(operator.mul, counts)
+
+    return fields.tabulate(y.shape, average, dtype)
 
 
 def average_pool(out: Any, x: Field, **attrs: Any) -> Field:

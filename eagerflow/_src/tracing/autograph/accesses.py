@@ -161,8 +161,6 @@ def load(owner: Any, name: str) -> Any:
     if kind is np.ndarray and name in _LAYOUT:
         return recording.read(owner, Step("attribute", name))
     if kind is SymbolicTensor or (kind is np.ndarray and use(owner) is owner):
-        for scope in recording.scopes:
-            scope.needs_graph |= name == "name"
         return getattr(owner, name)
     if kind is types.ModuleType and role_of(owner) is Role.FRAMEWORK:
         return getattr(owner, name)

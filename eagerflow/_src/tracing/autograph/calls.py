@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from eagerflow._src.core.context import state
+from eagerflow._src.core.convert import Deferred
 from eagerflow._src.core.tensor import SymbolicTensor
 from eagerflow._src.tracing.autograph import accesses, conversion, operators
 from eagerflow._src.tracing.autograph.accesses import change, keyed, load, sized, store
@@ -176,6 +177,10 @@ def _getattr(owner: Any, name: str, *default: Any) -> Any:
         return default[0] if default else getattr(owner, name)
 
 
+def _type(value: Any) -> type:
+    return value.__class__ if isinstance(value, Deferred) else type(value)
+
+
 def _identity(value: Any) -> int:
     return id(_made(value) if type(value) is SymbolicTensor else accesses.pinned(value))
 
@@ -197,7 +202,7 @@ _SPECIAL: dict[int, Any] = {
     id(dir): lambda x: partial(dir, accesses.whole(x)),
     id(operator.getitem): _ready(lambda owner, key: accesses.Access(owner)[key]),
     **{id(f): _ready(f) for f in (isinstance, issubclass, callable, super)},
-    id(type): lambda *args: partial(type, *args) if len(args) == 1 else None,
+    id(type): lambda *args: partial(_type, *args) if len(args) == 1 else None,
 }
 
 

@@ -174,6 +174,12 @@ def _next_item(items: Any, changed: list[tuple[Any, str, Any]]) -> Any:
     return item
 
 
+def _length(x: Any) -> Any:
+    if not _has_open_length(x):
+        return len(convert(x))
+    return shape(x)[0] if state.sizes is None else x.shape[0]
+
+
 def _has_open_length(value: Any) -> bool:
     """Whether only a loop in the graph can go through it."""
     if _is_staged(value):
@@ -253,7 +259,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     zip: _zip,
     any: _settled_by(True),
     all: _settled_by(False),
-    len: _on_tensors(len, lambda x: shape(x)[0] if _has_open_length(x) else len(convert(x))),
+    len: _on_tensors(len, _length),
     range: _on_tensors(range, creation.range),
     bool: _on_tensors(bool, truth),
     int: _on_tensors(int, lambda x: x if x.dtype.is_integer else cast(x, dtypes.int32)),

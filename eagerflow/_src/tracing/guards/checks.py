@@ -251,7 +251,7 @@ class Guards:
         builder.covered.update(given)
         builder.add_all()
         self.places = builder.places
-        self._guards, self._graph, self.needs_graph = builder.guards, graph, scope.needs_graph
+        self._guards, self._graph = builder.guards, graph
 
     def all(self) -> list[Guard]:
         return self._guards
@@ -360,4 +360,3 @@ class Guards:
                     scope.watches[id(value)].readers.add(None)
         for scope in recording.scopes:
             scope.inlined.add(self._graph)
-            scope.needs_graph |= self.needs_graph

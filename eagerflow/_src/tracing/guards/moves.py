@@ -68,6 +68,9 @@ class Moves:
             self.is_repeatable &= steps.can_put(owner, step)
             make = self._maker(new, graph, lasting, 0)
             self.list.append(Move(step, make, len(self.tensors) > count))
+        # Whether they only fill what was empty, as when a layer is built.
+        is_empty = [o is None or o is MISSING or o is False or _is_empty(o) for o in self.olds]
+        self.are_set_ups = all(is_empty) and not self.tensors
 
     def _maker(self, value: Any, graph: Graph, lasting: Any, depth: int) -> Any:
         is_old = id(value) in lasting and type(value) is not tuple
@@ -96,12 +99,6 @@ class Moves:
         for move, owner in zip(self.list, owners, strict=True):
             if owner is not None and steps.can_put(owner, move.step):
                 _put(owner, move.step, move.make(remaining))
-
-    @property
-    def are_set_ups(self) -> bool:
-        """Whether they only fill what was empty, as when a layer is built."""
-        is_empty = [o is None or o is MISSING or o is False or _is_empty(o) for o in self.olds]
-        return all(is_empty) and not self.tensors
 
     def undo(self, only_tensors: bool) -> None:
         """The trace is not going to be run now."""

@@ -69,7 +69,6 @@ class Scope:
         self.generators: dict[int, tuple[Any, Any, SourceLine | None]] = {}
         self.inlined: set[Any] = set()  # The graphs of the traced functions that it called.
         self.ran: set[int] = set()  # The user's code.
-        self.needs_graph = False
 
     def record(self, owner: Any) -> Record:
         return self.records.get(id(owner)) or self.records.setdefault(id(owner), Record(owner))

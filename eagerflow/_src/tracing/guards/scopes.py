@@ -34,8 +34,6 @@ _CONVERT, _SEARCH = convert.__code__, Module._members.__code__
 _REFLECTIVE = {"vars", "dir", "getattr", "hasattr", "attrgetter", "__dict__", "AttributeError"}
 _REFLECTIVE |= {"__getattribute__", "__match_args__"}
 # Code that mentions one of these may fail, or act differently, outside a graph.
-_GRAPH_NAMES = {"gradients", "hessians", "graph", "op", "get_default_graph", "executing_eagerly"}
-_GRAPH_NAMES |= {"inside_function"}
 
 
 def is_rewritten(code: types.CodeType) -> bool:
@@ -126,7 +124,6 @@ class _Observer:
         self.recording.commit()
         for scope in self.recording.scopes:
             scope.ran.add(id(code))
-            scope.needs_graph |= not _GRAPH_NAMES.isdisjoint(code.co_names)
 
     def is_outside(self, frame: Any) -> bool:
         """Whether it runs for an import, a log or a tool, or for the guards themselves."""

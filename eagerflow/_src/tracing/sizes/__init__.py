@@ -1,0 +1,1 @@
+"""Traces that serve many shapes, though the Python code sees true sizes."""
