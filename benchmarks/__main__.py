@@ -3,133 +3,124 @@
 from __future__ import annotations
 
 import argparse
-import math
-import statistics
 import sys
-from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
-from benchmarks.peers import measure, print_table
-from benchmarks.worker import ENGINES
-from benchmarks.workloads import SUITES
+from benchmarks import changing_shapes, overheads
+from benchmarks.contest import Contest, Results, print_cells, print_figures, run_contests
+from benchmarks.worker import ENGINES, ONLY_FOR, OURS
+from benchmarks.workloads import REAL, STANDARD, SUITES
 
-OURS = ["function", "Session", "eager"]
 # How many times faster than the fastest peer a traced step should be; and eager than PyTorch.
 TARGETS = {
-    "linreg": (3, 1.5),
+    "linreg": (8, 1.5),
     "softmax": (4, 2),
-    "small_mlp": (3, 1.5),
-    "mlp": (2, 2),
-    "cnn": (2, 1.3),
-    "lstm": (2.5, 1.5),
-    "transformer": (2, 1.3),
+    "small_mlp": (6, 2),
+    "mlp": (2.2, 3),
+    "cnn": (2.2, 2),
+    "lstm": (3, 2),
+    "transformer": (2, 2.5),
     "gpt2": (1.5, 2.4),
     "gpt2-bfloat16": (1.8, 1),
     "resnet50": (1.8, 1.2),
     "resnet50-bfloat16": (1.5, 1),
 }
 GPU_TARGETS = dict.fromkeys(TARGETS, (1.4, 1.5)) | {"gpt2": (1, 1), "resnet50": (1.5, 1)}
-GPU_ENGINES = [*OURS, "torch", "torch graph", "jax.jit"]
-CPU_ENGINES = [engine for engine in ENGINES if engine != "torch graph"]
-CLOSE = 1.3  # A peer this near to the fastest may only have had a slow run.
-Results = dict[str, dict[str, Any]]
+GPU_ENGINES = ["function", "Session", "eager", "torch", "torch graph", "jax.jit"]
+GROUPS = {"small": [*STANDARD], "real": [*REAL], "shapes": [*changing_shapes.CASES]}
+GROUPS["all"] = [*STANDARD, *REAL, *changing_shapes.CASES, "overheads"]
 
 
-def check_losses(name: str, results: Results, options: Mapping[str, object]) -> None:
-    """All engines must compute the same thing. Dropout masks differ, and so does v1's RMSProp."""
-    has_dropout, is_narrow = "dropout" in options, options.get("dtype") == "bfloat16"
-    tolerance = 0.1 if has_dropout else 3e-2 if is_narrow else 5e-3
-    reference = next(iter(results.values()))["losses"]
-    for engine, result in results.items():
-        for ours, theirs in zip(
-            reference[: 1 if has_dropout else 4], result["losses"], strict=False
+def speed_ratios(results: Results, targets: tuple[float, float]) -> dict[str, str]:
+    seconds = {engine: result["seconds"] for engine, result in results.items()}
+    fastest = min(seconds.keys() - set(OURS), key=seconds.__getitem__, default="")
+    cells = {"fastest peer": fastest}
+    for engine in filter(seconds.__contains__, OURS):
+        is_eager = "eager" in engine
+        for rival in filter(
+            seconds.__contains__, ["torch", "torch fused"] if is_eager else [fastest]
         ):
-            if not math.isclose(ours, theirs, rel_tol=tolerance):
-                raise SystemExit(f"{name}: {engine} has losses {result['losses']}, not {reference}")
+            ratio, target = seconds[rival] / seconds[engine], targets[is_eager]
+            verdict = "meets" if ratio >= target else "misses"
+            cells[f"{engine} / {rival}" if is_eager else engine] = (
+                f"{ratio:.2f} ({verdict} {target})"
+            )
+    return cells
 
 
-def ratios(name: str, results: Results, targets: Mapping[str, tuple[float, float]]) -> list[str]:
+def cost_ratios(results: Results) -> dict[str, str]:
+    ours, cells = results.get("function"), {}
     peers = {engine: result for engine, result in results.items() if engine not in OURS}
-    fastest = min(peers, key=lambda engine: peers[engine]["seconds"])
-    row = [name, fastest]
-    for engine in OURS:
-        rival = results.get("torch" if engine == "eager" else fastest)
-        target = targets[name][engine == "eager"]
-        if engine in results and rival:
-            ratio = rival["seconds"] / results[engine]["seconds"]
-            row.append(f"{ratio:.2f} ({'meets' if ratio >= target else 'misses'} {target})")
-        else:
-            row.append("")
-    return row
+    if ours and peers:
+        leanest = min(result["megabytes"] for result in peers.values())
+        cells["memory / leanest peer's"] = ours["megabytes"] / leanest
+    if ours and (jax := [result["cold"] for name, result in peers.items() if "jax" in name]):
+        cells["cold start / JAX's"] = ours["cold"] / min(jax)
+    if ours and "warm" in ours:
+        cells["second start / first"] = ours["warm"] / ours["cold"]
+    return {title: f"{ratio:.2f}" for title, ratio in cells.items()}
 
 
-class Contest:
-    """The runs of each engine on one workload."""
-
-    def __init__(self, engines: list[str], sizes: str, name: str, device: str) -> None:
-        self.name, self.arguments = name, (sizes, name, device)
-        self.runs: dict[str, list[dict[str, Any]]] = {engine: [] for engine in engines}
-
-    def median(self, engine: str, key: str = "seconds") -> float:
-        return float(statistics.median(run[key] for run in self.runs[engine]))
-
-    def _due(self, rounds: int) -> list[str]:
-        if untried := [engine for engine, runs in self.runs.items() if not runs]:
-            return untried
-        fastest = min((self.median(e) for e in self.runs if e not in OURS), default=0)
-        rivals = [e for e in self.runs if e in (*OURS, "torch") or self.median(e) < CLOSE * fastest]
-        return [engine for engine in rivals if len(self.runs[engine]) < rounds]
-
-    def play(self, rounds: int) -> None:
-        """Until every engine has run once, and those that may set a ratio this many times."""
-        while due := self._due(rounds):
-            for engine in due:
-                is_peer = engine not in OURS
-                result = measure("benchmarks.worker", engine, *self.arguments, is_peer=is_peer)
-                self.runs[engine].append(result)
-                print(f"{self.name}, {engine}: {result['seconds'] * 1e6:,.1f} µs", file=sys.stderr)
-
-    def results(self) -> Results:
-        keys = ["seconds", "warm_up", "megabytes"]
-        return {
-            e: runs[0] | {key: self.median(e, key) for key in keys} for e, runs in self.runs.items()
-        }
+def report(table: dict[str, Results], targets: dict[str, tuple[float, float]]) -> None:
+    print_figures("µs per step", table, "seconds", 1e6, ",.1f")
+    print_figures("ms to full speed, cold", table, "cold", 1e3)
+    print_figures("the same in a second process", table, "warm", 1e3)
+    print_figures("peak MB", table, "megabytes", 1)
+    print_cells("times faster", {name: speed_ratios(r, targets[name]) for name, r in table.items()})
+    print_cells("function", {name: cost_ratios(results) for name, results in table.items()})
 
 
-def main() -> None:
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="by default all those of these sizes")
-    parser.add_argument("--engines", nargs="+", choices=ENGINES)
-    parser.add_argument("--sizes", choices=SUITES, help="by default standard, or gpu on one")
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=5, help="for engines that set a ratio")
+    add, engines = parser.add_argument, [*ENGINES | changing_shapes.ENGINES]
+    add("workloads", nargs="*", help=f"by default small: {', '.join([*GROUPS, *GROUPS['all']])}")
+    add("--engines", nargs="+", choices=engines, help="by default all that suit each workload")
+    add("--without", nargs="+", choices=engines, default=[], metavar="ENGINE")
+    add("--sizes", choices=SUITES, help="by default standard, or gpu on one")
+    add("--device", choices=["cpu", "gpu"], default="cpu")
+    add("--rounds", type=int, default=5, help="processes for each of eagerflow's engines")
+    add("--peer-rounds", type=int, help="the same for peers that set a ratio; by default --rounds")
+    add(
+        "--seconds",
+        type=float,
+        help="for which a process times steps; by default 2, or 0.6 on a GPU",
+    )
+    add("--blocks", type=int, default=15, help="of at least one step, whose median is taken")
+    add("--peers", type=Path, help="a JSON file of the peers' results; those missing are added")
+    add("--again", action="store_true", help="rerun those in the file that set a ratio")
     args = parser.parse_args()
     is_gpu = args.device == "gpu"
     args.sizes = args.sizes or ("gpu" if is_gpu else "standard")
-    args.engines = args.engines or (GPU_ENGINES if is_gpu else CPU_ENGINES)
-    args.workloads = args.workloads or list(SUITES[args.sizes])
-    contests = [Contest(args.engines, args.sizes, name, args.device) for name in args.workloads]
-    # A machine's speed drifts for minutes at a time, so each workload's rounds are spread out.
-    for rounds in range(1, args.rounds + 1):
-        for contest in contests:
-            contest.play(rounds)
-    table = {contest.name: contest.results() for contest in contests}
-    for name, results in table.items():
-        check_losses(name, results, SUITES[args.sizes][name]().options)
+    args.seconds = args.seconds or (0.6 if is_gpu else 2.0)
+    args.peer_rounds = args.peer_rounds or args.rounds
+    args.engines = args.engines or (
+        GPU_ENGINES if is_gpu else [e for e in engines if e != "torch graph"]
+    )
+    names = args.workloads or (SUITES["gpu"] if is_gpu else ["small"])
+    args.workloads = [name for group in names for name in GROUPS.get(group, [group])]
+    if unknown := set(args.workloads) - {*SUITES[args.sizes], *GROUPS["shapes"], "overheads"}:
+        parser.error(f"no such workload at {args.sizes} sizes: {', '.join(sorted(unknown))}")
+    return args
 
-    for title, key, scale, form in [
-        ("µs per step", "seconds", 1e6, ",.1f"),
-        ("ms to full speed", "warm_up", 1e3, ",.0f"),
-        ("peak MB", "megabytes", 1, ",.0f"),
-    ]:
-        rows = [
-            [n, *[format(r[key] * scale, form) for r in row.values()]] for n, row in table.items()
-        ]
-        print_table([title, *args.engines], rows)
-    if set(args.engines) - set(OURS):
-        header = ["times faster", "fastest peer", "function", "Session", "eager, against torch"]
-        targets = GPU_TARGETS if is_gpu else TARGETS
-        print_table(header, [ratios(name, results, targets) for name, results in table.items()])
+
+def main() -> None:
+    args, steps, shapes = _arguments(), [], []
+    engines = [engine for engine in args.engines if engine not in args.without]
+    for name in args.workloads:
+        key = (args.sizes, name, args.device)
+        if name in changing_shapes.CASES:
+            suited = [engine for engine in engines if engine in changing_shapes.ENGINES]
+            shapes.append(Contest("benchmarks.changing_shapes", key, suited, changing_shapes.OURS))
+        elif name != "overheads":
+            suited = [e for e in engines if e in ENGINES and name in ONLY_FOR.get(e, [name])]
+            effort = (str(args.seconds), str(args.blocks))
+            steps.append(Contest("benchmarks.worker", key, suited, OURS, effort))
+    faults = run_contests(steps + shapes, args.rounds, args.peer_rounds, args.peers, args.again)
+    report({c.name: c.results() for c in steps}, GPU_TARGETS if args.device == "gpu" else TARGETS)
+    changing_shapes.report({contest.name: contest.results() for contest in shapes})
+    if "overheads" in args.workloads:
+        overheads.main(peers=[])
+    sys.exit("\n".join(faults) or None)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def _busy_cores() -> Iterator[None]:
 
 def _seconds(name: str, threads: int) -> float:
     os.environ["EAGERFLOW_THREADS"] = str(threads)
-    result = measure("benchmarks.worker", "function", "standard", name, "cpu", is_peer=False)
+    result = measure("benchmarks.worker", "function", "standard", name, "cpu", "2", is_peer=False)
     return float(result["seconds"])
 
 

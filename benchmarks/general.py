@@ -6,7 +6,7 @@ import argparse
 import statistics
 import sys
 
-from benchmarks.__main__ import check_losses
+from benchmarks.contest import check_losses
 from benchmarks.peers import measure, print_table
 from benchmarks.second_suite.workloads import WORKLOADS
 
@@ -26,7 +26,7 @@ def main() -> None:
                 "benchmarks.second_suite", engine, name, is_peer=engine in PEERS
             )
             print(f"{name}, {engine}: {results[engine]['seconds'] * 1e6:,.1f} µs", file=sys.stderr)
-        check_losses(name, results, has_dropout=False)
+        check_losses(name, results)
         ours, *theirs = times = [result["seconds"] for result in results.values()]
         ratios.append(min(theirs, default=float("nan")) / ours)
         rows.append([name, *[f"{seconds * 1e6:,.1f}" for seconds in times], f"{ratios[-1]:.2f}"])

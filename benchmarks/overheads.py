@@ -7,7 +7,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from benchmarks.peers import measure, print_table
@@ -55,19 +55,19 @@ def work(task: str, package: str) -> None:
     print(json.dumps({name: seconds_per_call(call, 1.0) for name, call in calls.items()}))
 
 
-def main() -> None:
+def main(peers: Sequence[str] = PACKAGES[1:]) -> None:
     def run(task: str, package: str) -> Any:
         return measure(__spec__.name, task, package, is_peer=package in PACKAGES[1:])
 
-    results = {package: run("calls", package) for package in PACKAGES}
+    results = {package: run("calls", package) for package in ["eagerflow", *peers]}
     rows = [
         [name, *[f"{r[name] * 1e6:,.2f}" if name in r else "" for r in results.values()]]
         for name in results["eagerflow"]
     ]
-    print_table(["µs", *PACKAGES], rows)
+    print_table(["µs", *results], rows)
     # A machine's speed drifts, so NumPy and eagerflow take turns.
-    times: dict[str, list[float]] = {package: [] for package in ["numpy", *PACKAGES]}
-    for package in ["numpy", "eagerflow"] * 11 + PACKAGES[1:] * 3:
+    times: dict[str, list[float]] = {package: [] for package in ["numpy", *results]}
+    for package in ["numpy", "eagerflow"] * 11 + [*peers] * 3:
         times[package].append(run("import", package))
     imports = {package: statistics.median(each) for package, each in times.items()}
     cells = [f"{t * 1e3:,.0f} ms ({t / imports['numpy']:.2f}x)" for t in imports.values()]

@@ -28,13 +28,23 @@ def peer_python() -> Path:
     return python
 
 
-def measure(module: str, *arguments: str, is_peer: bool, timeout: float | None = None) -> Any:
-    """Run `python -m module arguments`, and give the JSON on the last line that it prints."""
+def measure(
+    module: str, *arguments: str, is_peer: bool, timeout: float | None = None, **settings: str
+) -> Any:
+    """Run `python -m module arguments`, and give the JSON on the last line that it prints.
+
+    The settings are added to its environment.
+    """
     slowing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
     environment = {name: value for name, value in os.environ.items() if name not in slowing}
     command = [str(peer_python()) if is_peer else sys.executable, "-m", module, *arguments]
     done = subprocess.run(
-        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=timeout
+        command,
+        cwd=ROOT,
+        env=environment | settings,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
     )
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")

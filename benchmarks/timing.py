@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable
 
 
-def seconds_per_call(call: Callable[[], object], duration: float = 2.0, blocks: int = 15) -> float:
+def seconds_per_call(
+    call: Callable[[], object], duration: float = 2.0, blocks: int = 15, warm_calls: int = 3
+) -> float:
     """The median over blocks of calls, after a warm-up of a quarter of the duration."""
     start, calls = time.perf_counter(), 0
-    while calls < 3 or time.perf_counter() - start < duration / 4:
+    while calls < warm_calls or time.perf_counter() - start < duration / 4:
         call()
         calls += 1
     per_block = max(1, int(calls / (time.perf_counter() - start) * duration / blocks))

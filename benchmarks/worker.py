@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import json
 import os
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from benchmarks.timing import peak_megabytes, seconds_per_call
-from benchmarks.workloads import SUITES
+from benchmarks.workloads import REAL, SUITES, Workload
 
 # Each engine's module in `engines`, and the arguments of its `build`.
 ENGINES: dict[str, tuple[Any, ...]] = {
     "function": ("tf_api", "function", "eagerflow"),
     "Session": ("tf_api", "session", "eagerflow"),
     "eager": ("tf_api", "eager", "eagerflow"),
+    "eager v1": ("tf_api", "eager v1", "eagerflow"),  # With the optimizers of `compat.v1`.
+    "Keras": ("keras_layers",),
     "torch": ("pytorch", "eager"),
     "torch.compile": ("pytorch", "compile"),
     "torch graph": ("pytorch", "compile", True),  # Only on a GPU.
@@ -25,6 +30,17 @@ ENGINES: dict[str, tuple[Any, ...]] = {
     "tf Session": ("tf_api", "session", "tensorflow"),
     "jax.jit": ("jax_jit", "jit"),
 }
+OURS = ["function", "Session", "eager", "eager v1", "Keras"]
+# Peers run these workloads a second time with their own fused layers, which may be faster or not.
+_FUSED = {
+    "torch": ["lstm", "transformer"],
+    "torch.compile": ["transformer"],
+    "tf.function": ["lstm", "resnet50", "resnet50-bfloat16"],
+    "jax.jit": ["lstm", "transformer"],
+}
+ENGINES |= {f"{engine} fused": ENGINES[engine] for engine in _FUSED}
+ONLY_FOR = {f"{engine} fused": names for engine, names in _FUSED.items()} | {"Keras": [*REAL]}
+_BATCHES, _FIRST_STEPS = 8, 4
 
 
 def _card_bytes(module: str) -> int:
@@ -36,7 +52,7 @@ def _card_bytes(module: str) -> int:
     return int(sys.modules["cupy"].get_default_memory_pool().total_bytes())
 
 
-def main(engine: str, suite: str, name: str, device: str) -> None:
+def use_device(device: str) -> None:
     if device == "gpu":
         os.environ |= {
             "EAGERFLOW_DEVICE": "gpu",
@@ -45,17 +61,41 @@ def main(engine: str, suite: str, name: str, device: str) -> None:
         }
     else:
         os.environ |= {"CUDA_VISIBLE_DEVICES": "", "EAGERFLOW_DEVICE": "cpu"}
-    workload = SUITES[suite][name]()
+
+
+def step_of(engine: str, workload: Workload) -> Callable[[], float]:
+    """Each call trains on the next of several batches."""
     module, *arguments = ENGINES[engine]
+    if engine.endswith("fused"):
+        workload = replace(workload, options=workload.options | {"is_fused": True})
     step = importlib.import_module(f"benchmarks.engines.{module}").build(workload, *arguments)
-    x, y = workload.x, workload.y
+    return itertools.starmap(step, itertools.cycle(workload.batches(_BATCHES))).__next__
+
+
+def main(
+    engine: str, suite: str, name: str, device: str, duration: str = "0.6", blocks: str = "15"
+) -> None:
+    use_device(device)
+    workload = SUITES[suite][name]()
+    step = step_of(engine, workload)
+    if "dropout" not in workload.options:
+        workload.weights.clear()  # The engine has its own, and these would count in its peak.
     start = time.perf_counter()
-    losses = [step(x, y) for _ in range(4)]
+    losses = [step() for _ in range(_FIRST_STEPS)]
     first_steps = time.perf_counter() - start
-    seconds = seconds_per_call(lambda: step(x, y), 0.6 if device == "gpu" else 2.0)
-    result = {"losses": losses, "seconds": seconds, "warm_up": first_steps - 4 * seconds}
-    megabytes = _card_bytes(module) / 2**20 if device == "gpu" else peak_megabytes()
-    print(json.dumps(result | {"megabytes": megabytes}))
+    seconds = seconds_per_call(step, float(duration), int(blocks), warm_calls=1)
+    result = {
+        "seconds": seconds,
+        "warm_up": first_steps - _FIRST_STEPS * seconds,
+        "megabytes": _card_bytes(ENGINES[engine][0]) / 2**20
+        if device == "gpu"
+        else peak_megabytes(),
+        "dtype": workload.options.get("dtype"),
+    }
+    if "dropout" in workload.options:  # Each engine draws other masks.
+        step = step_of(engine, replace(workload, options=workload.options | {"dropout": 0}))
+        losses = [step() for _ in range(_FIRST_STEPS)]
+    print(json.dumps(result | {"losses": losses}))
 
 
 if __name__ == "__main__":

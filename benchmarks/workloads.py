@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +21,29 @@ class Workload:
     rate: float
     options: dict[str, object] = field(default_factory=dict)
 
+    def batches(self, count: int) -> list[tuple[np.ndarray, ...]]:
+        """The first batch with its elements in new orders. Arrays of one size move together."""
+        return [
+            tuple(
+                np.random.default_rng(seed).permutation(array.ravel()).reshape(array.shape)
+                for array in (self.x, self.y)
+            )
+            for seed in range(count)
+        ]
 
+
+# Engines add RMSProp's epsilon under the root or outside it. One this small makes no difference.
+RMSPROP_EPSILON = 1e-8
 _random = np.random.default_rng(0)
+
+
+def _normal(deviation: float, *shape: int) -> np.ndarray:
+    return _random.standard_normal(shape, np.float32) * np.float32(deviation)
 
 
 def _layer(*shape: int) -> list[np.ndarray]:
     """A kernel and its bias."""
-    kernel = _random.normal(0, np.prod(shape[:-1]) ** -0.5, shape)
-    return [kernel.astype(np.float32), np.zeros(shape[-1], np.float32)]
+    return [_normal(np.prod(shape[:-1]) ** -0.5, *shape), np.zeros(shape[-1], np.float32)]
 
 
 def _norm(width: int) -> list[np.ndarray]:
@@ -69,22 +85,26 @@ def _block(width: int) -> list[np.ndarray]:
 
 
 def transformer(tokens: int, width: int, heads: int, batch: int) -> Workload:
-    weights = _block(width) + _block(width)
-    weights += _layer(width, 10)
-    return Workload(
-        "transformer", weights, *_batch(batch, tokens, width), "adam", 1e-4, {"heads": heads}
-    )
+    weights = _block(width) + _block(width) + _layer(width, 10)
+    x, y = _batch(batch * tokens, width)
+    x = x.reshape(batch, tokens, width)
+    return Workload("transformer", weights, x, y, "adam", 1e-4, {"heads": heads})
 
 
-def gpt2(batch: int, tokens: int, dtype: str, blocks: int = 12, words: int = 50304) -> Workload:
-    width = 768
-    weights = [
-        _random.normal(0, 0.02, (rows, width)).astype(np.float32) for rows in (words, tokens)
-    ]
+def gpt2(
+    batch: int,
+    tokens: int,
+    dtype: str,
+    blocks: int = 12,
+    words: int = 50304,
+    width: int = 768,
+    heads: int = 12,
+) -> Workload:
+    weights = [_normal(0.02, rows, width) for rows in (words, tokens)]
     for _ in range(blocks):
         weights += _block(width)
     text = _random.integers(0, words, (batch, tokens + 1), np.int64)
-    x, y, options = text[:, :-1].copy(), text[:, 1:].flatten(), {"heads": 12, "dtype": dtype}
+    x, y, options = text[:, :-1].copy(), text[:, 1:].flatten(), {"heads": heads, "dtype": dtype}
     return Workload("gpt2", weights + _norm(width), x, y, "adam", 1e-4, options)
 
 
@@ -136,14 +156,23 @@ ODD: dict[str, Callable[[], Workload]] = {
     "lstm": partial(lstm, 19, 41, 100, 45),
     "transformer": partial(transformer, 50, 120, 5, 11),
 }
-REAL: dict[str, Callable[[], Workload]] = {
-    "gpt2": partial(gpt2, 4, 128, "float32"),
-    "gpt2-bfloat16": partial(gpt2, 4, 128, "bfloat16"),
-    "resnet50": partial(resnet50, 8, "float32"),
-    "resnet50-bfloat16": partial(resnet50, 8, "bfloat16"),
-}
+
+
+def _real(language: Callable[..., Workload], vision: Callable[..., Workload]) -> dict[str, Any]:
+    return {
+        name + suffix: partial(make, dtype=dtype)
+        for name, make in [("gpt2", language), ("resnet50", vision)]
+        for suffix, dtype in [("", "float32"), ("-bfloat16", "bfloat16")]
+    }
+
+
+REAL = _real(partial(gpt2, 4, 128), partial(resnet50, 8))
+ODD_REAL = _real(
+    partial(gpt2, 3, 150, blocks=10, words=41_003, width=720, heads=9),
+    partial(resnet50, 7, side=200),
+)
 ON_GPU = STANDARD | {
     "gpt2": partial(gpt2, 8, 1024, "bfloat16"),
     "resnet50": partial(resnet50, 64, "bfloat16"),
 }
-SUITES = {"standard": STANDARD, "odd": ODD, "real": REAL, "gpu": ON_GPU}
+SUITES = {"standard": STANDARD | REAL, "odd": ODD | ODD_REAL, "gpu": ON_GPU}

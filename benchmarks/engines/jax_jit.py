@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from benchmarks.workloads import Workload, resnet_blocks
+from benchmarks.workloads import RMSPROP_EPSILON, Workload, resnet_blocks
 
 
 def linreg(w: list[Any], x: Any, y: Any) -> Any:
@@ -38,25 +38,40 @@ def cnn(w: list[Any], x: Any, y: Any) -> Any:
     return dense(w[4:], x.reshape(len(x), -1), y, "relu")
 
 
-def lstm(w: list[Any], x: Any, y: Any) -> Any:
-    h = c = jnp.zeros((len(x), len(w[2])))
-    for row in jnp.unstack(x, axis=1):
-        i, f, g, o = jnp.split(jnp.concatenate([row, h], 1) @ w[0] + w[1], 4, 1)
+def lstm(w: list[Any], x: Any, y: Any, is_fused: bool = False) -> Any:
+    inputs = x.shape[2]
+
+    def cell(gates: Any, c: Any) -> Any:
+        i, f, g, o = jnp.split(gates, 4, 1)
         c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
-        h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        return jax.nn.sigmoid(o) * jnp.tanh(c), c
+
+    h = c = jnp.zeros((len(x), len(w[2])))
+    if is_fused:  # One product for all the inputs, then a scan.
+        rows, recurrent = x.swapaxes(0, 1) @ w[0][:inputs] + w[1], w[0][inputs:]
+        h, c = jax.lax.scan(
+            lambda s, row: (cell(row + s[0] @ recurrent, s[1]), None), (h, c), rows
+        )[0]
+    else:
+        for row in jnp.unstack(x, axis=1):
+            h, c = cell(jnp.concatenate([row, h], 1) @ w[0] + w[1], c)
     return dense(w[2:], h, y)
 
 
-def transformer(w: list[Any], x: Any, y: Any, heads: int) -> Any:
+def transformer(w: list[Any], x: Any, y: Any, heads: int, is_fused: bool = False) -> Any:
     batch, tokens, width = x.shape
     for p in (w[:12], w[12:24]):
         qkv = (jax.nn.standardize(x) * p[0] + p[1]) @ p[2] + p[3]
-        q, k, v = qkv.reshape(batch, tokens, 3, heads, -1).transpose(2, 0, 3, 1, 4)
-        mixed = jax.nn.softmax(q @ k.mT * (width // heads) ** -0.5) @ v
-        x += mixed.transpose(0, 2, 1, 3).reshape(x.shape) @ p[4] + p[5]
+        q, k, v = jnp.unstack(qkv.reshape(batch, tokens, 3, heads, -1), axis=2)
+        if is_fused:
+            mixed = jax.nn.dot_product_attention(q, k, v)
+        else:
+            q, k, v = (part.swapaxes(1, 2) for part in (q, k, v))
+            mixed = (jax.nn.softmax(q @ k.mT * (width // heads) ** -0.5) @ v).swapaxes(1, 2)
+        x += mixed.reshape(x.shape) @ p[4] + p[5]
         hidden = jax.nn.gelu((jax.nn.standardize(x) * p[6] + p[7]) @ p[8] + p[9], approximate=False)
         x += hidden @ p[10] + p[11]
-    return dense(w[24:], x.mean(1), y)
+    return dense(w[24:], x.reshape(-1, width), y)
 
 
 def gpt2(w: list[Any], x: Any, y: Any, heads: int, dtype: str) -> Any:
@@ -105,7 +120,7 @@ def build(workload: Workload, mode: str) -> Callable[..., float]:
     optimizer = {
         "sgd": optax.sgd,
         "adam": partial(optax.adam, eps=1e-7),
-        "rmsprop": partial(optax.rmsprop, eps=1e-7),
+        "rmsprop": partial(optax.rmsprop, eps=RMSPROP_EPSILON**2),
     }[workload.optimizer](workload.rate)
     weights = [jnp.asarray(w) for w in workload.weights]
     key = jax.random.key(0) if "dropout" in workload.options else None

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from benchmarks.workloads import Workload, resnet_blocks
+from benchmarks.workloads import RMSPROP_EPSILON, Workload, resnet_blocks
 
 DEVICE = "cuda" if os.environ.get("EAGERFLOW_DEVICE") == "gpu" else "cpu"
 
@@ -33,8 +33,12 @@ def cnn(w: list[Any], x: Any, y: Any) -> Any:
     return dense(w[4:], x.permute(0, 2, 3, 1).flatten(1), y, "relu")
 
 
-def lstm(w: list[Any], x: Any, y: Any) -> Any:
-    h = c = x.new_zeros(x.shape[0], w[2].shape[1])
+def lstm(w: list[Any], x: Any, y: Any, is_fused: bool = False) -> Any:
+    h = c = x.new_zeros(x.shape[0], w[-2].shape[1])
+    if is_fused:  # The call that `nn.LSTM` makes. Its second bias stays zero.
+        weights = [*w[:3], torch.zeros_like(w[2])]
+        h = torch.lstm(x, (h[None], c[None]), weights, True, 1, 0.0, True, False, True)[1]
+        return dense(w[3:], h[0], y)
     for row in x.unbind(1):
         i, f, g, o = F.linear(torch.cat([row, h], 1), w[0], w[1]).chunk(4, 1)
         c = torch.sigmoid(f) * c + torch.sigmoid(i) * torch.tanh(g)
@@ -42,19 +46,25 @@ def lstm(w: list[Any], x: Any, y: Any) -> Any:
     return dense(w[2:], h, y)
 
 
-def transformer(w: list[Any], x: Any, y: Any, heads: int) -> Any:
+def transformer(w: list[Any], x: Any, y: Any, heads: int, is_fused: bool = False) -> Any:
     batch, tokens, width = x.shape
     for p in (w[:12], w[12:24]):
         qkv = F.linear(F.layer_norm(x, [width], p[0], p[1]), p[2], p[3])
         q, k, v = qkv.view(batch, tokens, 3, heads, -1).permute(2, 0, 3, 1, 4)
-        mixed = torch.softmax(q @ k.mT * (width // heads) ** -0.5, -1) @ v
+        if is_fused:
+            mixed = F.scaled_dot_product_attention(q, k, v)
+        else:
+            mixed = torch.softmax(q @ k.mT * (width // heads) ** -0.5, -1) @ v
         x = x + F.linear(mixed.transpose(1, 2).flatten(2), p[4], p[5])
         hidden = F.gelu(F.linear(F.layer_norm(x, [width], p[6], p[7]), p[8], p[9]))
         x = x + F.linear(hidden, p[10], p[11])
-    return dense(w[24:], x.mean(1), y)
+    return dense(w[24:], x.flatten(0, 1), y)
 
 
-def gpt2(w: list[Any], x: Any, y: Any, heads: int, dtype: str) -> Any:
+def _logits(
+    w: list[Any], x: Any, heads: int, dtype: str, cache: Any = None, kept: Any = None
+) -> Any:
+    """Of GPT-2. Each block's keys and values in the list `cache` are replaced by longer ones."""
     (batch, tokens), width, narrow = x.shape, w[0].shape[1], getattr(torch, dtype)
 
     def norm(x: Any, *weights: Any) -> Any:
@@ -63,13 +73,31 @@ def gpt2(w: list[Any], x: Any, y: Any, heads: int, dtype: str) -> Any:
     def linear(x: Any, kernel: Any, bias: Any) -> Any:
         return F.linear(x, kernel.to(narrow), bias.to(narrow))
 
-    x = (F.embedding(x, w[0]) + w[1]).to(narrow)
-    for p in (w[n : n + 12] for n in range(2, len(w) - 2, 12)):
+    start = cache[0].shape[2] if cache else 0
+    x = (F.embedding(x, w[0]) + w[1][start : start + tokens]).to(narrow)
+    for block, p in enumerate(w[n : n + 12] for n in range(2, len(w) - 2, 12)):
         qkv = linear(norm(x, *p[:2]), *p[2:4]).view(batch, tokens, 3, heads, -1)
-        mixed = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4), is_causal=True)
+        q, k, v = qkv.permute(2, 0, 3, 1, 4)
+        if cache:
+            k = cache[2 * block] = torch.cat([cache[2 * block], k], 2)
+            v = cache[2 * block + 1] = torch.cat([cache[2 * block + 1], v], 2)
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=not cache)
         x = x + linear(mixed.transpose(1, 2).flatten(2), *p[4:6])
         x = x + linear(F.gelu(linear(norm(x, *p[6:8]), *p[8:10]), approximate="tanh"), *p[10:])
-    return F.cross_entropy(F.linear(norm(x, *w[-2:]), w[0].to(narrow)).flatten(0, 1).float(), y)
+    x = x.flatten(0, 1) if kept is None else x.flatten(0, 1)[kept]
+    return F.linear(norm(x, *w[-2:]), w[0].to(narrow)).float()
+
+
+def gpt2(w: list[Any], x: Any, y: Any, heads: int, dtype: str) -> Any:
+    return F.cross_entropy(_logits(w, x, heads, dtype), y)
+
+
+any_length = gpt2
+
+
+def masked(w: list[Any], x: Any, y: Any, heads: int, dtype: str) -> Any:
+    kept = y >= 0
+    return F.cross_entropy(_logits(w, x, heads, dtype, kept=kept), y[kept])
 
 
 def resnet50(w: list[Any], x: Any, y: Any, depths: Any, dtype: str) -> Any:
@@ -88,7 +116,7 @@ def resnet50(w: list[Any], x: Any, y: Any, depths: Any, dtype: str) -> Any:
     return dense(w[-2:], x.float().mean((2, 3)), y)
 
 
-def _parameter(array: Any, is_table: bool) -> Any:
+def _parameter(array: Any, is_table: bool = False) -> Any:
     weight = torch.tensor(array, device=DEVICE)
     if weight.ndim == 4:
         weight = weight.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
@@ -121,14 +149,44 @@ def _captured(
     return step
 
 
+def _parameters(workload: Workload) -> list[Any]:
+    arrays = workload.weights
+    if workload.model == "lstm" and "is_fused" in workload.options:
+        inputs = workload.x.shape[2]
+        arrays = [arrays[0][:inputs], arrays[0][inputs:], *arrays[1:]]
+    tables = 2 if workload.x.dtype.kind == "i" else 0  # For words and for places.
+    return [_parameter(w, n < tables) for n, w in enumerate(arrays)]
+
+
+def build_decoder(workload: Workload, mode: str) -> Callable[[], float]:
+    narrow = getattr(torch, str(workload.options["dtype"]))
+    weights = [w.detach().to(narrow if w.ndim == 2 else None) for w in _parameters(workload)]
+    state = [torch.tensor(workload.x), *torch.tensor(workload.y).to(narrow)]
+
+    def decode(token: Any, *past: Any) -> Any:
+        cache = list(past)
+        best, token = _logits(weights, token, **workload.options, cache=cache).max(1, keepdim=True)
+        return best.mean(), token, *cache
+
+    run = torch.compile(decode) if mode == "compile" else decode
+
+    @torch.inference_mode()
+    def step() -> float:
+        best, *state[:] = run(*state)
+        return float(best)
+
+    return step
+
+
 def build(workload: Workload, mode: str, is_captured: bool = False) -> Callable[..., float]:
-    tables = 2 if workload.model == "gpt2" else 0
-    weights = [_parameter(w, n < tables) for n, w in enumerate(workload.weights)]
+    weights = _parameters(workload)
     rate, more = workload.rate, {"capturable": is_captured}
     optimizer = {
         "sgd": lambda: torch.optim.SGD(weights, rate, fused=True),
         "adam": lambda: torch.optim.Adam(weights, rate, eps=1e-7, fused=True, **more),
-        "rmsprop": lambda: torch.optim.RMSprop(weights, rate, 0.9, foreach=True, **more),
+        "rmsprop": lambda: torch.optim.RMSprop(
+            weights, rate, 0.9, RMSPROP_EPSILON, foreach=True, **more
+        ),
     }[workload.optimizer]()
 
     def loss_of(x: Any, y: Any) -> Any:

@@ -15,7 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import eagerflow as tf
-from benchmarks.__main__ import GPU_TARGETS, check_losses
+from benchmarks.__main__ import GPU_TARGETS
+from benchmarks.contest import check_losses
 from benchmarks.gpu.estimate import RECORDED
 from benchmarks.peers import ROOT, measure, peer_python, print_table
 from benchmarks.workloads import ON_GPU, STANDARD
@@ -93,7 +94,7 @@ def _compared(name: str, results: dict[str, Any], failures: list[str]) -> dict[s
         ours, theirs = (results[engine]["megabytes"] for engine in ("function", "torch graph"))
         failures += [f"{name}: {ours:,.0f} MB, over the peer's {theirs:,.0f}"] * (ours > theirs)
     try:
-        check_losses(name, results, ON_GPU[name]().options) if results else None
+        check_losses(name, results) if results else None
     except SystemExit as failure:
         failures.append(str(failure))
     return ratios
