@@ -105,7 +105,7 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     args, steps, shapes = _arguments(), [], []
-    engines = [engine for engine in args.engines if engine not in args.without]
+    engines = [e for e in args.engines if not {e, e.removesuffix(" fused")} & {*args.without}]
     for name in args.workloads:
         key = (args.sizes, name, args.device)
         if name in changing_shapes.CASES:

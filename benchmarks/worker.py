@@ -35,7 +35,7 @@ OURS = ["function", "Session", "eager", "eager v1", "Keras"]
 _FUSED = {
     "torch": ["lstm", "transformer"],
     "torch.compile": ["transformer"],
-    "tf.function": ["lstm", "resnet50", "resnet50-bfloat16"],
+    "tf.function": ["resnet50", "resnet50-bfloat16"],
     "jax.jit": ["lstm", "transformer"],
 }
 ENGINES |= {f"{engine} fused": ENGINES[engine] for engine in _FUSED}

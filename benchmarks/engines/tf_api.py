@@ -34,14 +34,8 @@ def cnn(tf: Any, w: list[Any], x: Any, y: Any) -> Any:
     return dense(tf, w[4:], tf.reshape(x, [x.shape[0], -1]), y, "relu")
 
 
-def lstm(tf: Any, w: list[Any], x: Any, y: Any, is_fused: bool = False) -> Any:
+def lstm(tf: Any, w: list[Any], x: Any, y: Any) -> Any:
     h = c = tf.zeros([x.shape[0], w[2].shape[0]])
-    if is_fused:
-        rows, peepholes = tf.transpose(x, [1, 0, 2]), dict.fromkeys(["wci", "wcf", "wco"], c[0])
-        outputs = tf.raw_ops.BlockLSTMV2(
-            seq_len_max=x.shape[1], x=rows, cs_prev=c, h_prev=h, w=w[0], b=w[1], **peepholes
-        )
-        return dense(tf, w[2:], outputs.h[-1], y)
     for row in tf.unstack(x, axis=1):
         i, f, g, o = tf.split(tf.matmul(tf.concat([row, h], 1), w[0]) + w[1], 4, 1)
         c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
@@ -184,6 +178,7 @@ def _variables(tf: Any, arrays: list[Any], mode: str) -> tuple[list[Any], dict[A
     if "session" not in mode:
         return [tf.Variable(array) for array in arrays], {}
     tf.compat.v1.disable_eager_execution()
+    tf.compat.v1.reset_default_graph()
     feed = {tf.compat.v1.placeholder(array.dtype, array.shape): array for array in arrays}
     return [tf.Variable(placeholder) for placeholder in feed], feed
 
