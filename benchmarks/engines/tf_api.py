@@ -141,7 +141,8 @@ def resnet50(
         return tf.cast(normal, dtype)
 
     x = tf.nn.relu(convolved(tf.cast(x, dtype), 2))
-    x = tf.nn.max_pool2d(x, 3, 2, [[0, 0], [1, 1], [1, 1], [0, 0]])
+    # XLA cannot pool with explicit padding. After a ReLU, zeros do as well.
+    x = tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
     for _, stride, projects in resnet_blocks(depths):
         shortcut = convolved(x, stride) if projects else x
         x = tf.nn.relu(convolved(tf.nn.relu(convolved(x)), stride))
