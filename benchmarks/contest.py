@@ -51,7 +51,8 @@ class Contest:
         results = self.saved | {engine: _summary(runs) for engine, runs in self.runs.items()}
         return {engine: results[engine] for engine in self.engines if engine in results}
 
-    def _due(self, rounds: int, peer_rounds: int, again: bool) -> list[str]:
+    def due(self, rounds: int, peer_rounds: int, again: bool) -> list[str]:
+        """Those with no result, or else those that may set a ratio and lack some rounds."""
         results = self.results()
         if untried := [engine for engine in self.engines if engine not in results]:
             return untried
@@ -64,14 +65,9 @@ class Contest:
         }
         return [e for e in self.engines if len(self.runs.get(e, [])) < wanted.get(e, 0)]
 
-    def play(self, rounds: int, peer_rounds: int, again: bool, caches: Path) -> None:
-        """Until every engine has a result, and those that may set a ratio have had their rounds."""
-        while due := self._due(rounds, peer_rounds, again):
-            for engine in due:
-                self._run(engine, caches / self.name / engine.replace(" ", "_"))
-
-    def _run(self, engine: str, cache: Path) -> None:
+    def run(self, engine: str, caches: Path) -> None:
         """An engine's first process finds its cache empty. The others find what it left."""
+        cache = caches / self.name / engine.replace(" ", "_")
         cache.mkdir(parents=True, exist_ok=True)
         settings = dict.fromkeys(["XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"], str(cache))
         start, arguments = time.perf_counter(), (engine, *self.key, *self.effort)
@@ -100,19 +96,24 @@ def _summary(runs: list[dict[str, Any]]) -> dict[str, Any]:
 def run_contests(
     contests: list[Contest], rounds: int, peer_rounds: int, file: Path | None, again: bool
 ) -> list[str]:
-    """Gives the failures and disagreements. The file is written after each workload."""
+    """Gives the failures and disagreements. The file is written after each process."""
     stored = json.loads(file.read_text()) if file and file.exists() else {}
     for contest in contests:
         contest.saved = dict(stored.setdefault(" ".join(contest.key), {}))
+
+    def play(contest: Contest, count: int, caches: Path) -> None:
+        while due := contest.due(min(count, rounds), min(count, peer_rounds), again):
+            contest.run(due[0], caches)
+            peers = {e: r for e, r in contest.results().items() if e not in contest.ours}
+            stored[" ".join(contest.key)] |= peers
+            if file:
+                file.write_text(json.dumps(stored, indent=1))
+
     with tempfile.TemporaryDirectory() as caches:
         # A machine's speed drifts for minutes at a time, so each workload's rounds are spread out.
         for count in range(1, max(rounds, peer_rounds) + 1):
             for contest in contests:
-                contest.play(min(count, rounds), min(count, peer_rounds), again, Path(caches))
-                peers = {e: r for e, r in contest.results().items() if e not in contest.ours}
-                stored[" ".join(contest.key)] |= peers
-                if file:
-                    file.write_text(json.dumps(stored, indent=1))
+                play(contest, count, Path(caches))
     for contest in contests:
         try:
             if results := contest.results():
