@@ -3,6 +3,7 @@ import os
 import pytest
 
 os.environ.setdefault("EAGERFLOW_DEVICE", "cpu")  # Tests that want a GPU ask for it.
+os.environ["EAGERFLOW_CACHE_MB"] = "0"  # Or tests of the compiler would not reach it.
 
 import eagerflow as tf
 from eagerflow._src.core.settings import settings

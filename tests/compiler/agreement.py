@@ -19,6 +19,7 @@ from eagerflow._src.compiler.executable import Executable, own_cell
 from eagerflow._src.compiler.interpreter import Interpreter
 from eagerflow._src.compiler.partition import slots_of
 from eagerflow._src.compiler.patterns import Form, Pattern
+from eagerflow._src.core.settings import settings
 from eagerflow._src.core.subgraph import FunctionGraph
 from eagerflow._src.loops import fields
 from tests.compiler.fenced import FencedStep, run_fenced
@@ -61,6 +62,7 @@ def small_limits(seed):
         for module, limits in SMALL_LIMITS.items():
             stack.enter_context(mock.patch.multiple(module, **limits))
         stack.enter_context(mock.patch.object(codegen, "_COMPILED", {}))
+        stack.enter_context(mock.patch.object(settings, "cache_bytes", 0))
         yield
 
 

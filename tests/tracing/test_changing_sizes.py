@@ -134,7 +134,9 @@ def test_sizes_that_python_acts_on_are_true(program):
 def test_only_the_size_that_python_acts_on_stays_fixed():
     traced = tf.function(lambda x: tf.add_n([x[n] for n in range(len(x))]))
     for length in range(2, 60):
-        assert traced(tf.ones([2 + length % 2, length])).numpy().tolist() == [2 + length % 2] * length
+        assert (
+            traced(tf.ones([2 + length % 2, length])).numpy().tolist() == [2 + length % 2] * length
+        )
     assert traced.experimental_get_tracing_count() <= 6
 
 

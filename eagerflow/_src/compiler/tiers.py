@@ -82,6 +82,11 @@ def is_general_trace_due(shapes: int) -> bool:
     return shapes >= _OWN_SHAPES and not settings.is_deterministic
 
 
+def is_trace_rare(shapes: int) -> bool:
+    """For a function that needs a trace for each shape, and has had so many."""
+    return shapes >= 2 * _EARLY_SHAPES
+
+
 class SegmentPrices:
     """What it costs to compile a run of nodes for one more shape, or for all."""
 
@@ -98,7 +103,11 @@ class SegmentPrices:
         is_early = self.compiled < _EARLY_SHAPES and calls > self.node_count // _LARGE_GRAPH
         if _is_free() or is_early or spent >= self.price:
             return True
-        return is_first_call and self.node_count < _LARGE_GRAPH and self._is_heavy_step()
+        return is_first_call and self.compiled < _EARLY_SHAPES and self._is_heavy_step()
+
+    def expect_few_calls(self) -> None:
+        """For one of the many traces of a function: it pays the whole price."""
+        self.compiled = _EARLY_SHAPES
 
     def is_general_due(self) -> bool:
         """Counts one more shape that no program serves."""
@@ -123,4 +132,5 @@ class SegmentPrices:
         if not any(s.dtype.is_inexact and first_use[s] is not Effect.WRITE for s in written):
             return False
         outputs = (tensor for node in self._body.all_nodes() for tensor in node.outputs)
-        return sum(math.prod(filter(None, t.dims or ())) for t in outputs) >= _HEAVY_ELEMENTS
+        elements = sum(math.prod(filter(None, t.dims or ())) for t in outputs)
+        return elements >= _HEAVY_ELEMENTS * max(1, self.node_count / _LARGE_GRAPH)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from eagerflow._src.compiler import cache
+from eagerflow._src.compiler.digests import digest
 from eagerflow._src.compiler.lowering import (
     FIRST_OVERFLOW,
     Lowered,
@@ -17,6 +19,7 @@ from eagerflow._src.compiler.patterns import Pattern
 from eagerflow._src.core.backend import Backend
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Body
+from eagerflow._src.core.settings import settings
 from eagerflow._src.core.storage import Cell, Slot
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.loops.fields import SPECULATION_FAILED
@@ -63,7 +66,28 @@ class Variant:
 
     def compile(self, arrays: Sequence[Array], sizes: Sizes = ()) -> None:
         self.program = None
-        self.program = self.backend.compile(self.lowered(arrays, sizes), self.cells)
+        key = self._cache_key(arrays, sizes) if settings.cache_bytes > 0 else None
+        if key is not None and (archive := cache.load(key)) is not None:
+            self.program = self.backend.restore(archive, self.cells)
+            return
+        self.program = program = self.backend.compile(self.lowered(arrays, sizes), self.cells)
+        if key is not None:
+            cache.store(key, program.to_bytes())  # type: ignore[attr-defined]
+
+    def _cache_key(self, arrays: Sequence[Array], sizes: Sizes) -> bytes | None:
+        """It covers all that `lowered` reads, so the cache gives just what compiling would."""
+        if (identity := self.backend.code_identity()) is None:
+            return None
+        variables = [slot.value_in(cell) for slot, cell in self.cells.items()]
+        conditions = (
+            [(array.dtype, array.shape) for array in (*arrays, *variables)],
+            [(position, arrays[position]) for position in self.fixed],
+            [(position, arrays[position].strides) for position in self.strided],
+            [(n, growth) for n, growth in enumerate(self.capacities.values()) if growth > 1],
+            self.pattern and (self.pattern.description, sizes),
+            (identity, self.may_speculate, settings.is_deterministic),
+        )
+        return digest(self.body, [*self.cells], conditions)
 
     def run(self, arrays: Sequence[Array], entry: Entry, sizes: Sizes = ()) -> Any:
         """As `Program.run`. If the data broke an assumption, it is compiled without and retried."""
@@ -74,6 +98,7 @@ class Variant:
             if outcome == SPECULATION_FAILED:
                 self.may_speculate = False
             else:
+                self.lowered(arrays, sizes)  # A program from the cache has not named its lists.
                 self.capacities[list(self.capacities)[outcome - FIRST_OVERFLOW]] *= 4
             self.compile(arrays, sizes)
         return None

@@ -108,6 +108,13 @@ class Backend(Protocol):
     def compile(self, lowered: Any, cells: Mapping[Any, Any]) -> Program:
         """The program for a `compiler.lowering.Lowered`, with the cell of each slot."""
 
+    def code_identity(self) -> str | None:
+        """What its code depends on besides the step. With one, its programs have `to_bytes`."""
+        return None
+
+    def restore(self, archive: bytes, cells: Mapping[Any, Any]) -> Program:
+        """The program that gave these bytes, for cells in the same order."""
+
     def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str] | None:
         """Lines for `explain` that time the kernels on these arguments and variables."""
         return None

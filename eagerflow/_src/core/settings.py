@@ -24,6 +24,7 @@ class Settings:
     soft_placement: bool = True
     tensor_equality: bool = True  # Whether `==` compares elements, not identity as in TensorFlow 1.
     is_aliased: bool = False  # As `tensorflow`, whose `==` is identity in a session's graph too.
+    cache_bytes: int = int(os.environ.get("EAGERFLOW_CACHE_MB", "512")) << 20  # On disk.
     threads: int = int(os.environ.get("EAGERFLOW_THREADS", "0"))  # 0: one per available core.
 
 

@@ -64,7 +64,7 @@ def generalise(a: Dims, b: Dims) -> Dims:
 def broadcast(a: Dims, b: Dims) -> Dims:
     if a is None or b is None:
         return None
-    if a == b or not b:
+    if a is b or not b:
         return a
     sizes = []
     for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):

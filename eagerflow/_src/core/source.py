@@ -62,7 +62,9 @@ def is_read_by_user(depth: int = 2) -> bool:
     """Whether the caller's result goes to code that is neither eagerflow's nor Keras's."""
     frame: FrameType | None = sys._getframe(depth)
     while frame is not None and _passes_calls_on((code := frame.f_code).co_filename):
-        if not (code.co_filename.startswith(_AUTOGRAPH) or code.co_qualname.startswith(_HANDING_ON)):
+        if not (
+            code.co_filename.startswith(_AUTOGRAPH) or code.co_qualname.startswith(_HANDING_ON)
+        ):
             return False
         frame = frame.f_back
     return True

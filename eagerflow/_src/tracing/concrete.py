@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from eagerflow._src.compiler.executable import Executable
+from eagerflow._src.compiler.segment import Segment
 from eagerflow._src.core import nest
 from eagerflow._src.core.caching import cached_property
 from eagerflow._src.core.context import state
@@ -132,6 +133,7 @@ def _resolved(leaf: Any) -> Any:
 class TracedGraph(FunctionGraph):
     """The graph of a concrete function."""
 
+    is_rare = False  # It is one of many that differ only in shapes.
     add = unobserved(FunctionGraph.add)  # Most of a trace's time goes here.
 
     def as_graph_def(self) -> Any:
@@ -202,7 +204,11 @@ class ConcreteFunction:
 
     @cached_property
     def executable(self) -> Executable:
-        return Executable(self.body)
+        executable = Executable(self.body)
+        for step in executable.steps if self.graph.is_rare else ():
+            if isinstance(step, Segment):
+                step.prices.expect_few_calls()
+        return executable
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run on arguments like those traced. Those that were Python values may be left out."""

@@ -208,6 +208,8 @@ class Function:
                     f"{self.name} makes a new variable on every call. Make it once, outside "
                     "the function or on its first call."
                 )
+        is_rare = tiers.is_trace_rare(len(self._traces.shapes_for(call)))
+        later.concrete.graph.is_rare = is_rare and general is None
         self._traces.add(later)
         self._routes.clear()
         self._recent = None

@@ -37,6 +37,17 @@ class Cpu(Backend):
 
         return bound(lowered, cells)
 
+    def code_identity(self) -> str:
+        from eagerflow._src.backends.cpu.jit import identity
+
+        return identity()
+
+    def restore(self, archive: bytes, cells: Mapping[Any, Any]) -> Program:
+        from eagerflow._src.backends.cpu.archiving import from_bytes
+        from eagerflow._src.backends.cpu.binding import Binding
+
+        return Binding(from_bytes(archive), [*cells.values()])
+
     def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str]:
         from eagerflow._src.backends.cpu.profile import timed_kernels
 

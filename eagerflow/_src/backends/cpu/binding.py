@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from eagerflow._src.backends.cpu import objects
+from eagerflow._src.backends.cpu import archiving, objects
 from eagerflow._src.backends.cpu.assembling import Assembly, assemble
 from eagerflow._src.backends.cpu.instance import Instance
 from eagerflow._src.backends.cpu.jit import host_target
@@ -23,13 +23,13 @@ from eagerflow._src.loops.extents import CannotLowerError
 
 
 def bound(lowered: Lowered, cells: Mapping[Slot, Cell]) -> Binding:
-    if not objects.are_readable():
-        raise CannotLowerError("native code cannot read this Python's arrays")
     return Binding(assemble(lowered, host_target()), [cells[slot] for slot in lowered.slots])
 
 
 class Binding:
     def __init__(self, assembly: Assembly, cells: Sequence[Cell]) -> None:
+        if not objects.are_readable():
+            raise CannotLowerError("native code cannot read this Python's arrays")
         self.program, self._cells, plan = Program(assembly), cells, assembly.blueprint
         self._written, self._writes = plan.written, any(plan.written)
         self._are_strided = [bool(strides) for _, _, strides in plan.arguments]
@@ -38,6 +38,9 @@ class Binding:
     @property
     def size(self) -> int:
         return self.program.size
+
+    def to_bytes(self) -> bytes:
+        return archiving.to_bytes(self.program.assembly)
 
     def admits(self, sizes: tuple[int, ...]) -> bool:
         return self.program.admits(*sizes)

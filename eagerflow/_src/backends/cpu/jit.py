@@ -69,6 +69,13 @@ def host_target() -> Target:
     return Target(16, 16 if is_x86() else 32, *others)
 
 
+def identity() -> str:
+    """All that generated code depends on, besides what it is generated from."""
+    llvm = _llvm()
+    machine = llvm.get_process_triple(), _cpu_name(), _features().flatten()
+    return repr((host_target(), machine, llvm.llvm_version_info))
+
+
 def c_address(name: str) -> int:
     """The address of a function of Python's C API."""
     return int(ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0)
@@ -101,10 +108,17 @@ class Library:
             if optimises_ir:
                 _optimise(parsed, machine)
             self._engine = llvm.create_mcjit_compiler(parsed, machine)
+            self._objects: list[bytes] = []
+            self._engine.set_object_cache(lambda _, code, kept=self._objects: kept.append(code))
         # The engine has to go before its context, which collecting a cycle would not ensure.
         weakref.finalize(
             self, lambda engine, _: engine.close(), self._engine, context
         ).atexit = False
+
+    @property
+    def object_code(self) -> bytes:
+        """An object file with its functions, once one has an address."""
+        return self._objects[0]
 
     def generate_code(self) -> None:
         """Do the slow part of compiling, which `address` otherwise does. Hold `COMPILE_LOCK`.
@@ -117,3 +131,16 @@ class Library:
         with COMPILE_LOCK:
             self._engine.finalize_object()
         return int(self._engine.get_function_address(name))
+
+
+_LOADED: weakref.WeakValueDictionary[bytes, Library] = weakref.WeakValueDictionary()
+
+
+def library_of(object_code: bytes) -> Library:
+    """The library that gave this `object_code`, perhaps in another process."""
+    with COMPILE_LOCK:
+        if (library := _LOADED.get(object_code)) is None:
+            library = _LOADED[object_code] = Library(Module())
+            library._objects.append(object_code)
+            library._engine.add_object_file(_llvm().ObjectFileRef.from_data(object_code))
+        return library
