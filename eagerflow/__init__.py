@@ -15,16 +15,21 @@ if TYPE_CHECKING:
         config,
         data,
         debugging,
+        distribute,
         dtypes,
         errors,
         experimental,
+        export,
         extend,
         image,
         initializers,
         io,
+        keras,
         linalg,
         lookup,
+        losses,
         math,
+        metrics,
         nest,
         nn,
         optimizers,
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
         testing,
         train,
         version,
+        xla,
     )
     from eagerflow._src.autodiff.custom import custom_gradient, grad_pass_through
     from eagerflow._src.autodiff.graph_gradients import gradients, hessians
@@ -277,8 +283,9 @@ if TYPE_CHECKING:
         tanh,
         truediv,
     )
+else:
+    __getattr__, __dir__ = lazy_names(__name__)
 
-__getattr__, __dir__ = lazy_names(__name__)
 __version__ = "0.1.0"
 newaxis = None
 

@@ -78,5 +78,5 @@ if TYPE_CHECKING:
     )
     from eagerflow._src.ops.math.clipping import global_norm
     from eagerflow._src.ops.math.statistics import l2_normalize
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -1,7 +1,14 @@
 """`tf.metrics`: Keras's metrics."""
 
-import sys
+from typing import TYPE_CHECKING, Any
 
-from keras_eagerflow import load
+if TYPE_CHECKING:
+    from keras._tf_keras.keras.metrics import *  # noqa: F403
 
-sys.modules[__name__] = load().metrics
+    def __getattr__(name: str) -> Any: ...  # For mypy, which does not read Keras.
+else:
+    import sys
+
+    from keras_eagerflow import load
+
+    sys.modules[__name__] = load().metrics

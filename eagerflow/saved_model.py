@@ -33,5 +33,5 @@ if TYPE_CHECKING:
         VARIABLES_FILENAME,
         contains_saved_model,
     )
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

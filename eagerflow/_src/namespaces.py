@@ -60,7 +60,7 @@ class _Listed(NamedTuple):
     name: str
 
     def __call__(self, *arguments: Any) -> NoReturn:
-        raise StopIteration  # The first call is that of `lazy_names`, which ends the list.
+        raise StopIteration  # The first call ends the list.
 
 
 class _Home:
@@ -99,8 +99,8 @@ def lazy_names(
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """`__getattr__` and `__dir__` for a module that lists its names under `if TYPE_CHECKING`.
 
-    Editors and type checkers read that same list. Submodules need not be in it. Any other name is
-    that of the module `fallback`.
+    Editors and type checkers read that same list, so it has the submodules too. Any other name is
+    that of the module `fallback`. Without one, call this under `else`, or they accept every name.
     """
     module = sys.modules[module_name]
     listed = functools.cache(functools.partial(_names_listed_in, sys._getframe(1).f_code))

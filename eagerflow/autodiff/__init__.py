@@ -7,5 +7,5 @@ from eagerflow._src.namespaces import lazy_names
 if TYPE_CHECKING:
     from eagerflow._src.autodiff.forward import ForwardAccumulator
     from eagerflow._src.autodiff.tape import GradientTape
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

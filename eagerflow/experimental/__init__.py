@@ -18,6 +18,6 @@ if TYPE_CHECKING:
         ExtensionType,
         ExtensionTypeSpec,
     )
-    from eagerflow.experimental import dlpack
-
-__getattr__, __dir__ = lazy_names(__name__)
+    from eagerflow.experimental import dlpack, idx, numpy
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

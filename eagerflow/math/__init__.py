@@ -152,5 +152,5 @@ if TYPE_CHECKING:
     from eagerflow._src.ops.nn.activations import softsign
     from eagerflow._src.ops.nn.softmax import log_softmax, softmax
     from eagerflow.math import special
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

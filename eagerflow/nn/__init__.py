@@ -89,5 +89,5 @@ if TYPE_CHECKING:
     )
     from eagerflow._src.train.ctc import ctc_loss
     from eagerflow.nn import experimental
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -41,5 +41,5 @@ if TYPE_CHECKING:
     )
     from eagerflow._src.ops.random.streams import set_seed
     from eagerflow.random import experimental
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -28,5 +28,5 @@ if TYPE_CHECKING:
     from eagerflow._src.saving.state_file import get_checkpoint_state, latest_checkpoint
     from eagerflow._src.train.coordinator import Coordinator
     from eagerflow._src.train.moving_average import ExponentialMovingAverage
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

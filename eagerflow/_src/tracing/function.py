@@ -7,7 +7,7 @@ import inspect
 import traceback
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
@@ -38,6 +38,9 @@ from eagerflow._src.tracing.signature import (
     tensors_in,
 )
 from eagerflow._src.tracing.traces import Runner, Trace, Traces
+
+if TYPE_CHECKING:
+    from eagerflow._src.tracing.typed_function import Decorator, Parameters, Result, TypedFunction
 
 _MOST_ROUTES = 1024
 _UNREPEATABLE = "state that it advances, or a debugger,", "as traced", "not"
@@ -338,9 +341,11 @@ def explain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
 
 
 @overload
-def function(func: Callable[..., Any], *args: Any, **options: Any) -> Function: ...
+def function(
+    func: Callable[Parameters, Result], *args: Any, **options: Any
+) -> TypedFunction[Parameters, Result]: ...
 @overload
-def function(func: None = None, *args: Any, **options: Any) -> Callable[..., Function]: ...
+def function(func: None = None, *args: Any, **options: Any) -> Decorator: ...
 def function(
     func: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,

@@ -217,6 +217,34 @@ if TYPE_CHECKING:
         SummaryMetadata,
     )
     from eagerflow._src.io.queues import FIFOQueue, PaddingFIFOQueue, QueueBase, RandomShuffleQueue
+    from eagerflow.compat.v1 import (
+        app,
+        contrib,
+        data,
+        debugging,
+        estimator,
+        examples,
+        flags,
+        gfile,
+        graph_util,
+        image,
+        initializers,
+        layers,
+        linalg,
+        logging,
+        losses,
+        math,
+        metrics,
+        nn,
+        python_io,
+        random,
+        saved_model,
+        sparse,
+        strings,
+        summary,
+        test,
+        train,
+    )
     from eagerflow.compat.v1.graph_util import import_graph_def
     from eagerflow.debugging import assert_near, assert_type, check_numerics
     from eagerflow.debugging import check_numerics as verify_tensor_all_finite

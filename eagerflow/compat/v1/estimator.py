@@ -6,5 +6,5 @@ from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
     from eagerflow._src.compat.v1.estimator import Estimator, EstimatorSpec, ModeKeys, RunConfig
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -20,5 +20,5 @@ if TYPE_CHECKING:
     from eagerflow.io.gfile import rmtree as DeleteRecursively
     from eagerflow.io.gfile import stat as Stat
     from eagerflow.io.gfile import walk as Walk
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -24,5 +24,5 @@ if TYPE_CHECKING:
         softmax_cross_entropy,
         sparse_softmax_cross_entropy,
     )
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

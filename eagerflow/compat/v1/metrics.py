@@ -33,5 +33,5 @@ if TYPE_CHECKING:
         true_positives,
         true_positives_at_thresholds,
     )
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -16,5 +16,5 @@ if TYPE_CHECKING:
         summary_iterator,
         text,
     )
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

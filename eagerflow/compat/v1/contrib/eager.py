@@ -20,5 +20,5 @@ if TYPE_CHECKING:
     from eagerflow._src.compat.v1.scopes import EagerVariableStore
     from eagerflow.compat.v1 import enable_eager_execution, make_template
     from eagerflow.train import Checkpoint
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -13,5 +13,5 @@ if TYPE_CHECKING:
         init_from_checkpoint,
     )
     from eagerflow.train import list_variables, load_variable
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -44,5 +44,5 @@ if TYPE_CHECKING:
         MaxPooling3D,
         SeparableConv2D,
     )
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

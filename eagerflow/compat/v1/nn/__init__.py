@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from eagerflow._src.compat.v1.spellings import top_k
     from eagerflow._src.ops.nn.ctc_decoders import beam_search as ctc_beam_search_decoder
     from eagerflow._src.ops.nn.normalisation import fused_batch_norm
+    from eagerflow.compat.v1.nn import rnn_cell
     from eagerflow.nn import avg_pool as avg_pool_v2
     from eagerflow.nn import ctc_beam_search_decoder as ctc_beam_search_decoder_v2
     from eagerflow.nn import ctc_loss as ctc_loss_v2

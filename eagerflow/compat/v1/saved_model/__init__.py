@@ -21,5 +21,15 @@ if TYPE_CHECKING:
     from eagerflow._src.saving.model_files import (
         contains_saved_model as maybe_saved_model_directory,
     )
+    from eagerflow.compat.v1.saved_model import (
+        builder,
+        constants,
+        loader,
+        main_op,
+        signature_constants,
+        signature_def_utils,
+        tag_constants,
+        utils,
+    )
 
 __getattr__, __dir__ = lazy_names(__name__, "eagerflow.saved_model")

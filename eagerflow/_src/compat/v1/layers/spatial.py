@@ -205,5 +205,7 @@ def _pooling(kind: str, rank: int) -> type[_Pooling]:
     return type(f"{kind}Pooling{rank}D", (_Pooling,), members)
 
 
+MaxPooling2D: type[_Pooling]
+AveragePooling2D: type[_Pooling]
 MaxPooling1D, MaxPooling2D, MaxPooling3D = (_pooling("Max", rank) for rank in (1, 2, 3))
 AveragePooling1D, AveragePooling2D, AveragePooling3D = (_pooling("Average", n) for n in (1, 2, 3))

@@ -6,5 +6,5 @@ from eagerflow._src.namespaces import lazy_names
 
 if TYPE_CHECKING:
     from eagerflow.compat.v1.contrib.learn import preprocessing
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     )
     from eagerflow.compat.v1.contrib import layers
     from eagerflow.compat.v1.contrib import layers as initializers
+    from eagerflow.compat.v1.contrib.slim import utils
     from eagerflow.compat.v1.train import get_or_create_global_step
 
 __getattr__, __dir__ = lazy_names(__name__, "eagerflow.compat.v1.contrib.layers")
