@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from eagerflow._src.core.context import state
 from eagerflow._src.core.module import ATTRIBUTE_LISTENERS
 from eagerflow._src.saving.object_graph import SavedNode
 from eagerflow._src.saving.trackables import contents
@@ -47,11 +48,15 @@ class BackendLayer:
 
     def _dispatch_call(self: Any, *args: Any, **kwargs: Any) -> Any:
         """In a trace, the user's `call` is converted and guarded like its caller."""
-        if active.recording and is_users_function(getattr(self.call, "__func__", None)):
-            mode = getattr(self, "quantization_mode", None)
-            if not (mode or self._remat_mode or self._calibration_capture):
-                return converted(self.call)(*args, **kwargs)
-        return super()._dispatch_call(*args, **kwargs)  # type: ignore[misc]
+        outer, state.part = state.part, f"layer {self.name!r}"
+        try:
+            if active.recording and is_users_function(getattr(self.call, "__func__", None)):
+                mode = getattr(self, "quantization_mode", None)
+                if not (mode or self._remat_mode or self._calibration_capture):
+                    return converted(self.call)(*args, **kwargs)
+            return super()._dispatch_call(*args, **kwargs)  # type: ignore[misc]
+        finally:
+            state.part = outer
 
     def _children_as_saved(self, nodes: Sequence[SavedNode], number: int) -> dict[str, Any]:
         """What has a name is matched by that alone: a place in Keras's lists may have changed."""

@@ -21,6 +21,7 @@ from keras.src.utils.python_utils import is_default, pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 import eagerflow as tf
+from eagerflow._src.core.context import overridden
 from eagerflow._src.core.replicas import Workers
 from eagerflow._src.tracing.autograph.calls import converted
 from keras_eagerflow.src import distributed
@@ -114,7 +115,10 @@ class Trainer(BaseTrainer):
         return self(x, training=training) if self._call_has_training_arg else self(x)
 
     def _tracked_loss(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Any:
-        loss = self._compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weight, training=training)
+        with overridden(part="the loss"):
+            loss = self._compute_loss(
+                x=x, y=y, y_pred=y_pred, sample_weight=weight, training=training
+            )
         count = shape(next(part for part in tree.flatten(x) if part is not None))[0]
         self._loss_tracker.update_state(distributed.unscaled(loss), sample_weight=count)
         return loss
@@ -128,7 +132,8 @@ class Trainer(BaseTrainer):
                 loss = self.optimizer.scale_loss(loss)
         if weights := self.trainable_weights:
             gradients = tape.gradient(loss, [weight._value for weight in weights])
-            self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
+            with overridden(part="the optimizer"):
+                self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
         else:
             warnings.warn("The model does not have any trainable weights.", stacklevel=1)
         return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)

@@ -46,6 +46,7 @@ class ThreadState(threading.local):
     device: str = ""
     creators: tuple[Callable[..., Any], ...] = ()  # Of `variable_creator_scope`, outermost first.
     line: SourceLine | None = None  # Set while ops are replayed or differentiated.
+    part: str = ""  # The part of a Keras model that is running, such as a layer.
     # These follow from the graph and the device, and spare the quick paths a lookup.
     is_away: bool = False  # A device other than the host is asked for.
     may_detour: bool = False  # True at least while there is a graph, or `is_away`.

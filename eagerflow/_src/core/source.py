@@ -32,10 +32,13 @@ class SourceLine(NamedTuple):
     code: CodeType
     number: int
     gradient_of: str = ""  # The op at this line, if it is its gradient that is running.
+    part: str = ""  # Of a Keras model, whose own lines are not the user's.
 
     def __str__(self) -> str:
         path = self.code.co_filename
         place = f"in {os.path.basename(path)}:{self.number}, {self.code.co_name}"
+        if self.part:
+            place = f"in {self.part}, called {place}"
         if self.gradient_of:
             place = f"in the gradient of {self.gradient_of}, which ran {place}"
         text = linecache.getline(path, self.number).strip()
@@ -52,7 +55,7 @@ def user_line() -> SourceLine | None:
         or frame.f_code.co_qualname[:14] == "__create_fn__."  # Written by `dataclasses`.
     ):
         frame = frame.f_back
-    return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)
+    return None if frame is None else SourceLine(frame.f_code, frame.f_lineno, "", state.part)
 
 
 def signature_of(function: Any) -> inspect.Signature:
