@@ -10,20 +10,21 @@ from pathlib import Path
 from typing import Any
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
-NAMESPACES = """
-    tf tf.audio tf.autodiff tf.autograph tf.bitwise tf.config tf.config.experimental tf.data
-    tf.debugging tf.distribute tf.dtypes tf.errors tf.extend tf.image tf.initializers tf.io
-    tf.io.gfile tf.linalg tf.lookup tf.math tf.nest tf.nn tf.optimizers tf.optimizers.schedules
-    tf.quantization tf.ragged tf.random tf.saved_model tf.sets tf.signal tf.sparse tf.strings
-    tf.summary
-    tf.test tf.testing tf.train
-""".split()  # noqa: SIM905
+LEFT_OUT = {"compat", "keras", "losses", "metrics", "numpy", "raw_ops"}  # Documented elsewhere.
 INTRODUCTION = """\
 # API reference
 
 Each public function and class, under the first name that reaches it. `compat.v1` is in
 [sessions.md](sessions.md). `make docs` writes this page from the docstrings.
 """
+
+
+def namespaces() -> list[str]:
+    """Outer ones come first."""
+    package = PAGE.parents[1] / "eagerflow"
+    files = [path.relative_to(package).with_suffix("").parts for path in package.rglob("*.py")]
+    paths = [".".join(["tf", *x]).removesuffix(".__init__") for x in files if not LEFT_OUT & {*x}]
+    return sorted((x for x in paths if "._" not in x), key=lambda x: (x.count("."), x))
 
 
 def is_ours(value: Any) -> bool:
@@ -52,11 +53,7 @@ def entry(name: str, value: Any, indent: str = "") -> str:
 def entries(path: str, seen: set[Any]) -> Iterator[str]:
     namespace = pkgutil.resolve_name(path.replace("tf", "eagerflow:", 1).replace(":.", ":"))
     for name in dir(namespace):
-        value = (
-            None
-            if name[0] == "_" or name in ("keras", "losses", "metrics")
-            else getattr(namespace, name)
-        )
+        value = None if name[0] == "_" or name in LEFT_OUT else getattr(namespace, name)
         if is_ours(value) and value not in seen:
             seen.add(value)
             yield entry(name, value)
@@ -68,7 +65,8 @@ def entries(path: str, seen: set[Any]) -> Iterator[str]:
 
 def page() -> str:
     seen: set[Any] = set()
-    sections = ["\n".join([f"## {path}\n", *entries(path, seen), ""]) for path in NAMESPACES]
+    found = {path: list(entries(path, seen)) for path in namespaces()}
+    sections = ["\n".join([f"## {path}\n", *lines, ""]) for path, lines in found.items() if lines]
     return "\n".join([INTRODUCTION, *sections])
 
 
