@@ -1,14 +1,15 @@
 # Each target sets up .venv on first use.
 PYTHON ?= python3
 BIN := .venv/bin
+LIBRARY := .venv/.library
 READY := .venv/.installed
 # These would install TensorFlow. The dev extra has what else they import.
 WITHOUT_TENSORFLOW := "gpflow~=2.11.2" "keras-hub~=0.32.0"
 CORPUS := tests/conformance/run.py
 
-.PHONY: example test test-3.14 lint conformance conformance-gpu benchmark gpu docs
+.PHONY: example test test-3.14 lint conformance conformance-gpu benchmark gpu docs platforms
 
-example: $(READY)
+example: $(LIBRARY)
 	$(BIN)/python examples/mnist.py $(ARGS)
 
 test: $(READY)
@@ -32,6 +33,10 @@ conformance: $(READY)
 conformance-gpu: $(READY)
 	EAGERFLOW_EMULATED_GPU=1 $(BIN)/python $(CORPUS)
 
+# AArch64, an x86 without AVX, Windows and the lowest versions. See docs/platforms.md.
+platforms: $(LIBRARY)
+	$(BIN)/python tools/platforms.py $(ARGS)
+
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -44,11 +49,16 @@ docs: $(READY)
 	$(BIN)/python tools/coverage_page.py
 	$(BIN)/python tools/reference_page.py
 
+$(LIBRARY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e ".[dev]"
 	$(BIN)/pip install -q --no-deps $(WITHOUT_TENSORFLOW)
-	touch $@
+	touch $@ $(LIBRARY)
 
 # Without a python3.14 on the path, micromamba takes one from conda-forge.
 .venv-3.14/.installed: pyproject.toml

@@ -70,7 +70,7 @@ def fit(train, predict, options, first_rate):
     for epoch in range(options.epochs):
         rate = first_rate * (1 + math.cos(math.pi * epoch / options.epochs)) / 2
         batches = batches_of(shuffler.permutation(len(images)))
-        progress = tqdm(batches, f"epoch {epoch + 1}/{options.epochs}", leave=False)
+        progress = tqdm(batches, f"epoch {epoch + 1}/{options.epochs}", leave=False, disable=None)
         loss = np.mean([train(images[batch], labels[batch], rate) for batch in progress])
         predictions = np.concatenate([np.asarray(predict(x)) for x in batches_of(test_images)])
         accuracy = np.mean(predictions == test_labels)

@@ -20,6 +20,7 @@ def train(*options):
 def test_each_mode_learns_the_sample(mode):
     done = train("--mode", mode, "--epochs", "4")
     assert float(re.findall(r"accuracy ([\d.]+)%", done.stdout)[-1]) > 85, done.stderr
+    assert done.stderr == ""  # Progress bars are for terminals.
 
 
 @pytest.fixture
