@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +16,7 @@ from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 import eagerflow as tf
-from keras_eagerflow.src.tensors import convert_keeping_kind, convert_to_numpy
+from keras_eagerflow.src.tensors import convert_to_numpy
 
 
 def as_arrays(data: Any) -> Any:
@@ -26,6 +25,8 @@ def as_arrays(data: Any) -> Any:
 
 
 def _as_array(x: Any) -> Any:
+    if isinstance(x, tf.RaggedTensor):
+        raise ValueError("Give ragged data to Keras in a Dataset, or pad it with `to_tensor()`.")
     if isinstance(x, tf.SparseTensor) and len(x.shape) == 2 and x.dtype.is_numeric:
         return scipy.sparse.csr_matrix((x.values.numpy(), x.indices.numpy().T), tuple(x.shape))
     return convert_to_numpy(x) if tf.is_tensor(x) else x
@@ -60,10 +61,6 @@ class DatasetAdapter(DataAdapter):
         batches: Iterator[Any] = iter(
             self._dataset if is_own else self._dataset.as_numpy_iterator()
         )
-        specs = tf.nest.flatten(self._dataset.element_spec)
-        if any(isinstance(spec, tf.RaggedTensorSpec) for spec in specs):
-            padded = functools.partial(convert_keeping_kind, ragged=False)
-            batches = (tf.nest.map_structure(padded, batch) for batch in batches)
         if self._class_weight is None:
             return batches
         parts = map(data_adapter_utils.unpack_x_y_sample_weight, batches)

@@ -53,16 +53,31 @@ def unscaled(loss: Any) -> Any:
     return loss if running.replica is None else tf.math.divide_no_nan(loss, _share(loss.dtype))
 
 
+def _by_weight(weights: Any, dtype: Any) -> Any:
+    """The factor that makes a step's loss count by this worker's weights, and not by its rows."""
+    total = tf.reduce_sum(tf.cast(weights, tf.float64))
+    even = running.replica.all_reduce("SUM", total) * _share(tf.float64)
+    return tf.cast(tf.math.divide_no_nan(total, even), dtype)
+
+
 def adapt_keras_to_workers() -> None:
     """Keras only does these things on TensorFlow's back end, if at all."""
     if loss_module.scale_loss_for_distribution is scaled:
         return
     reduce_values, check_finite = loss_module.reduce_values, LossScaleOptimizer.check_finite
-    filtered = BackendOptimizer._filter_empty_gradients
+    filtered, apply_mask = BackendOptimizer._filter_empty_gradients, loss_module.apply_mask
 
     def reduce_even_none(values: Any, weight: Any = None, reduction: Any = "mean") -> Any:
         is_empty = tuple(values.shape) == (0,) and reduction not in (None, "none")
-        return tf.reduce_sum(values) if is_empty else reduce_values(values, weight, reduction)
+        loss = tf.reduce_sum(values) if is_empty else reduce_values(values, weight, reduction)
+        is_weighted = reduction == "mean_with_sample_weight" and weight is not None
+        is_shared = _step.share is not None and values.shape.rank != 0
+        return loss * _by_weight(weight, loss.dtype) if is_weighted and is_shared else loss
+
+    def mask_whole_batch(weight: Any, mask: Any, dtype: Any, reduction: Any) -> Any:
+        weight = apply_mask(weight, mask, dtype, reduction)
+        is_mean = mask is not None and reduction in ("mean", "sum_over_batch_size")
+        return weight * _by_weight(mask, dtype) if is_mean and _step.share is not None else weight
 
     def summed(self: Any, grads: Any, variables: Any) -> Any:
         return filtered(self, Workers.sum_gradients(list(grads), variables), variables)
@@ -75,7 +90,7 @@ def adapt_keras_to_workers() -> None:
 
     loss_module.scale_loss_for_distribution = scaled
     loss_module.unscale_loss_for_distribution = unscaled
-    loss_module.reduce_values = reduce_even_none
+    loss_module.reduce_values, loss_module.apply_mask = reduce_even_none, mask_whole_batch
     BackendOptimizer._filter_empty_gradients = summed
     LossScaleOptimizer.check_finite = finite_everywhere
     for owner, names in _WRITERS.items():

@@ -36,7 +36,17 @@ def convert_keeping_kind(x: Any, dtype: Any = None, sparse: Any = None, ragged: 
     is_sparse = isinstance(x, tf.SparseTensor) and sparse is not False
     if is_sparse or (isinstance(x, tf.RaggedTensor) and ragged is not False):
         return x if dtype is None else tf.cast(x, standardize_dtype(dtype))
-    return convert_to_tensor(x, dtype)
+    return convert_to_tensor(_padded(x), dtype)
+
+
+def _padded(x: Any) -> Any:
+    return x.to_tensor() if isinstance(x, tf.RaggedTensor) else x
+
+
+def on_values(function: Callable[[Any], Any], x: Any) -> Any:
+    """`function` of a tensor, or of the values in the rows of a ragged one."""
+    is_ragged = isinstance(x, tf.RaggedTensor)
+    return x.with_flat_values(function(x.flat_values)) if is_ragged else function(x)
 
 
 def from_scipy(x: Any) -> tf.SparseTensor:
@@ -55,7 +65,10 @@ def _converted(x: Any, dtype: tf.DType | None) -> tf.Tensor:
     if isinstance(x, tf.SparseTensor):
         return convert(tf.sparse.to_dense(x, validate_indices=False))
     if isinstance(x, tf.RaggedTensor):
-        return convert(x.to_tensor())
+        raise ValueError(
+            f"This Keras op takes no ragged tensor, and got one of shape {x.shape}. Pad it with "
+            "`to_tensor()`, and mask the padding."
+        )
     if isinstance(x, tf.IndexedSlices):
         return convert(x)
     if isinstance(x, KerasTensor):
@@ -74,7 +87,7 @@ def _is_operand(x: Any) -> bool:
 
 
 def convert_to_numpy(x: Any) -> Any:
-    return np.array(convert_to_tensor(x) if tf.is_tensor(x) else x)
+    return np.array(convert_to_tensor(_padded(x)) if tf.is_tensor(x) else x)
 
 
 def is_tensor(x: Any) -> bool:
@@ -82,6 +95,8 @@ def is_tensor(x: Any) -> bool:
 
 
 def cast(x: Any, dtype: Any) -> Any:
+    if isinstance(x, tf.RaggedTensor):
+        return tf.cast(x, standardize_dtype(dtype))
     return convert_to_tensor(x, standardize_dtype(dtype))
 
 
@@ -89,6 +104,8 @@ def shape(x: Any) -> tuple[Any, ...]:
     """Python integers where sizes are known, and scalar tensors elsewhere."""
     if hasattr(x, "shape") and not (is_tensor(x) or isinstance(x, tf.IndexedSlices)):
         return tuple(x.shape)
+    if isinstance(x, tf.RaggedTensor):  # Rows of different lengths have the size None.
+        return (x.shape[0] or tf.cast(x.nrows(), tf.int32), *x.shape[1:])
     x = x if isinstance(x, tf.SparseTensor) else convert_to_tensor(x)
     if x.dims is None:
         raise ValueError(f"Keras needs the rank of {x!r}. Give it with tf.ensure_shape.")
@@ -156,6 +173,8 @@ def on_promoted(op: Callable[..., Any], on_bools: Any = None) -> Callable[..., A
     """`op` of two operands that are promoted to one dtype."""
 
     def mapped(x1: Any, x2: Any) -> Any:
+        if isinstance(x1, tf.RaggedTensor) and type(x2) in _NUMBERS:
+            return on_values(lambda values: mapped(values, x2), x1)
         x1, x2 = promoted(x1, x2)
         if x1.dtype.is_bool:
             return on_bools(x1, x2) if on_bools else op(countable(x1), countable(x2))

@@ -81,6 +81,17 @@ def _listens(callbacks: Any, mode: str) -> bool:
     )
 
 
+def _warn_of_untracked(model: Any) -> None:
+    for layer in model._flatten_layers():
+        for name, value in vars(layer).items() if layer.trainable else ():
+            if isinstance(value, tf.Variable) and value.trainable:
+                warnings.warn(
+                    f"`fit` does not train {layer.name}.{name}, since Keras does not track a "
+                    "tf.Variable. Make it with `add_weight`, or with `trainable=False`.",
+                    stacklevel=1,
+                )
+
+
 class Trainer(BaseTrainer):
     def __init__(self) -> None:
         super().__init__()
@@ -256,7 +267,10 @@ class Trainer(BaseTrainer):
         for number in range(self._initial_epoch or initial_epoch, epochs):
             self.reset_metrics()
             callbacks.on_epoch_begin(number)
+            is_first = logs is None
             logs = self._epoch_logs("train", "stop_training", epoch, callbacks)
+            if is_first and type(self).train_step is Trainer.train_step:  # Now it is built.
+                _warn_of_untracked(self)
             if validate is not None and self._should_eval(number, validation_freq):
                 logs |= {f"val_{name}": value for name, value in validate(callbacks).items()}
             callbacks.on_epoch_end(number, logs)
@@ -361,4 +375,5 @@ class Trainer(BaseTrainer):
 
     def predict_on_batch(self, x: Any) -> Any:
         self.make_predict_function()
-        return as_arrays(self.predict_function([_as_tensors((x,))]))
+        outputs = self.predict_function([_as_tensors((x,))])
+        return tree.map_structure(lambda y: y if y is None else convert_to_numpy(y), outputs)

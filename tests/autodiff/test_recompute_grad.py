@@ -69,3 +69,13 @@ def test_a_recomputed_softmax_keeps_its_stable_logarithm():
     with tf.GradientTape() as tape:
         loss = -tf.math.log(tf.recompute_grad(tf.nn.softmax)(z))[1]
     assert tape.gradient(loss, z).numpy().tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
+def test_a_block_that_does_not_repeat_itself_is_refused(dtype):
+    draws, x = np.random.default_rng(0), tf.cast(X, dtype)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.recompute_grad(lambda t: t * tf.cast(draws.random(X.shape) < 0.5, dtype))(x)
+    with pytest.raises(ValueError, match="another result"):
+        tape.gradient(y, x)

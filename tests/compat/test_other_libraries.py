@@ -65,6 +65,7 @@ SCRIPTS = {
     """,
     "keras_hub": """
         import keras_hub
+        tf.keras.utils.set_random_seed(0)
         model = keras_hub.models.GPT2CausalLM(keras_hub.models.GPT2Backbone(8, 1, 2, 16, 16))
         model.compile(tf.keras.optimizers.Adam(0.05), sampler="greedy")
         ids = np.arange(7)[None]

@@ -20,6 +20,17 @@ def classifier(strategy, *middle):
     return model
 
 
+def with_padding(strategy, reduction):
+    """The workers' rows have different numbers of tokens."""
+    keras.utils.set_random_seed(0)
+    tokens = np.triu(np.arange(1, 26).reshape(5, 5))
+    with strategy.scope():
+        model = keras.Sequential([keras.Input([5]), keras.layers.Embedding(26, 1, mask_zero=True)])
+        model.compile("sgd", keras.losses.MeanSquaredError(reduction))
+    history = model.fit(tokens, np.ones((5, 5, 1)), 4, verbose=0, shuffle=False).history
+    return model.get_weights(), history
+
+
 def fitted(strategy, folder):
     """The last batch of each epoch has one row."""
     model = classifier(strategy)
@@ -27,6 +38,7 @@ def fitted(strategy, folder):
     saving = keras.callbacks.ModelCheckpoint(folder / f"{strategy.worker_number}.keras")
     history = model.fit(X, Y, 12, 2, verbose=0, validation_data=data, callbacks=[saving]).history
     same = [model.get_weights(), history, model.test_on_batch(X, Y), model.predict(X, verbose=0)]
+    same += [with_padding(strategy, reduction) for reduction in ("mean", "mean_with_sample_weight")]
 
     with strategy.scope():
         dropout = keras.layers.Dropout(0.5)

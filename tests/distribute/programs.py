@@ -128,7 +128,12 @@ def inputs(strategy):
     ragged = tf.ragged.constant([[1], [2, 3], []])
     mixed = tf.data.Dataset.from_tensors({"ragged": ragged, "sparse": ragged.to_sparse()})
     (part,) = strategy.experimental_distribute_dataset(mixed)
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    shard = tf.data.Dataset.range(23).shard(strategy.num_replicas_in_sync, strategy.worker_number)
+    sharded = strategy.experimental_distribute_dataset(shard.with_options(options).batch(4))
     return {
+        "sharded": list(sharded),
         "epochs": [list(shared), list(shared)],
         "own": list(own),
         "ragged": part["ragged"].to_list(),

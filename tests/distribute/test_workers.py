@@ -70,6 +70,13 @@ def test_shorter_shards_are_padded_with_empty_batches(job):
         assert [b.tolist() for b in inputs["own"]] == [rows[2 * n :][:2] for n in range(steps)]
 
 
+def test_a_worker_reads_all_of_a_dataset_that_is_not_to_be_sharded(job):
+    count = len(job[0])
+    for number, inputs in enumerate(part(job, "inputs")):
+        assert np.concatenate(inputs["sharded"]).tolist() == list(range(number, 23, count))
+        assert len(inputs["sharded"][0]) == 4 // count
+
+
 def test_ragged_and_sparse_batches_are_split(job):
     inputs = part(job, "inputs")
     assert [row for own in inputs for row in own["ragged"]] == [[1], [2, 3], []]

@@ -92,3 +92,17 @@ def test_a_loss_of_probabilities_is_computed_from_their_logits():
 def test_an_error_names_the_users_line():
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"test_mixing\.py"):
         keras.layers.Embedding(3, 2)(np.array([7]))
+
+
+def test_fit_warns_of_a_variable_that_it_does_not_train():
+    class Scale(keras.layers.Layer):
+        def build(self, shape):
+            self.factor = tf.Variable(2.0)
+
+        def call(self, x):
+            return x * self.factor
+
+    model = keras.Sequential([keras.layers.Dense(1), Scale(name="scale")])
+    model.compile("sgd", "mse")
+    with pytest.warns(UserWarning, match="does not train scale.factor"):
+        model.fit(np.ones((2, 1)), np.ones((2, 1)), verbose=0)

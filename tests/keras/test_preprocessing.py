@@ -90,3 +90,25 @@ def test_a_generate_step_is_traced():
     model = Generator()
     model.generate_function = model.generate_step  # As KerasHub does.
     assert model.generate_function()
+
+
+@pytest.mark.parametrize("mask_zero", [False, True])
+def test_ragged_rows_are_pooled_without_padding(mask_zero):
+    table = np.arange(4.0)[:, None]
+    embedded = layers.Embedding(4, 1, weights=[table], mask_zero=mask_zero)
+    rows = embedded(tf.ragged.constant([[1, 2, 3], [1]]))
+    assert rows.to_list() == [[[1], [2], [3]], [[1]]]
+    assert keras.ops.mean(rows, 1).numpy().tolist() == [[2], [1]]
+    assert keras.ops.max(-rows, 1).numpy().tolist() == [[-1], [-1]]
+    with pytest.raises(ValueError, match="takes no ragged tensor"):
+        keras.ops.cumsum(rows, 1)
+
+
+def test_a_model_trains_on_ragged_rows():
+    embedded = layers.Embedding(4, 1, weights=[np.arange(4.0)[:, None]])
+    model = keras.Sequential([embedded, layers.GlobalAveragePooling1D()])
+    model.compile("sgd", "mse")
+    data = tf.data.Dataset.from_tensors((tf.ragged.constant([[1, 2, 3], [1]]), [[0.0], [0.0]]))
+    assert model.fit(data, verbose=0).history["loss"] == [(2**2 + 1**2) / 2]
+    with pytest.raises(ValueError, match="in a Dataset"):
+        model.fit(*next(iter(data)))

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from eagerflow._src.autodiff.custom import with_gradient
 from eagerflow._src.autodiff.tape import GradientTape
 from eagerflow._src.core import nest
@@ -104,6 +106,21 @@ def _followed(block: Callable[[], Any]) -> tuple[Any, list[Tensor], Footprint]:
     return result, outputs, footprint
 
 
+def _require_same(first: Array, again: Array) -> None:
+    """Within rounding, since an op may have been compiled meanwhile. A device is not waited for."""
+    if not isinstance(first, np.ndarray) or first.dtype.kind not in "fcV":
+        return
+    if first.shape == again.shape:
+        with np.errstate(all="ignore"):
+            allowed = (1e-3 if first.itemsize > 2 else 5e-2) * abs(first).max(initial=0)
+            if not (abs(first - again) > allowed).any():
+                return
+    raise ValueError(
+        "recompute_grad: the function gave another result when it ran again, so its gradient "
+        "would be wrong. Draw with tf.random, and keep state that changes in variables."
+    )
+
+
 def _recomputed(block: Callable[[], Any]) -> Any:
     result, outputs, footprint = _followed(block)
     if any(uid > footprint.start for uid in footprint.variables):
@@ -113,7 +130,7 @@ def _recomputed(block: Callable[[], Any]) -> Any:
     for variable in footprint.variables.values():
         for recorder in state.recorders:
             recorder.accessed(variable)
-    sources = list(footprint.tensors.values())
+    sources, arrays = list(footprint.tensors.values()), [x.array for x in outputs]
 
     def backward(*seeds: Tensor) -> list[Tensor | None]:
         if state.graph is not None:
@@ -121,6 +138,8 @@ def _recomputed(block: Callable[[], Any]) -> Any:
         with footprint.rewound(), GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(sources)
             again = _tensors_of(block())
+        for first, x in zip(arrays, again, strict=True):
+            _require_same(first, x.array)
         seeded = [pair for pair in zip(again, seeds, strict=True) if pair[0].dtype.is_inexact]
         return tape.pulled_back(seeded, sources)
 

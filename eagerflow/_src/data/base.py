@@ -116,7 +116,7 @@ class BaseDataset(Handled):
         return Options().merge(self._options)
 
     def with_options(self, options: Options, name: str | None = None) -> Self:
-        """The same dataset with more options, which are hints and change nothing."""
+        """The same dataset with more options, which are hints, apart from `auto_shard_policy`."""
         dataset: Self = self.with_components(self.components())
         dataset._options = self._options.merge(options)
         return dataset

@@ -1,4 +1,4 @@
-"""`Options`: settings that tune TensorFlow's pipelines. Here they are hints, and change nothing."""
+"""`Options`: settings that tune TensorFlow's pipelines. All but one are hints here."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple, NoReturn, Self
 
 from eagerflow._src.core import dtypes, nest
@@ -11,6 +12,7 @@ from eagerflow._src.core.replicas import Workers
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.data.dataset import Dataset
 from eagerflow._src.data.iterator import Iterator
+from eagerflow._src.data.options import AutoShardPolicy
 from eagerflow._src.distribute.collectives import all_sum
 from eagerflow._src.distribute.job import this_job
 from eagerflow._src.ops.arrays.conversion import cast
@@ -50,6 +52,10 @@ def _rows(batch: Any, start: Any, stop: Any) -> Any:
 
 def own_rows(batch: Any) -> Any:
     """This worker's rows of a tensor or an array. The last workers get fewer, or none."""
+    return _share_of(batch, Workers.number)
+
+
+def _share_of(batch: Any, number: int) -> Any:
     if batch is None:
         return None
     if isinstance(batch, SparseTensor):
@@ -60,7 +66,7 @@ def own_rows(batch: Any) -> Any:
         length = batch.nrows() if hasattr(batch, "nrows") else len(batch)
     share = (length + Workers.count - 1) // Workers.count
     least: Any = min if isinstance(length, int) else minimum
-    return _rows(batch, *[least(share * (Workers.number + n), length) for n in (0, 1)])
+    return _rows(batch, *[least(share * (number + n), length) for n in (0, 1)])
 
 
 def _require_batches(dataset: Any) -> None:
@@ -106,9 +112,24 @@ class _SharedDataset(DistributedDataset):
         return super().__iter__()
 
 
+def _in_shares(dataset: Dataset) -> Dataset:
+    """Each batch, cut into as many as there are workers."""
+    is_tuple = type(dataset.element_spec) is tuple
+
+    def shares(*parts: Any) -> Dataset:
+        cuts = [functools.partial(_share_of, number=number) for number in range(Workers.count)]
+        batches = [nest.map_structure(cut, parts if is_tuple else parts[0]) for cut in cuts]
+        return functools.reduce(Dataset.concatenate, map(Dataset.from_tensors, batches))
+
+    return dataset.flat_map(shares)
+
+
 def split_batches(dataset: Dataset) -> Dataset:
     """This worker's rows of each batch of a dataset that every worker has."""
     _require_batches(dataset)
+    policy = getattr(dataset.options().experimental_distribute, "auto_shard_policy", None)
+    if policy == AutoShardPolicy.OFF:  # Each worker has its own, and takes a share a step.
+        return padded_to_longest(_in_shares(dataset))
     shared = _SharedDataset.of(_mapped(dataset, lambda batch: nest.map_structure(own_rows, batch)))
     shared.follow_first_worker()
     return shared

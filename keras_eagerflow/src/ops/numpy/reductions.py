@@ -19,6 +19,7 @@ from keras_eagerflow.src.tensors import (
     convert_to_tensor,
     countable,
     inexact,
+    on_values,
     promoted,
     require_choice,
     shape,
@@ -27,7 +28,7 @@ from keras_eagerflow.src.tensors import (
 
 
 def _reduction(op: Any, prepare: Any) -> Any:
-    return lambda x, axis=None, keepdims=False: op(prepare(x), axis, keepdims)
+    return lambda x, axis=None, keepdims=False: op(on_values(prepare, x), axis, keepdims)
 
 
 sum = _reduction(tf.reduce_sum, countable)
@@ -44,8 +45,8 @@ def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) ->
 
 def _extreme(op: Any, on_bools: Any, of_two: Any) -> Any:
     def reduced(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Any:
-        x = convert_to_tensor(x)
-        if initial is None and 0 in [x.dims[a] for a in axes_of(axis, x.ndim)]:
+        x = on_values(convert_to_tensor, x)
+        if initial is None and 0 in [x.shape[a] for a in axes_of(axis, len(x.shape))]:
             raise ValueError("Cannot compute the extreme of an empty tensor without `initial`.")
         found = (on_bools if x.dtype.is_bool else op)(x, axis, keepdims)
         return found if initial is None else of_two(found, cast(initial, x.dtype))

@@ -67,7 +67,8 @@ def _from_start(indices: Any, length: Any) -> Any:
 
 def take(x: Any, indices: Any, axis: int | None = None) -> Any:
     x, axis = along(x, axis)
-    return tf.gather(x, _from_start(indices, tensors.shape(x)[axis]), axis=axis)
+    places = tensors.on_values(lambda at: _from_start(at, tensors.shape(x)[axis]), indices)
+    return tf.gather(x, places, axis=axis)
 
 
 def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Any:
