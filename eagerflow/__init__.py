@@ -286,7 +286,7 @@ if TYPE_CHECKING:
 else:
     __getattr__, __dir__ = lazy_names(__name__)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 newaxis = None
 
 _start()
