@@ -1,8 +1,13 @@
 import os
+from pathlib import Path
 
 import pytest
 
 os.environ.setdefault("EAGERFLOW_DEVICE", "cpu")  # Tests that want a GPU ask for it.
+# A Python that a test starts finds this checkout too.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+)
 
 import eagerflow as tf
 from eagerflow._src.core.settings import settings

@@ -4,6 +4,7 @@
     python tools/platforms.py aarch64,windows          that slice on two
     python tools/platforms.py aarch64 tests/nn -k pool pytest, with these arguments
     python tools/platforms.py aarch64 --python x.py    Python, with these arguments
+    python tools/platforms.py here                     the slice, on any system with this Python
 
 QEMU_CPU=max gives the AArch64 emulator every extension that it has.
 """
@@ -27,6 +28,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eage
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 PYTHON = "3.12"
 OLDEST_PYTHON = PROJECT["requires-python"].removeprefix(">=")
+EXTRAS = ["keras", "onnx", "tensorboard", "testing"]
 
 # Emulated code is tens of times slower, so it gets the tests that lean on the code generator.
 GENERATED_CODE = ["compiler", "core", "backends", "train", "ops/test_accuracy.py"]
@@ -35,6 +37,7 @@ SLICES = {
     "aarch64": GENERATED_CODE,
     "old-x86": GENERATED_CODE,
     "windows": [*GENERATED_CODE, *SYSTEM],
+    "here": [*GENERATED_CODE, *SYSTEM],
     "lowest": [*GENERATED_CODE[:-1], *SYSTEM, "autodiff", "nn", "ops", "export"],
 }
 
@@ -133,7 +136,7 @@ def windows() -> tuple[list[str], dict[str, str]]:
     """Later versions of Python and safetensors call functions that Wine 8 lacks."""
     home = conda("win-64", "python=3.11")
     # pip evaluates markers for the running system, so it misses colorama.
-    packages = [*requirements("keras", "testing"), "safetensors<0.4.2", "colorama"]
+    packages = [*requirements(*EXTRAS), "onnxruntime", "safetensors<0.4.2", "colorama"]
     site = wheels("3.11", ["win_amd64"], packages)
     # Python under Wine needs pipes for its streams.
     piped = 'set -o pipefail; wine "$@" </dev/null 2>&1 | cat'
@@ -149,14 +152,15 @@ def windows() -> tuple[list[str], dict[str, str]]:
 
 def lowest() -> tuple[list[str], dict[str, str]]:
     """The oldest Python, and each lower bound of pyproject.toml."""
-    listed = requirements("keras", "onnx", "tensorboard", "testing") + ["onnxruntime>=1.20"]
+    listed = requirements(*EXTRAS) + ["onnxruntime>=1.20"]
     pins = [re.sub("[>~]=", "==", line) for line in listed]
     home = conda("linux-64", f"python={OLDEST_PYTHON}")
     site = wheels(OLDEST_PYTHON, manylinux("x86_64"), pins)
     return [str(home / "bin/python")], {"PYTHONPATH": f"{ROOT}:{site}"}
 
 
-PLATFORMS = {"aarch64": aarch64, "old-x86": old_x86, "windows": windows, "lowest": lowest}
+OTHERS = {"aarch64": aarch64, "old-x86": old_x86, "windows": windows, "lowest": lowest}
+PLATFORMS = OTHERS | {"here": lambda: ([sys.executable], {})}
 
 
 def passes(name: str, arguments: list[str]) -> bool:
@@ -176,7 +180,7 @@ def passes(name: str, arguments: list[str]) -> bool:
 
 
 def main(chosen: str = "all", *arguments: str) -> None:
-    names = list(PLATFORMS) if chosen == "all" else chosen.split(",")
+    names = list(OTHERS) if chosen == "all" else chosen.split(",")
     if not set(names) <= set(PLATFORMS):
         raise SystemExit(f"{__doc__}\nThe platforms are {', '.join(PLATFORMS)} and all.")
     if failed := [name for name in names if not passes(name, [*arguments])]:

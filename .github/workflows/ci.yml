@@ -24,3 +24,18 @@ jobs:
             3.14
             ${{ matrix.python }}
       - run: .ci/run
+
+  platforms:
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest, ubuntu-24.04-arm]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install -e ".[keras,onnx,tensorboard,testing]" onnxruntime pytest
+      - run: python tools/platforms.py here

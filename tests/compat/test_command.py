@@ -1,7 +1,6 @@
 """`eagerflow run`, and the scripts in examples/v1."""
 
 import multiprocessing
-import os
 import re
 import subprocess
 import sys
@@ -21,7 +20,6 @@ def command(tmp_path):
         done = subprocess.run(
             [sys.executable, "-m", "eagerflow", "run", *map(str, arguments)],
             cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": str(ROOT)},
             capture_output=True,
             text=True,
         )

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 
@@ -16,7 +17,15 @@ from eagerflow._src.core.dtypes import as_dtype
 from eagerflow._src.loops.fields import SPECULATION_FAILED
 
 PAGE = mmap.PAGESIZE
-LIBC = ctypes.CDLL(None)
+
+
+def forbid_page(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(PAGE)
+    if sys.platform == "win32":
+        no_access = 1
+        assert ctypes.windll.kernel32.VirtualProtect(*page, no_access, (ctypes.c_ulong * 1)())
+    else:
+        assert ctypes.CDLL(None).mprotect(*page, 0) == 0
 
 
 class Fenced(Program):
@@ -57,8 +66,7 @@ class Fenced(Program):
         self.arena = np.frombuffer(mmap.mmap(-1, layout.size), np.uint8)
         self.arena[:] = 0xFF
         for fence in self.fences:
-            address = ctypes.c_void_p(self.arena.ctypes.data + fence)
-            assert LIBC.mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+            forbid_page(self.arena.ctypes.data + fence)
         return self.arena
 
     def run(self, given, sizes=()):

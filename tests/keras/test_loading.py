@@ -27,7 +27,7 @@ print(keras.models.load_model("model.keras").evaluate(data, verbose=0))
 
 
 def python(*arguments, cwd=None, **environment):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    environment = os.environ | environment
     command = [sys.executable, *arguments]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
 

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -112,7 +113,10 @@ def test_no_file_outside_the_folder_is_read(tmp_path, load, route):
             ]
             meta_graph.asset_file_def.add(filename=name, tensor_info={"name": f"{source}:0"})
 
-    (folder / "assets" / "link").symlink_to(outside)
+    with suppress(OSError):
+        (folder / "assets" / "link").symlink_to(outside)
+    if route == "link" and not (folder / "assets" / "link").is_symlink():
+        pytest.skip("links need a privilege on Windows")
     with pytest.raises(tf.errors.DataLossError, match="outside the model's folder"):
         load(edited(folder, change))
 

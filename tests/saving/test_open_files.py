@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tracemalloc
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from eagerflow.compat import v1
 
 
 def is_any_in_use(folder):
-    if not os.path.exists("/proc/self/maps"):
+    if sys.platform != "linux":
         pytest.skip("needs /proc")
     used = [Path("/proc/self/maps").read_text()]
     for link in Path("/proc/self/fd").iterdir():
