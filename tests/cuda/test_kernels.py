@@ -33,7 +33,7 @@ def assert_as_on_the_host(function, *arrays, modes=(compiled,)):
 def launches_of(function, *arrays):
     with tf.device("/GPU:0"):
         executable = tf.function(function).get_concrete_function(*arrays).executable
-        text = describe(executable, arrays, source=True)
+        text = describe(executable, arrays, source=True).details
     return re.findall(r"^  \S.*\n?(?:      .*\n?)*", text, re.MULTILINE)
 
 

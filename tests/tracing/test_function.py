@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import sys
 
 import numpy as np
@@ -183,3 +184,18 @@ def test_functional_loops(run):
 
     results = [r.ravel().tolist() for r in run(all_of_them, np.float32([[1], [2], [3]]))]
     assert results == [[1, 4, 6], [6, 5, 3], [123], [1321], [-1, -2, -3]]
+
+
+def test_explain_starts_with_the_costliest_lines_and_what_is_not_native():
+    def step(x):
+        small = tf.math.digamma(x[0, :2])
+        for _ in range(30):
+            x = tf.tanh(x @ x)
+        return x, small
+
+    summary = tf.explain(step, tf.ones([200, 200])).split("\n\n")[1].splitlines()
+    assert len(summary) < 12 and "Ops interpreted: 1." in summary[0]
+    assert re.match(r" +\d+% +\d+%  test_function.py:\d+, step:  x = tf.tanh", summary[2])
+    assert (
+        summary[-2] == "  1 x Digamma, because it has no native form" and "small =" in summary[-1]
+    )

@@ -13,6 +13,7 @@ import numpy as np
 from eagerflow._src.compiler.interpreter import Interpreter, last_uses
 from eagerflow._src.compiler.partition import NATIVE_DTYPES, Part, partition
 from eagerflow._src.compiler.segment import MOST_SHAPES, CellSource, Segment
+from eagerflow._src.core.context import state
 from eagerflow._src.core.dispatch import as_array, run_impl
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Body, Node
@@ -61,7 +62,7 @@ class HostStep:
         node = self.node
         has_check = self.is_simple and not node.op.checks_itself
         given = tuple([array.shape for array in arrays]) if has_check else ()
-        if self.is_simple and given in self._checked and settings.inspector is None:
+        if self.is_simple and given in self._checked and settings.inspector is state.spans is None:
             try:
                 result = run_impl(node.op, arrays, node.attrs)
                 results = compress(result if node.is_multiple else [result], self._is_kept)

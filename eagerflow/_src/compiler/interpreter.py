@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from eagerflow._src.compiler.control import run_control
-from eagerflow._src.core.context import QUIET
+from eagerflow._src.core.context import QUIET, state
 from eagerflow._src.core.dispatch import as_array, raise_explained, run_impl, spec_of
 from eagerflow._src.core.graph import CONST, Body, Node
 from eagerflow._src.core.op import Effect
 from eagerflow._src.core.partial_values import python_value
+from eagerflow._src.core.profiling import timing
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.storage import Cell, Slot
 from eagerflow._src.core.tensor import Array, SymbolicTensor
@@ -97,7 +98,11 @@ class Interpreter:
                     op.infer(*map(spec_of, arrays), **attrs)
                 if "cell_of" in attrs:  # The op runs graphs of its own, on the same variables.
                     attrs = attrs | {"cell_of": self.cell_of}
-                result = run_impl(op, arrays, attrs)
+                if state.spans is None:
+                    result = run_impl(op, arrays, attrs)
+                else:
+                    with timing("interpreted", op.label, node):
+                        result = run_impl(op, arrays, attrs)
         except Exception as error:
             if "bodies" in attrs:  # It comes from a node inside, and is explained already.
                 raise

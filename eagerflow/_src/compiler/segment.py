@@ -21,6 +21,7 @@ from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Node
 from eagerflow._src.core.placement import placement
+from eagerflow._src.core.profiling import timing
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.storage import UNSET, WRITE_LOCK, Cell, Slot
 from eagerflow._src.core.tensor import Array
@@ -58,7 +59,7 @@ class Segment:
 
     def run(self, arrays: Sequence[Array]) -> Sequence[Array]:
         enter = self.entry.away if state.is_away else self.entry.call
-        if not self.fixed and type(results := enter(*arrays)) is tuple:
+        if not self.fixed and state.spans is None and type(results := enter(*arrays)) is tuple:
             return results
         form, variant = self._form_and_variant(arrays)
         if not tiers.may_compile() or any(cell.get() is UNSET for cell in self.cells.values()):
@@ -154,7 +155,8 @@ class Segment:
         try:
             if variant.program is None and variant.fallback is None:
                 self.prices.compiled += not sizes
-                variant.compile(arrays, sizes)
+                with timing("compile", f"{self.prices.node_count} nodes"):
+                    variant.compile(arrays, sizes)
                 self._evict_for(variant)
             return variant.run(arrays, self.entry, sizes)
         except (RefusedError, CannotLowerError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,9 +17,11 @@ from eagerflow._src.compiler.lowering import (
     scheduled,
 )
 from eagerflow._src.compiler.patterns import Pattern
-from eagerflow._src.core.backend import Backend
+from eagerflow._src.core.backend import Backend, KernelRun
+from eagerflow._src.core.context import state
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.graph import Body
+from eagerflow._src.core.profiling import Span, origin_of, timing
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.storage import Cell, Slot
 from eagerflow._src.core.tensor import Array
@@ -92,7 +95,10 @@ class Variant:
     def run(self, arrays: Sequence[Array], entry: Entry, sizes: Sizes = ()) -> Any:
         """As `Program.run`. If the data broke an assumption, it is compiled without and retried."""
         while (program := self.program) is not None:  # Another thread may evict it.
-            outcome = program.run_sized(arrays, sizes) if sizes else program.run(arrays, entry)
+            if state.spans is not None:
+                outcome = self._run_timed(program, arrays, sizes)
+            else:
+                outcome = program.run_sized(arrays, sizes) if sizes else program.run(arrays, entry)
             if type(outcome) is not int or outcome < SPECULATION_FAILED:
                 return outcome
             if outcome == SPECULATION_FAILED:
@@ -102,6 +108,21 @@ class Variant:
                 self.capacities[list(self.capacities)[outcome - FIRST_OVERFLOW]] *= 4
             self.compile(arrays, sizes)
         return None
+
+    def _run_timed(self, program: Any, arrays: Sequence[Array], sizes: Sizes) -> Any:
+        """It opens no entry, by which later calls would pass the profiler."""
+        if not self.backend.times_kernels:
+            with timing("launch", f"a step on {self.backend.name}"):
+                return program.run(arrays, Entry())
+        runs: list[KernelRun] = []
+        outcome = program.run_sized(arrays, sizes, runs)
+        nodes, thread = [*self.body.all_nodes()], threading.get_ident()
+        for number, summary, start, duration, products in runs:
+            line, scope = origin_of(nodes[number]) if number >= 0 else (None, "")
+            state.spans.append(
+                Span("kernel", summary, start, duration, thread, line, scope, products)
+            )
+        return outcome
 
     def admits(self, sizes: Sizes) -> bool:
         """Whether sizes that fit its pattern also meet the conditions of its program."""

@@ -61,6 +61,7 @@ class Backend(Protocol):
     # Whether even a single op is compiled, so that interpreting a step first would save nothing.
     compiles_each_op: bool = False
     takes_extents: bool = False  # Whether it can compile a `SizedProgram`.
+    times_kernels: bool = False  # Whether all its programs have `run_sized`, to time them by.
 
     def __init__(self, name: str, card: int) -> None:
         self.name, self.card = name, card
@@ -114,10 +115,15 @@ class Backend(Protocol):
 
     def restore(self, archive: bytes, cells: Mapping[Any, Any]) -> Program:
         """The program that gave these bytes, for cells in the same order."""
+        raise ValueError(f"{self.name} keeps no programs")
 
-    def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str] | None:
-        """Lines for `explain` that time the kernels on these arguments and variables."""
-        return None
+    def listing(self, lowered: Any, source: bool) -> Iterator[str]:
+        """Lines for `explain`, unless it `times_kernels`: a heading, and then what is launched."""
+        yield f"{len(lowered.steps)} steps on {self.name}"
+
+    def peak_products(self) -> float:
+        """The most multiply-adds that it can do in a nanosecond."""
+        return math.nan
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):

@@ -58,9 +58,10 @@ class ThreadState(threading.local):
     line: SourceLine | None = None  # Set while ops are replayed or differentiated.
     sizes: SizeSource | None = None
     part: str = ""  # The part of a Keras model that is running, such as a layer.
+    spans: Any = None  # Where the profiler collects; see `profiling.py`.
     # These follow from the graph and the device, and spare the quick paths a lookup.
     is_away: bool = False  # A device other than the host is asked for.
-    may_detour: bool = False  # True at least while there is a graph, or `is_away`.
+    may_detour: bool = False  # True at least while there is a graph or `spans`, or `is_away`.
 
 
 state = ThreadState()
@@ -76,11 +77,12 @@ def _is_away(device: str) -> bool:
 
 
 def set_defaults(**changes: Any) -> None:
-    """Change the graph or the device of every thread that has none of its own."""
+    """Change the graph, device or spans of every thread that has none of its own."""
     for name, value in changes.items():
         setattr(ThreadState, name, value)
     ThreadState.is_away = _is_away(ThreadState.device)
-    ThreadState.may_detour = ThreadState.is_away or ThreadState.graph is not None
+    is_plain = ThreadState.graph is None and ThreadState.spans is None
+    ThreadState.may_detour = ThreadState.is_away or not is_plain
 
 
 @contextmanager
@@ -90,7 +92,7 @@ def overridden(**changes: Any) -> Iterator[None]:
         changes["is_away"] = _is_away(changes["device"])
     if "graph" in changes or changes.get("is_away"):
         is_away = changes.get("is_away", state.is_away)
-        changes["may_detour"] = is_away or changes["graph"] is not None
+        changes["may_detour"] = is_away or changes["graph"] is not None or state.spans is not None
     own = vars(state)
     before = {name: own[name] for name in changes if name in own}
     try:

@@ -9,13 +9,14 @@ import numpy as np
 
 from eagerflow._src.core import shapes
 from eagerflow._src.core.backend import DeviceArray, on_host
-from eagerflow._src.core.context import QUIET, state
+from eagerflow._src.core.context import QUIET, overridden, state
 from eagerflow._src.core.devices import Devices
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.errors import InvalidArgumentError, OpError, locate, out_of_memory
 from eagerflow._src.core.graph import Graph, Node
 from eagerflow._src.core.op import LARGE, SMALL, Effect, Op, Spec
 from eagerflow._src.core.placement import is_host_work, run_if_known, run_placed
+from eagerflow._src.core.profiling import timing
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import SourceLine, user_line
 from eagerflow._src.core.tensor import (
@@ -38,8 +39,12 @@ def apply(op: Op, *inputs: Tensor, name: str | None = None, **attrs: Any) -> Ten
 
     Every line here costs each eager op, which is why it avoids even calling a constructor.
     """
-    if (is_placed := state.may_detour) and state.graph is not None:
-        return add_node(op, inputs, attrs, name).outputs[0]
+    if is_placed := state.may_detour:
+        if state.graph is not None:
+            return add_node(op, inputs, attrs, name).outputs[0]
+        if state.spans is not None:
+            with timing("eager", op.label), overridden(spans=None):
+                return apply(op, *inputs, name=name, **attrs)
     try:
         arrays = []
         for tensor in inputs:
@@ -109,7 +114,8 @@ def apply_multiple(op: Op, *inputs: Tensor, name: str | None = None, **attrs: An
     try:
         if not op.checks_itself:
             op.infer(*inputs, **attrs)
-        arrays = run_impl(op, [tensor.array for tensor in inputs], attrs)
+        with timing("eager", op.label):
+            arrays = run_impl(op, [tensor.array for tensor in inputs], attrs)
     except Exception as error:
         raise_explained(error, op, inputs, attrs)
     outputs: list[Tensor] = [*map(wrap, arrays)]

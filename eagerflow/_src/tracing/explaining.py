@@ -37,10 +37,12 @@ def explanation(trace: Trace, history: History, tensors: Sequence[Any], hidden: 
         for guard in trace.guards.all()
         if guard.differs and guard.step.kind not in ("class", "shared") and guard.was != "a code"
     ]
+    report = describe(concrete.executable, arrays)
     sections = [
         [trace.concrete.pretty_printed_signature(), f"Traces: {history.count}. {history.reason}"],
+        [report.summary],
         ["Guards", *(guards or ["  none"])],
         ["Graph", *_listing(concrete.body, "  ")],
-        ["Execution", describe(concrete.executable, arrays)],
+        ["Execution", report.details],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections)

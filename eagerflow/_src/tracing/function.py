@@ -18,6 +18,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.errors import OperatorNotAllowedInGraphError
 from eagerflow._src.core.forking import lock_freed_by_fork
+from eagerflow._src.core.profiling import timing
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.tensor import EagerTensor, Tensor
@@ -270,9 +271,17 @@ class Function:
         self._history.count += 1
         try:
             arguments, converts = self._with_specs(arguments), self._options.autograph
-            trace = Trace(
-                self.name, self._called, arguments, call, self._signature, converts, forget, sizes
-            )
+            with timing("trace", self.name):
+                trace = Trace(
+                    self.name,
+                    self._called,
+                    arguments,
+                    call,
+                    self._signature,
+                    converts,
+                    forget,
+                    sizes,
+                )
         except OperatorNotAllowedInGraphError as error:
             _advise(error)
             raise
@@ -381,8 +390,8 @@ def as_function(value: Any) -> Function | None:
 def explain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """What `func` becomes for these arguments, as text.
 
-    It gives the reason for the last trace, the guards, the graph, the fused kernels with their
-    times, and what stays in the interpreter and why.
+    It starts with the costliest lines and with what is not native. Then come the guards, the graph,
+    and the fused kernels with their times.
     """
     return (as_function(func) or Function(func)).explain(*args, **kwargs)
 

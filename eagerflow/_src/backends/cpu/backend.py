@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from eagerflow._src.core.storage import aligned_copy
 
 
 class Cpu(Backend):
-    reads_views = takes_extents = True
+    reads_views = takes_extents = times_kernels = True
     run_recurring = staticmethod(run_if_hot)
 
     @staticmethod
@@ -48,7 +48,7 @@ class Cpu(Backend):
 
         return Binding(from_bytes(archive), [*cells.values()])
 
-    def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str]:
-        from eagerflow._src.backends.cpu.profile import timed_kernels
+    def peak_products(self) -> float:
+        from eagerflow._src.backends.cpu.peak import peak_products
 
-        return timed_kernels(lowered, operands, source)
+        return peak_products()

@@ -11,7 +11,7 @@ from eagerflow._src.backends.cpu.builder import Function, Module, Routine
 from eagerflow._src.backends.cpu.contraction import Contraction
 from eagerflow._src.backends.cpu.cost_model import choose_tiling
 from eagerflow._src.backends.cpu.emitter import Emitter, for_cpu
-from eagerflow._src.backends.cpu.jit import COMPILE_LOCK, Library, Target, host_target
+from eagerflow._src.backends.cpu.jit import COMPILE_LOCK, Library, Target
 from eagerflow._src.backends.cpu.linking import compile_functions
 from eagerflow._src.backends.cpu.nests import Nest, Work
 from eagerflow._src.backends.cpu.packers import Packer, emit_packers
@@ -87,9 +87,3 @@ def compile_kernels(
         for key, functions in emitted.items():
             found[key] = _COMPILED[key] = functions.linked(libraries)
     return {kernel: compiled for kernel, key in keys.items() if (compiled := found[key])}
-
-
-def llvm_source(kernel: Kernel) -> str:
-    module = Module()
-    emit_kernel(module, "kernel", kernel, host_target())
-    return str(module)

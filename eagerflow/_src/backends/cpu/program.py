@@ -9,6 +9,7 @@ import numpy as np
 
 from eagerflow._src.backends.cpu.assembling import Assembly
 from eagerflow._src.backends.cpu.blueprint import Formula, Place
+from eagerflow._src.backends.cpu.jit import Library
 from eagerflow._src.compiler.memory import best_fit
 from eagerflow._src.core.caching import cached_property
 from eagerflow._src.core.storage import aligned_empty
@@ -62,7 +63,7 @@ class Program:
     @property
     def size(self) -> int:
         """Roughly the bytes that it and one instance hold."""
-        return int(self._bytes + self.layout.size)
+        return self._bytes + self.layout.size
 
     @cached_property
     def products(self) -> Callable[..., Array]:
@@ -71,7 +72,8 @@ class Program:
 
     def _fixed_address(self, place: tuple[Any, ...]) -> int:
         if place[0] == Place.FUNCTION:
-            return self.assembly.libraries[place[1]].address(place[2])
+            library: Library = self.assembly.libraries[place[1]]
+            return library.address(place[2])
         return int(place[1].ctypes.data) if place[0] == Place.CONSTANT else 0
 
     def _function(self, expression: str) -> Any:

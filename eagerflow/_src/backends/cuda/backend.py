@@ -117,7 +117,7 @@ class Gpu(Backend):
 
         return CudaProgram(self.hardware, lowered, cells, self.trials.target())
 
-    def profile(self, lowered: Any, operands: Sequence[Any], source: bool) -> Iterator[str]:
+    def listing(self, lowered: Any, source: bool) -> Iterator[str]:
         from eagerflow._src.backends.cuda.listing import listed
 
         return listed(lowered, self.trials.target(), self.name, source)
