@@ -121,11 +121,17 @@ def resnet50(
     batch: int, dtype: str, side: int = 224, depths: Sequence[int] = (3, 4, 6, 3)
 ) -> Workload:
     """Each convolution has a batch norm, which keeps no moving averages."""
-    shapes, channels = [(7, 3, 64)], 64
+
+    def convolution(taps: int, inputs: int, outputs: int, gain: float = 1) -> list[np.ndarray]:
+        scale, offset = _norm(outputs)
+        return [_layer(taps, taps, inputs, outputs)[0], gain * scale, offset]
+
+    weights, channels = convolution(7, 3, 64), 64
     for inner, _, projects in resnet_blocks(depths):
-        shapes += [(1, channels, 4 * inner)] * projects
-        shapes += [(1, channels, inner), (3, inner, inner), (1, inner, channels := 4 * inner)]
-    weights = [w for taps, *ends in shapes for w in (_layer(taps, taps, *ends)[0], *_norm(ends[1]))]
+        weights += convolution(1, channels, 4 * inner) if projects else []
+        weights += convolution(1, channels, inner) + convolution(3, inner, inner)
+        # At full strength, 16 branches blow up rounding errors, and engines differ by 2% at once.
+        weights += convolution(1, inner, channels := 4 * inner, gain=0.2)
     options = {"depths": depths, "dtype": dtype}
     images, labels = _batch(batch, side, side, 3)
     return Workload(
