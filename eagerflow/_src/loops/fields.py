@@ -52,6 +52,8 @@ def density(value: Expr) -> float:
         return float(value.detail[0].density)
     if value.kind == "const":
         return float(value.detail != 0)
+    if value.kind == "select" and (value.args[0].kind, value.args[1].kind) == ("eq", "const"):
+        return max(0.125, density(value.args[2]))  # The constant is for a rare case.
     if value.kind == "select" and any(x.kind == "const" for x in value.args[1:]):
         return max(0.125, (density(value.args[1]) + density(value.args[2])) / 2)
     if value.kind in ("mul", "div", "neg"):

@@ -11,7 +11,7 @@ from eagerflow._src.backends.cpu import tiles
 from eagerflow._src.backends.cpu.builder import Number, Value
 from eagerflow._src.backends.cpu.emitter import Emitter, register_type
 from eagerflow._src.backends.cpu.nests import unflatten
-from eagerflow._src.backends.cpu.tiling import NO_AXIS, Tiling, is_contiguous, stride
+from eagerflow._src.backends.cpu.tiling import NO_AXIS, Tiling, is_contiguous, runs_along, stride
 from eagerflow._src.loops.expressions import Expr
 from eagerflow._src.loops.extents import Size, ceil_div, same
 from eagerflow._src.loops.indices import Axis
@@ -132,7 +132,7 @@ class Block:
     def pack_b(self, panels: Value) -> None:
         """Copy the block's part of B into panels, one tile wide."""
         emitter, code, t = self.emitter, self.code, self.tiling
-        is_streamed = is_contiguous(emitter, t.b, t.column_axis)
+        is_streamed = runs_along(t.b, t.column_axis)
 
         def place(term: Number) -> Value:
             column = emitter.counters[t.column_axis] - self.columns[0]

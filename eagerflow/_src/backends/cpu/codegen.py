@@ -15,6 +15,7 @@ from eagerflow._src.backends.cpu.jit import COMPILE_LOCK, Library, Target
 from eagerflow._src.backends.cpu.linking import compile_functions
 from eagerflow._src.backends.cpu.nests import Nest, Work
 from eagerflow._src.backends.cpu.packers import Packer, emit_packers
+from eagerflow._src.backends.cpu.pairs import in_pairs
 from eagerflow._src.backends.cpu.sparse_contraction import SparseContraction
 from eagerflow._src.compiler.kernels import Kernel
 from eagerflow._src.loops.extents import Extent
@@ -63,7 +64,12 @@ def emit_kernel(
     nest = Nest(emitter, target)
     is_free_to_reorder = not kernel.is_ordered or kernel.stores[-1].combine is not None
     if anchor is not None and anchor.kind == "contract" and is_free_to_reorder:
-        t = choose_tiling(emitter, target, prepacked, nest.cycles)
+        t = choose_tiling(emitter, target, prepacked, False, nest.cycles)
+        if target.multiplies_pairs and (paired := in_pairs(emitter.kernel)) is not None:
+            trial = Emitter(Module(), name, paired)
+            if quicker := choose_tiling(trial, target, prepacked, True, (t or nest).cycles):
+                module.functions.pop()
+                emitter, t = Emitter(module, name, paired), quicker
         if t is not None:
             work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t, target).emit()
             return Emitted(emitter.code, work, emit_packers(module, name, emitter.kernel, t))

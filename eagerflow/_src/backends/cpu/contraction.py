@@ -20,6 +20,7 @@ from eagerflow._src.backends.cpu.tiling import (
     Tiling,
     is_contiguous,
     is_plain,
+    runs_along,
     stride,
 )
 from eagerflow._src.loops.expressions import Expr, in_order
@@ -44,6 +45,7 @@ class Contraction:
         self.element = register_type(self.anchor.dtype)
         operands = set(in_order(self.anchor.args))
         self.epilogue = [node for node in needed_for(kernel.stores) if node not in operands]
+        self.widens = not t.packs_b and not is_plain(emitter, t.b)
         self.k_steps = math.prod(t.k_steps)
         self.output, self.addend = self._direct_store()
         self._scratch_used = 0
@@ -181,7 +183,8 @@ class Contraction:
             if rows == t.tile_rows and is_widest and emitter.count is None:
                 self._fetch_ahead(number, first_row, panel)
             routine = self._routine(first_row, rows)
-            operands = a.start, a.across, self.at(b.start, panel * b.across)
+            start = self.code.at(b.start, panel * b.across, "i16" if self.widens else self.element)
+            operands = a.start, a.across, start
             self.code.call(routine, "void", *operands, *self.destination(first_row, sums), *loops)
 
         self.each_panel(multiply)
@@ -196,7 +199,9 @@ class Contraction:
             widths = [*range(t.lanes, t.tile_columns + 1, t.lanes)]
             number = number * len(widths) + (count - 1) // t.lanes
         routines = [
-            tiles.product_tile(self.element, t.lanes, h, w) for h in heights for w in widths
+            tiles.product_tile(self.element, t.lanes, h, w, t.has_pairs, self.widens)
+            for h in heights
+            for w in widths
         ]
         return self.code.one_of(routines, number)
 
@@ -215,7 +220,7 @@ class Contraction:
     def _is_cold(self, operand: Expr) -> bool:
         extents = [typical(axis.extent) for axis in self.emitter.axes_of[operand]]
         is_large = math.prod(extents) * operand.dtype.itemsize > _CACHED_BYTES
-        return is_large and is_plain(self.emitter, operand) and self.tiling.last_k_axis is NO_AXIS
+        return is_large and self.tiling.last_k_axis is NO_AXIS
 
     def _fetches_a_by_block(self) -> bool:
         t = self.tiling
@@ -275,7 +280,7 @@ class Contraction:
             [
                 n
                 for n in nodes
-                if is_contiguous(self.emitter, n, axis) and not same(stride(n, across), 0)
+                if n.kind == "load" and runs_along(n, axis) and not same(stride(n, across), 0)
             ]
             for nodes in (self.epilogue, [store.target for store in self.emitter.kernel.stores])
         )

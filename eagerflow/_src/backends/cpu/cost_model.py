@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from eagerflow._src.backends.cpu.builder import Module
 from eagerflow._src.backends.cpu.emitter import Emitter
@@ -16,6 +17,9 @@ from eagerflow._src.backends.cpu.tiling import (
     Tiling,
     is_contiguous,
     is_plain,
+    is_widened,
+    loads_in,
+    runs_along,
     stride,
 )
 from eagerflow._src.compiler.kernels import sole_buffer
@@ -43,7 +47,7 @@ def _even_block(extent: int, most: int, multiple: int = 1) -> int:
 
 
 def choose_tiling(
-    emitter: Emitter, target: Target, prepacked: frozenset[int], untiled: float
+    emitter: Emitter, target: Target, prepacked: frozenset[int], has_pairs: bool, untiled: float
 ) -> Tiling | None:
     """The cheapest tiling, if there is one that takes fewer cycles than `untiled`.
 
@@ -57,7 +61,11 @@ def choose_tiling(
     ]
     model = _CostModel(emitter, target, prepacked, frozenset(changing))
     # What affects the order of sums is chosen for two threads, so that results never vary.
-    best = min((model.blocked(t, 2) for t in model.candidates()), key=_cycles, default=None)
+    best = min(
+        (model.blocked(replace(t, has_pairs=has_pairs), 2) for t in model.candidates()),
+        key=_cycles,
+        default=None,
+    )
     if best is None or best.cycles >= untiled:
         return None
     if target.threads != 2 and not kernel.is_ordered:
@@ -288,9 +296,9 @@ class _CostModel:
 
     def _copying(self, t: Tiling, operand: Expr, along: Axis, across: Axis) -> float:
         """The cycles for each element."""
-        if is_contiguous(self.emitter, operand, along):
+        if runs_along(operand, along):
             return 5 / min(t.lanes, along.extent)
-        return 0.9 if is_contiguous(self.emitter, operand, across) else 2
+        return 0.9 if is_contiguous(self.emitter, operand, across) else 2 * len(loads_in(operand))
 
     def _packing_a(self, t: Tiling, batches: int) -> float:
         """Decide whether A is copied first, and give the cycles that reading it takes."""
@@ -299,12 +307,13 @@ class _CostModel:
         cycles = 0.0
         if t.skips_zeros:
             cycles = self._copying(t, t.a, t.innermost_k_axis, t.row_axis) + 0.2
-        elif t.packs_a:
-            cycles = 2
-        elif step >= 256 and step * t.depth > _FIRST_CACHE_BYTES:
+        elif t.packs_a and not runs_along(t.a, t.row_axis):
+            cycles = 2 * len(loads_in(t.a))
+        elif t.packs_a or (step >= 256 and step * t.depth > _FIRST_CACHE_BYTES):
             # Each term is on a line of its own, which costs about as much copied as not.
-            t.packs_a, cycles = t.column_block >= 3 * t.tile_columns, 3 / t.tile_rows
-            is_grouped = stride(t.a, t.row_axis) == 1 and not t.outer_row_axes
+            t.packs_a |= t.column_block >= 3 * t.tile_columns
+            cycles = 3 / t.tile_rows
+            is_grouped = runs_along(t.a, t.row_axis) and not t.outer_row_axes
             if is_grouped and not t.is_open(t.row_axis):
                 tiles = min(t.row_block, t.row_axis.extent) // t.tile_rows
                 t.packed_tiles = _even_block(tiles, 8)
@@ -323,7 +332,9 @@ class _CostModel:
     def _packing_b(self, t: Tiling, batches: int) -> float:
         """The same for B, which is copied for each block or else once for all."""
         is_prepacked = sole_buffer(t.b) in self.prepacked
-        t.packs_b = t.skips_zeros or not is_contiguous(self.emitter, t.b, t.column_axis)
+        is_read_once = t.all_row_tiles == 1 and is_widened(self.emitter, t.b, t.column_axis)
+        is_in_rows = is_read_once or is_contiguous(self.emitter, t.b, t.column_axis)
+        t.packs_b = t.skips_zeros or not is_in_rows
         t.packs_b |= t.is_open(t.column_axis)  # The routines read whole vectors.
         if not t.packs_b and (is_prepacked or t.row_axis.extent > 2 * t.tile_rows):
             step = abs(stride(t.b, t.innermost_k_axis))

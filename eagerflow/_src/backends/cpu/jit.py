@@ -25,6 +25,7 @@ class Target:
     registers: int
     threads: int
     has_slow_subnormals: bool = False
+    multiplies_pairs: bool = False  # Of bfloat16, in vectors of this size; see `pairs.py`.
 
     def lanes(self, itemsize: int = 4) -> int:
         return self.vector_bytes // itemsize
@@ -63,10 +64,10 @@ def host_target() -> Target:
     # Intel's cores multiply a subnormal number by microcode, some hundred times more slowly.
     others = intra_op_threads(), is_x86() and not _cpu_name().startswith("znver")
     if has_feature("avx512f"):
-        return Target(64, 32, *others)
+        return Target(64, 32, *others, has_feature("avx512bf16"))
     if has_feature("avx"):
         return Target(32, 16, *others)
-    return Target(16, 16 if is_x86() else 32, *others)
+    return Target(16, 16 if is_x86() else 32, *others, has_feature("bf16"))
 
 
 def identity() -> str:

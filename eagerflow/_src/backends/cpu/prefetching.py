@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from eagerflow._src.backends.cpu.builder import Value
 from eagerflow._src.backends.cpu.emitter import Emitter
-from eagerflow._src.backends.cpu.tiling import is_contiguous, stride
+from eagerflow._src.backends.cpu.tiling import loads_in, runs_along, stride
 from eagerflow._src.loops.expressions import Expr
 from eagerflow._src.loops.extents import Size, ceil_div, typical
 from eagerflow._src.loops.indices import Axis
@@ -51,19 +51,23 @@ class Region(NamedTuple):
                 code.prefetch(code.at(first, number * _LINE_BYTES, "i8"), to_write, locality=2)
 
 
-def region_of(emitter: Emitter, load: Expr, sides: dict[Axis, int]) -> list[Region]:
-    """The block of an array at the current point, if it is contiguous along one of two axes."""
-    size = load.dtype.itemsize
-    for along, across in (sides, reversed(sides)):
-        if is_contiguous(emitter, load, along) and typical(stride(load, across)) >= 0:
-            spacing = stride(load, across) * size
-            return [Region(emitter.address(load), sides[across], spacing, sides[along] * size)]
-    return []
+def region_of(emitter: Emitter, operand: Expr, sides: dict[Axis, int]) -> list[Region]:
+    """The current block of each array in it that is contiguous along one of two axes."""
+    regions = []
+    for load in loads_in(operand):
+        size = emitter.kernel.buffer_types[load.detail[0]].itemsize
+        for along, across in (sides, reversed(sides)):
+            if runs_along(load, along) and typical(stride(load, across)) >= 0:
+                spacing, length = stride(load, across) * size, sides[along] * size
+                regions.append(Region(emitter.address(load), sides[across], spacing, length))
+                break
+    return regions
 
 
 def claim_ahead(emitter: Emitter, target: Expr, axis: Axis) -> None:
     """Take lines from other cores before a run of stores gets there, since stores wait in turn."""
-    if is_contiguous(emitter, target, axis):
-        for offset in range(0, emitter.width * target.dtype.itemsize, _LINE_BYTES):
+    if runs_along(target, axis):
+        size = emitter.kernel.buffer_types[target.detail[0]].itemsize
+        for offset in range(0, emitter.width * size, _LINE_BYTES):
             line = emitter.code.at(emitter.address(target), _BYTES_AHEAD + offset, "i8")
             emitter.code.prefetch(line, to_write=True)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+from eagerflow._src.backends.cpu import halves, pairs
 from eagerflow._src.backends.cpu.builder import Function, Number, Routine, Value, vector_of
+from eagerflow._src.core.dtypes import bfloat16
 
 _TARGET = ["ptr", "i64"] * 2
 
@@ -31,13 +33,19 @@ def _write(
                     code.store(part, code.at(c, c_row * row + start, element))
 
 
+def _add_product(total: Value, a: Value, b: Value) -> Value:
+    return total.code.intrinsic("fmuladd", a, b, total)
+
+
 @functools.cache
-def product_tile(element: str, lanes: int, rows: int, columns: int) -> Routine:
+def product_tile(
+    element: str, lanes: int, rows: int, columns: int, has_pairs: bool = False, widens: bool = False
+) -> Routine:
     """A routine that holds a tile of C in registers while it runs over K.
 
     It takes a, a's row stride and b; c and its row stride; an array to add, which may be c or null,
     and its row stride; then the count, a's stride and b's stride for each of two nested loops over
-    K. Strides are in elements. Both counts are at least 1.
+    K. Strides are in elements. Both counts are at least 1. If it `widens`, b holds bfloat16.
     """
     code = Routine("tile", "void", ["ptr", "i64", "ptr", *_TARGET, *["i64"] * 6])
     a, a_row, b, *target = code.parameters[:-6]
@@ -47,12 +55,16 @@ def product_tile(element: str, lanes: int, rows: int, columns: int) -> Routine:
     sums = [code.splat(zero, lanes)] * (rows * len(widths))
     a_rows = [code.at(a, a_row * row, element) for row in range(rows)]
 
+    b_element = "i16" if widens else element
+    add_products = pairs.add_products if has_pairs else _add_product
+
     def vector(base: Value, v: int) -> Value:
-        loaded = code.load(code.at(base, v * lanes, element), vector_of(element, widths[v]))
+        loaded = code.load(code.at(base, v * lanes, b_element), vector_of(b_element, widths[v]))
+        loaded = halves.widen(code, loaded, bfloat16.numpy) if widens else loaded
         return code.pad(loaded, lanes, zero)
 
     with code.loop(0, outer_count, 1, sums, may_be_empty=False) as j:
-        state = [*sums, j * a_outer, code.at(b, j * b_outer, element)]
+        state = [*sums, j * a_outer, code.at(b, j * b_outer, b_element)]
         with code.loop(0, inner_count, 1, state, may_be_empty=False):
             *sums[:], a_offset, b_row = state
             vectors = [vector(b_row, v) for v in range(len(widths))]
@@ -62,8 +74,8 @@ def product_tile(element: str, lanes: int, rows: int, columns: int) -> Routine:
                 )
                 for v, b_vector in enumerate(vectors):
                     cell = row * len(widths) + v
-                    sums[cell] = code.intrinsic("fmuladd", scale, b_vector, sums[cell])
-            state[:] = [*sums, a_offset + a_inner, code.at(b_row, b_inner, element)]
+                    sums[cell] = add_products(sums[cell], scale, b_vector)
+            state[:] = [*sums, a_offset + a_inner, code.at(b_row, b_inner, b_element)]
         sums[:] = state[:-2]
 
     by_row = [sums[start : start + len(widths)] for start in range(0, len(sums), len(widths))]
@@ -76,7 +88,7 @@ def _transposed(code: Function, vectors: Sequence[Value], side: int) -> list[Val
     """Transpose each `side` x `side` block of `side` vectors, with in-lane shuffles only."""
     width = vectors[0].width
     for _ in range(side.bit_length() - 1):
-        halves = [
+        orders = [
             [
                 block + start + n // 2 + n % 2 * width
                 for block in range(0, width, side)
@@ -84,8 +96,8 @@ def _transposed(code: Function, vectors: Sequence[Value], side: int) -> list[Val
             ]
             for start in (0, side // 2)
         ]
-        pairs = zip(vectors[: side // 2], vectors[side // 2 :], strict=True)
-        vectors = [code.shuffle(x, y, lanes) for x, y in pairs for lanes in halves]
+        couples = zip(vectors[: side // 2], vectors[side // 2 :], strict=True)
+        vectors = [code.shuffle(x, y, lanes) for x, y in couples for lanes in orders]
     return list(vectors)
 
 
@@ -146,8 +158,8 @@ def nonzero_masks(element: str) -> Routine:
 def _plus_row(sums: Sequence[Value], scale: Value, row: Value) -> list[Value]:
     code, lanes = scale.code, scale.width
     places = [code.at(row, v * lanes, scale.element) for v in range(len(sums))]
-    pairs = zip(places, sums, strict=True)
-    return [code.intrinsic("fmuladd", scale, code.load(at, scale.type), sum) for at, sum in pairs]
+    couples = zip(places, sums, strict=True)
+    return [code.intrinsic("fmuladd", scale, code.load(at, scale.type), sum) for at, sum in couples]
 
 
 @functools.cache

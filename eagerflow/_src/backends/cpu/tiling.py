@@ -8,7 +8,8 @@ from typing import Any
 
 from eagerflow._src.backends.cpu.emitter import Emitter
 from eagerflow._src.compiler.kernels import Kernel
-from eagerflow._src.loops.expressions import Expr
+from eagerflow._src.core import dtypes
+from eagerflow._src.loops.expressions import Expr, in_order
 from eagerflow._src.loops.extents import Size, ceil_div, larger, same, smaller
 from eagerflow._src.loops.indices import Axis, Index
 
@@ -43,6 +44,7 @@ class Tiling:
     skips_zeros: bool  # Of A, one row at a time.
     finishes_along_rows: bool  # The epilogue's vectors do, after a transposition.
     open_axes: frozenset[int] = frozenset()  # The numbers of those whose extents change.
+    has_pairs: bool = False  # Each element of A and B is two bfloat16; see `pairs.py`.
     is_large: bool = False  # The result does not fit in the second-level cache.
     column_blocks: Size = 1
     row_runs: Size = 1
@@ -191,3 +193,18 @@ def stride(operand: Expr, axis: Axis) -> Size:
 
 def is_contiguous(emitter: Emitter, operand: Expr, axis: Axis) -> bool:
     return is_plain(emitter, operand) and same(stride(operand, axis), 1)
+
+
+def loads_in(operand: Expr) -> list[Expr]:
+    return [node for node in in_order([operand]) if node.kind == "load"]
+
+
+def runs_along(operand: Expr, axis: Axis) -> bool:
+    """Whether a vector of it along the axis takes only whole vectors from memory."""
+    return all(not load.args and same(stride(load, axis), 1) for load in loads_in(operand))
+
+
+def is_widened(emitter: Emitter, operand: Expr, axis: Axis) -> bool:
+    """Whether it is bfloat16 in rows along the axis, which a tile routine can widen as it reads."""
+    is_load = operand.kind == "load" and runs_along(operand, axis)
+    return is_load and emitter.kernel.buffer_types[operand.detail[0]] == dtypes.bfloat16.numpy
