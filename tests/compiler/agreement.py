@@ -40,7 +40,7 @@ SMALL_LIMITS = {
         "_UNCUT_K": 16,
     },
     fields: {"_LARGE_FIELD": 100, "_LONG_REDUCTION": 100, "_ROWS_PER_PART": 3},
-    fusion: {"_UNCACHED_FIELD": 100, "_NARROW_ROW": 4},
+    fusion: {"_UNCACHED_FIELD": 100, "_CACHED_SPAN": 100, "_NARROW_ROW": 4},
     nests: {"_MANY_POINTS": 100},
     long_sums: {"_LEAST_RATIO": 0, "_MANY_PRODUCTS": 0, "_MANY_TERMS": 4},
     winograd: {"_LEAST_MULTIPLICATIONS": 0, "_TRANSFORM_COST": 0},

@@ -7,7 +7,7 @@ import pytest
 from scipy import special
 
 import eagerflow as tf
-from eagerflow._src.backends.cpu.jit import Target
+from eagerflow._src.backends.cpu.jit import Target, host_target
 from eagerflow._src.core.dispatch import spec_of
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.subgraph import FunctionGraph
@@ -157,3 +157,31 @@ def test_one_seed_gives_one_stream_in_every_tier():
 def test_the_callers_floating_point_mode_is_left_alone():
     compiled(lambda x: x * x, np.float32([1e-20]))
     assert np.float32(1e-20) * np.float32(1e-20) > 0
+
+
+@pytest.mark.parametrize("fence_after", [False, True])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(101, 836, 131), (33, 97, 50), (1, 700, 301), (3, 64, 70), (130, 6, 260)]
+)
+def test_products_of_bfloat16_in_every_layout(m, k, n, fence_after):
+    """In pairs, if this CPU can. Small whole numbers make every order of adding exact."""
+    random = np.random.default_rng(m)
+    cuts = [lambda x: x[:, 2:], lambda x: x[:, 1:-1], lambda x: x[::-1, :1:-1]]
+    for flip_a, flip_b, cut in itertools.product([False, True], [False, True], cuts):
+        shapes = (k, m + 2) if flip_a else (m, k + 2), (n, k + 2) if flip_b else (k, n + 2)
+        a, b = (random.integers(-3, 4, shape).astype(tf.bfloat16.numpy) for shape in shapes)
+        graph = FunctionGraph()
+        with graph.tracing():
+            x, y = (cut(graph.parameter(spec_of(array))) for array in (a, b))
+            graph.outputs = [
+                tf.matmul(x, y, flip_a, flip_b),
+                tf.matmul(x, x[::-1], flip_a, not flip_a),
+            ]
+        left, right = (
+            np.float32(cut(x).T if flip else cut(x)) for x, flip in [(a, flip_a), (b, flip_b)]
+        )
+        got = run_fenced(graph.body(), [a, b], host_target(), fence_after)
+        for result, expected in zip(
+            got, [left @ right, left @ np.flip(left, int(flip_a)).T], strict=True
+        ):
+            np.testing.assert_array_equal(np.float32(result), np.float32(expected.astype(a.dtype)))

@@ -20,7 +20,7 @@ from eagerflow._src.core.tensor import Array, EagerTensor
 from eagerflow._src.ops.arrays.conversion import identity
 
 _MOST_RECORDS = 4000
-_MOST_SAVED_BYTES = 256 << 20  # Beyond this, freeing records one by one matters more than speed.
+_MOST_SAVED_BYTES = 4 << 30  # Beyond this, freeing records one by one matters more than speed.
 _MOST_STRUCTURES = 8
 
 

@@ -13,11 +13,13 @@ from eagerflow._src.compiler.score_chains import Chain, Made, Matrices, chains_i
 from eagerflow._src.core.op import Op, Rule
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
+from eagerflow._src.loops.extents import typical
 from eagerflow._src.loops.fields import Field
 
 # Keys of a back end's rules. The first maps an `Attention` to its output, `[..., queries, width]`.
 # The second maps one and that output's cotangent to the gradients of its query, key and value.
 ATTENTION, ATTENTION_GRADIENTS = "attention", "attention gradients"
+FEWEST_SCORES = "fewest scores"  # A further key. Smaller attentions are not looked for.
 
 
 class Attention(NamedTuple):
@@ -63,7 +65,9 @@ class AttentionFinder:
         if not isinstance(result, Field) or result in inputs:
             return result
         made = Made(op, inputs, attrs)
-        for is_transposed in (False, True) if op.name == "MatMul" else ():
+        for is_transposed in (
+            (False, True) if op.name == "MatMul" and self._is_large(inputs) else ()
+        ):
             left, right = _factors(made, is_transposed)
             batch = result.shape[:-2]  # Weights that are broadcast serve several attentions.
             products = self._products(left, right) if left.field.shape[:-2] == batch else ()
@@ -73,6 +77,10 @@ class AttentionFinder:
                 break
         self._made[result] = made
         return result
+
+    def _is_large(self, operands: list[Field]) -> bool:
+        fewest: Any = self._rules.get(FEWEST_SCORES, 0)
+        return any(typical(operand.size) >= fewest for operand in operands)
 
     def _products(self, left: Matrices, right: Matrices) -> Iterator[Field | None]:
         """`left @ right`, for each way in which it may be an attention or one of its gradients."""

@@ -22,6 +22,8 @@ from eagerflow._src.loops.indices import Axis, Digit, Index, Lookup
 
 _MOST_MEMBERS = 48  # Bounds compile time, and lets the pieces of a long chain share one kernel.
 _UNCACHED_FIELD, _NARROW_ROW = 1 << 15, 64
+_FEW_REPEATED, _MOST_REPEATED = 3, 40  # Operations.
+_CACHED_SPAN = 1 << 16  # Elements.
 _SMALL_PRODUCT = 1 << 26  # In multiplications.
 
 
@@ -85,7 +87,8 @@ def fuse(roots: Iterable[Field], first_serial: int = 0, recomputes: bool = False
 class _Fusion:
     def __init__(self, first_serial: int, recomputes: bool) -> None:
         self.first_serial = first_serial
-        self.recipes = Recipes(first_serial) if recomputes else None
+        self.recomputes = recomputes
+        self.recipes = Recipes(first_serial, _MOST_REPEATED if recomputes else _FEW_REPEATED)
         self.readers: dict[Field, dict[Group, None]] = {}
         self.pending: list[tuple[int, Field]] = []
         self.groups: list[Group] = []
@@ -157,7 +160,7 @@ class _Fusion:
         if is_anchor:
             group.inner_axes, group.is_product = body.reduced_axes, body.kind == "contract"
         # A library may take a large contraction, and reads its operands from memory.
-        needs_memory = body.kind == "contract" and not (self.recipes and _is_small(group))
+        needs_memory = body.kind == "contract" and not (self.recomputes and _is_small(group))
         positions = [member.position]
         for node in in_order([body]):
             group.may_fail |= node.kind == "check"
@@ -191,10 +194,13 @@ class _Fusion:
     def is_worth_repeating(self, field: Field) -> bool:
         readers, body = self.readers[field], field.body
         assert body is not None
-        if self.recipes is None:  # Only a scaling or a shift is.
+        if not self.recomputes:  # A scaling or a shift is, and a light change to a large field.
             kinds = sorted(arg.kind for arg in body.args)
             is_simple = body.kind in ("mul", "add", "sub") and kinds == ["const", "read"]
-            return is_simple and len(readers) > 1
+            if is_simple or len(readers) < 2 or typical(field.size) < _UNCACHED_FIELD:
+                return is_simple and len(readers) > 1
+            if not self.recipes.has_one_source(field):
+                return False
         if body.kind == "read" or any(len(g.members) >= 2 * _MOST_MEMBERS for g in readers):
             return False
         for group in readers:
@@ -230,12 +236,12 @@ class _Fusion:
             return False
         if group.inner_axes and field.body.kind == "read" and _wraps(field.body.detail[1]):
             return False  # Only plain loops are cut where an index wraps around.
-        is_cached = self.recipes is None  # Otherwise threads run across the columns.
+        is_cached = not self.recomputes  # Otherwise threads run across the columns.
         if is_stored and use.is_inner and is_cached and _is_by_columns(field, use.position, group):
             return False
         if field.body.kind in ("reduce", "contract") and not _can_anchor(group, use.at):
             return False
-        narrows = self.recipes is not None and field.dtype.itemsize < 4
+        narrows = self.recomputes and field.dtype.itemsize < 4
         is_apart = (
             not _can_anchor(group, use.at) if narrows else group.inner_axes and not use.is_inner
         )
@@ -259,10 +265,11 @@ class _Fusion:
             control.drop_unread(self.readers.__contains__)
         regions: list[Region] = [control.test, control.step] if is_loop else control.arms
         group.regions = [
-            fuse(region.outputs, region.first_serial, self.recipes is not None)
-            for region in regions
+            fuse(region.outputs, region.first_serial, self.recomputes) for region in regions
         ]
-        group.may_fail = is_loop or any(g.may_fail for groups in group.regions for g in groups)
+        group.may_fail = (is_loop and not control.is_sure) or any(
+            g.may_fail for groups in group.regions for g in groups
+        )
         group.bases = [base for base in control.bases if base is not None]
         for base in group.bases:
             self.need(base, group)
@@ -302,7 +309,8 @@ def _wraps(at: Indices) -> bool:
 def _is_by_columns(field: Field, position: Index, group: Group) -> bool:
     """Whether a reduction's loops would write a large field a narrow column at a time."""
     strides = [abs(typical(position.stride(axis))) for axis in group.inner_axes]
-    return typical(field.size) >= _UNCACHED_FIELD and min(strides) > _NARROW_ROW
+    span = sum(n * typical(axis.extent) for n, axis in zip(strides, group.inner_axes, strict=True))
+    return span >= _CACHED_SPAN and min(strides) > _NARROW_ROW
 
 
 def _follows_contraction(field: Field) -> bool:

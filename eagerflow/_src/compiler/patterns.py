@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -55,7 +56,12 @@ class Pattern:
         columns = list(zip(*map(self._sizes, forms), strict=True))
         changing = [c for c in dict.fromkeys(columns) if len(set(c)) > 1 and c[-1] >= LEAST_SIZE]
         self.typical = tuple(max(1 << (max(c) - 1).bit_length(), _LEAST_TYPICAL) for c in changing)
+        self._limits = [REACH * size for size in self.typical]
         self._sources = [columns.index(column) for column in changing]
+        self.ranks = [*map(len, latest.shapes)]
+        axes = [(n, axis) for n, rank in enumerate(self.ranks) for axis in range(rank)]
+        # For each symbol that is the length of an axis: an argument's position, and that axis.
+        self.spots = [axes[place] for place in self._sources if place < len(axes)]
         # For each size, its place in a list of the symbols' values followed by `_numbers`.
         self._numbers = [column[-1] for column in columns]
         self._places = [
@@ -95,8 +101,10 @@ class Pattern:
             return None
         sizes = self._sizes(form)
         values = tuple([sizes[place] for place in self._sources])
-        are_near = [LEAST_SIZE <= v <= REACH * t for v, t in zip(values, self.typical, strict=True)]
-        return values if all(are_near) and self._filled(values) == sizes else None
+        return values if self.reaches(values) and self._filled(values) == sizes else None
+
+    def reaches(self, values: Sequence[int]) -> bool:
+        return min(values) >= LEAST_SIZE and all(map(operator.le, values, self._limits))
 
     def symbols(self, values: Sequence[int]) -> tuple[Symbols, list[Size]]:
         """New symbols, with these values as examples."""

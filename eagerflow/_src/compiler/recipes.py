@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from eagerflow._src.loops.expressions import in_order
+from eagerflow._src.loops.extents import typical
 from eagerflow._src.loops.fields import Field
 
-_MOST_OPERATIONS, _MOST_PROLOGUE_OPERATIONS = 40, 4
+_MOST_PROLOGUE_OPERATIONS = 4
 _DEEPEST = 8
 _COSTLY = dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh", "erf", "div", "sqrt"), 8)
 _OPERATIONS = _COSTLY | dict.fromkeys(("sin", "cos", "call"), 32) | {"read": 0, "const": 0}
@@ -27,8 +28,8 @@ class Recipe(NamedTuple):
 class Recipes:
     """Those of one region, to which the fields before `first_serial` are given."""
 
-    def __init__(self, first_serial: int) -> None:
-        self._first_serial = first_serial
+    def __init__(self, first_serial: int, most_operations: int) -> None:
+        self._first_serial, self._most_operations = first_serial, most_operations
         self._known: dict[Field, Recipe | None] = {}
 
     def saves_bytes(self, field: Field, readers: int) -> bool:
@@ -36,6 +37,9 @@ class Recipes:
         if (recipe := self._of(field)) is None:
             return False
         return (readers - 1) * recipe.bytes_per_element < readers * field.dtype.itemsize
+
+    def has_one_source(self, field: Field) -> bool:
+        return (recipe := self._of(field)) is not None and len(recipe.sources) <= 1
 
     def is_prologue(self, field: Field) -> bool:
         """Whether it is a light change to one array in memory, which a contraction can make."""
@@ -59,10 +63,12 @@ class Recipes:
         sources: set[Field] = set()
         operations = sum(_OPERATIONS.get(node.kind, 1) for node in nodes)
         for source in dict.fromkeys(node.detail[0] for node in nodes if node.kind == "read"):
-            if source.size * _BROADCAST > field.size:
+            if typical(source.size) * _BROADCAST > typical(field.size):
                 inner = self._of(source, depth + 1)
                 if inner is None or inner.bytes_per_element > source.dtype.itemsize:
                     inner = Recipe(frozenset([source]), 0)
                 sources |= inner.sources
                 operations += inner.operations
-        return Recipe(frozenset(sources), operations) if operations <= _MOST_OPERATIONS else None
+        return (
+            Recipe(frozenset(sources), operations) if operations <= self._most_operations else None
+        )

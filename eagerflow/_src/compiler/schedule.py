@@ -51,6 +51,7 @@ class Repeat(NamedTuple):
     test: list[Step]
     flag: Buffer
     body: list[Step]
+    is_sure: bool = False  # As for a `Loop`.
 
 
 class Choose(NamedTuple):
@@ -230,7 +231,7 @@ class _RegionPlan:
         flag = Buffer.like(loop.test.outputs[0])
         test = self.region(loop.test, group.regions[0], [flag], [None])
         body = self.region(loop.step, group.regions[1], homes, loop.carried)
-        return Repeat(homes, test, flag, body)
+        return Repeat(homes, test, flag, body, loop.is_sure)
 
     def branch(self, branch: Branch, group: Group) -> Choose:
         selector = self.home(branch.selector)

@@ -74,6 +74,8 @@ class Segment:
                 except OverBudgetError:
                     pass
         outcome = self._run_compiled(arrays, chosen, sizes)
+        if sizes and type(outcome) is tuple and not self.fixed and state.spans is None:
+            self.entry.call = chosen.entry_for_any_sizes(self.entry, self.prices.is_special_due)
         if chosen.fallback is not None:
             return chosen.fallback(arrays)
         # After a failed check the interpreter meets the same fault, and names it.
@@ -101,7 +103,7 @@ class Segment:
                 self.general = [*self.general[1 - _MOST_PATTERNS :], new]
                 self.prices.note_general(len(self.general))
                 variant.general = new, pattern.match(form) or ()
-        if variant.general is None or self.prices.is_special_due(variant.calls):
+        if variant.general is None or self.prices.is_special_due(variant.general[1]):
             return None
         variant.calls += 1
         return variant.general

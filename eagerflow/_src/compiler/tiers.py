@@ -8,6 +8,7 @@ every price, so that a result depends on no earlier call.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Hashable, Mapping
 
 from eagerflow._src.core.graph import Body
@@ -98,6 +99,7 @@ class SegmentPrices:
         self._unserved = 0  # New shapes since the last program with symbols.
         self._patience = _OWN_SHAPES + 1 + self.node_count // _LARGE_GRAPH
         self._general_calls = 0
+        self._calls_at: dict[Hashable, int] = {}
 
     def is_due(self, calls: int, spent: float, is_first_call: bool) -> bool:
         is_early = self.compiled < _EARLY_SHAPES and calls > self.node_count // _LARGE_GRAPH
@@ -118,10 +120,16 @@ class SegmentPrices:
         """Each program with symbols that proves too narrow makes the next less likely to pay."""
         self._unserved, self._patience = 0, 1 << max(0, count - 2)
 
-    def is_special_due(self, calls: int) -> bool:
-        """Counts one more call of a program with symbols, with shapes that had this many."""
-        self._general_calls += 1
-        return calls >= max(_SPECIAL_PRICE, self._general_calls // 4)
+    def is_special_due(self, sizes: Hashable) -> bool:
+        """Counts a call of a program with symbols, unless these sizes have earned their own."""
+        calls = self._calls_at.get(sizes, 0)
+        if calls >= _SPECIAL_PRICE and 4 * calls >= self._general_calls:
+            self._calls_at[sizes] = sys.maxsize
+            return True
+        if len(self._calls_at) > _MOST_ACCOUNTS:
+            self._calls_at.clear()
+        self._calls_at[sizes], self._general_calls = calls + 1, self._general_calls + 1
+        return False
 
     def _is_heavy_step(self) -> bool:
         """Whether it moves variables on, and so will recur, and is costly to interpret once."""

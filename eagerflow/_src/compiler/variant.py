@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from eagerflow._src.compiler import cache
 from eagerflow._src.compiler.digests import digest
@@ -24,7 +27,7 @@ from eagerflow._src.core.graph import Body
 from eagerflow._src.core.profiling import Span, origin_of, timing
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.storage import Cell, Slot
-from eagerflow._src.core.tensor import Array
+from eagerflow._src.core.tensor import Array, EagerTensor
 from eagerflow._src.loops.fields import SPECULATION_FAILED
 
 Sizes = tuple[int, ...]  # The values of a pattern's symbols.
@@ -108,6 +111,28 @@ class Variant:
                 self.capacities[list(self.capacities)[outcome - FIRST_OVERFLOW]] *= 4
             self.compile(arrays, sizes)
         return None
+
+    def entry_for_any_sizes(
+        self, entry: Entry, is_special: Callable[[Sizes], bool]
+    ) -> Callable[..., Any]:
+        """An `Entry.call` that reads the sizes from its arguments. Native code checks the rest."""
+        assert self.pattern is not None
+        program, reaches, spots = self.program, self.pattern.reaches, self.pattern.spots
+        owner, ranks = weakref.ref(entry), self.pattern.ranks
+
+        def call(*operands: Any) -> Any:
+            arrays = [x.array if type(x) is EagerTensor else x for x in operands]
+            if {*map(type, arrays)} != {np.ndarray} or [x.ndim for x in arrays] != ranks:
+                return None
+            sizes = tuple([arrays[position].shape[axis] for position, axis in spots])
+            if not reaches(sizes) or not program.admits(sizes) or is_special(sizes):
+                return None
+            admits = getattr(owner(), "admits", None)
+            if admits is not None and not admits([x.shape for x in arrays]):
+                return None
+            return program.run_if_ready(arrays, sizes)
+
+        return call
 
     def _run_timed(self, program: Any, arrays: Sequence[Array], sizes: Sizes) -> Any:
         """It opens no entry, by which later calls would pass the profiler."""

@@ -48,6 +48,9 @@ class SizedProgram(Program, Protocol):
     ) -> Any:
         """As `Program.run`. Given `runs`, it times its kernels and adds them."""
 
+    def run_if_ready(self, arrays: Sequence[Any], sizes: tuple[int, ...]) -> Any:
+        """As an `Entry.call`."""
+
 
 class Backend(Protocol):
     """One device. A class inherits the defaults, and is added by `devices.register_backend`."""

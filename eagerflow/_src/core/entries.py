@@ -21,12 +21,14 @@ class Entry:
     `away` takes its place while a device other than the host is asked for.
     """
 
-    __slots__ = ("__weakref__", "away", "call", "is_placed")
+    __slots__ = ("__weakref__", "admits", "away", "call", "is_placed")
 
     def __init__(self, is_placed: bool = False) -> None:
         self.call: Callable[..., Any] = _decline
         self.away: Callable[..., Any] = _decline
         self.is_placed = is_placed  # The graph names its device, so the caller's has no say.
+        # A test of the arguments' shapes, for a graph that is right only for some.
+        self.admits: Callable[[Any], bool] | None = None
         _ENTRIES.add(self)
 
 

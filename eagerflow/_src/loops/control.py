@@ -30,6 +30,7 @@ class Loop:
     """Replaces `initial` by `step` of it for as long as `test` gives an int32 1.
 
     The values from `first_optional` on feed no other, and are dropped if nothing reads them.
+    One that `is_sure` to end is never interrupted, so variables may change before it.
     """
 
     def __init__(
@@ -38,7 +39,9 @@ class Loop:
         test: Callable[[list[Field]], Field],
         step: Callable[[list[Field]], list[Field]],
         first_optional: int,
+        is_sure: bool = False,
     ) -> None:
+        self.is_sure = is_sure
         self.carried = [Field(field.shape, field.dtype) for field in initial]
         self.test = Region(next_serial(), [test(self.carried)])
         self.step = Region(next_serial(), step(self.carried))

@@ -29,6 +29,7 @@ from eagerflow._src.loops.extents import (
     are_fixed,
     broadcast_shapes,
     exact_quotient,
+    same,
     typical,
 )
 from eagerflow._src.loops.indices import Index
@@ -274,20 +275,28 @@ _ROWS_PER_PART = 32
 _LARGE_FIELD = 1 << 20
 
 
-def _partial_results(field: Field, axes: Sequence[int], results: int) -> int:
-    """How many parts of the first axis to reduce on their own, before reducing those results.
+def _partial_results(field: Field, axes: Sequence[int], results: int) -> list[Size]:
+    """Into how many parts to cut the first axes, to reduce each on its own and then their results.
 
-    That lets threads share a few long reductions, and keeps sums of columns to nearby rows.
+    That lets threads share a few long reductions, and keeps sums of columns to nearby rows. Only
+    the last of those axes is not cut into single steps.
     """
     size, results = typical(field.size), typical(results)
     if size < _LONG_REDUCTION or not axes:
-        return 1
-    length, terms = field.shape[axes[0]], size // results
+        return []
     if results > 64 and (field.rank - 1 in axes or size < _LARGE_FIELD):
-        return 1
-    most = _PARTIAL_RESULTS if results <= 64 else terms // _ROWS_PER_PART
-    counts = range(1, max(1, min(most, typical(length) - 1, 256)) + 1)
-    return max(n for n in counts if exact_quotient(length, n) is not None)
+        return []
+    most = min(_PARTIAL_RESULTS if results <= 64 else size // results // _ROWS_PER_PART, 256)
+    parts: list[Size] = []
+    for axis in axes:
+        length = field.shape[axis]
+        if axis == axes[-1] or typical(length) > most:
+            counts = range(1, max(1, min(most, typical(length) - 1)) + 1)
+            parts.append(max(n for n in counts if exact_quotient(length, n) is not None))
+            break
+        parts.append(length)
+        most //= typical(length)
+    return [] if all(same(count, 1) for count in parts) else parts
 
 
 def reduce(
@@ -299,14 +308,15 @@ def reduce(
     shape = [field.shape[axis] for axis in kept]
     order = np.argsort([*kept, *axes])
     result_shape = [1 if axis in axes else n for axis, n in enumerate(field.shape)]
-    parts = _partial_results(field, axes, math.prod(shape)) if in_parts else 1
-    if parts > 1:
-        first, length = axes[0], extents[0] // parts
-        split = reshape(field, (*field.shape[:first], parts, length, *field.shape[first + 1 :]))
-        shifted = [first, *[a + (a > first) for a in kept], *[a + 1 for a in axes]]
-        term = _term_of(split, np.argsort(shifted))
-        partial = fold(combine, [parts, *shape], [length, *extents[1:]], term, field.dtype)
-        result = fold(combine, shape, [parts], lambda at, k: partial[k + at], partial.dtype)
+    if parts := _partial_results(field, axes, math.prod(shape)) if in_parts else []:
+        cut, whole = len(parts), _term_of(field, order)
+        length = extents[cut - 1] // parts[-1]
+
+        def term(at: Indices, k: Indices) -> Expr:
+            return whole(at[cut:], (*at[: cut - 1], at[cut - 1] * length + k[0], *k[1:]))
+
+        partial = fold(combine, [*parts, *shape], [length, *extents[cut:]], term, field.dtype)
+        result = fold(combine, shape, parts, lambda at, k: partial[k + at], partial.dtype)
     else:
         result = fold(combine, shape, extents, _term_of(field, order), field.dtype)
     return reshape(result, result_shape) if keepdims else result

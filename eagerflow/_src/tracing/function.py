@@ -140,6 +140,7 @@ class Function:
                 check, later = self._routes[route] = trace.runner
                 is_flat = not kwargs and len(args) == len(operands) and all(map(_is_operand, args))
                 if is_flat and later.executable.whole:
+                    later.executable.entry.admits = trace.admits
                     self._recent = (check, later.executable.entry, later.wrap)
         return trace.run(arguments, call.tensors, hidden)
 

@@ -197,14 +197,16 @@ class _Assembler:
             self._instruction(Opcode.LAUNCH, kernel, 1, 1, *buffers)
             self._instruction(Opcode.SWITCH, loop.flag, 2, after, body)
             self._mark(body)
-            self._instruction(Opcode.REPEAT, int(kernel.work.cycles), then=top)
+            self._instruction(
+                Opcode.REPEAT, 0 if loop.is_sure else int(kernel.work.cycles), then=top
+            )
             self._mark(after)
             return CYCLES_PER_CHUNK / 10
         cycles = self._assemble(loop.test)
         self._instruction(Opcode.SWITCH, loop.flag, 2, after, body)
         self._mark(body)
         cycles += self._assemble(loop.body)
-        self._instruction(Opcode.REPEAT, int(cycles) + 20, then=top)
+        self._instruction(Opcode.REPEAT, 0 if loop.is_sure else int(cycles) + 20, then=top)
         self._mark(after)
         return cycles
 

@@ -77,6 +77,19 @@ class Binding:
             self._idle += taken
         return None
 
+    def run_if_ready(self, arrays: Sequence[Array], sizes: tuple[int, ...]) -> Any:
+        try:
+            instance = self._idle.pop()
+        except IndexError:
+            return None
+        try:
+            instance.fit(sizes)
+            return instance.call(*arrays)
+        except MemoryError:
+            return None
+        finally:
+            self._idle.append(instance)
+
     def _take(self) -> Instance:
         try:
             return self._idle.pop()

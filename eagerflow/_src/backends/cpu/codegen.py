@@ -65,7 +65,12 @@ def emit_kernel(
     is_free_to_reorder = not kernel.is_ordered or kernel.stores[-1].combine is not None
     if anchor is not None and anchor.kind == "contract" and is_free_to_reorder:
         t = choose_tiling(emitter, target, prepacked, False, nest.cycles)
-        if target.multiplies_pairs and (paired := in_pairs(emitter.kernel)) is not None:
+        is_in_place = t is not None and not t.packs_b  # Pairing would take a copy.
+        if (
+            target.multiplies_pairs
+            and not is_in_place
+            and (paired := in_pairs(emitter.kernel)) is not None
+        ):
             trial = Emitter(Module(), name, paired)
             if quicker := choose_tiling(trial, target, prepacked, True, (t or nest).cycles):
                 module.functions.pop()

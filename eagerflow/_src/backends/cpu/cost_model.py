@@ -33,6 +33,8 @@ _FIRST_CACHE_BYTES = 24 << 10
 _LAST_CACHE_BYTES = 6 << 20  # What one array can expect to keep of it.
 _MOST_SHARED_BYTES = 32 << 20
 _LONGEST_K, _UNCUT_K = 400, 256
+
+_STREAMED_ROWS, _LARGE_OPERAND_BYTES = 32, 1 << 20
 _MOST_SPARSE_VECTORS = 12
 _TURNING_CYCLES = 1.2  # For each element of the result.
 _CROSSING_CYCLES = 0.5  # For each element that threads divide otherwise than in other kernels.
@@ -66,7 +68,10 @@ def choose_tiling(
         key=_cycles,
         default=None,
     )
-    if best is None or best.cycles >= untiled:
+    if best is None:
+        return None
+    is_streamed = model.is_streamed(best.b, [best.row_axis, *best.outer_row_axes], best.column_axis)
+    if best.cycles >= untiled and not is_streamed:
         return None
     if target.threads != 2 and not kernel.is_ordered:
         best = model.blocked(best, target.threads)
@@ -168,6 +173,8 @@ class _CostModel:
             batch = [*self.apart, *[axis for axis in self.kernel.axes if axis not in taken]]
             of_a, of_b = ([x for x in batch if x in self.emitter.axes_of[y]] for y in (a, b))
             longest = MASK_BITS if skips_zeros else self._longest_step(rows, column_axis)
+            if not skips_zeros and self.is_streamed(b, rows, column_axis):
+                longest = _STREAMED_ROWS
             tile = (
                 lanes,
                 tile_rows,
@@ -188,6 +195,11 @@ class _CostModel:
                 turns,
                 self.open_axes,
             )
+
+    def is_streamed(self, b: Expr, rows: list[Axis], column_axis: Axis) -> bool:
+        """Whether B comes from memory for a few rows of A, so that reading it is all the work."""
+        is_large = self.terms * column_axis.extent * self.itemsize > _LARGE_OPERAND_BYTES
+        return is_large and math.prod(x.extent for x in rows) <= 4 and runs_along(b, column_axis)
 
     def _longest_step(self, rows: list[Axis], column_axis: Axis) -> int:
         """With few rows to use it, B is read in wide blocks, which memory serves best."""
@@ -235,7 +247,8 @@ class _CostModel:
         few, wanted, plenty = (
             ceil_div(max(1, min(each * threads, worthwhile)), batches) for each in (1, 2, 8)
         )
-        widest = max(1, min(_PANEL_BYTES // (t.depth * self.itemsize), 512) // t.tile_columns)
+        most = _PANEL_BYTES // (max(t.depth, 16) * self.itemsize)
+        widest = max(1, (most if t.all_row_tiles == 1 else min(most, 512)) // t.tile_columns)
         fewest = ceil_div(t.panels, widest)
         counts = {
             fewest,
@@ -245,6 +258,8 @@ class _CostModel:
             2 * fewest,
             t.panels,
         }
+        if self.is_streamed(t.b, [t.row_axis, *t.outer_row_axes], t.column_axis):
+            counts = {min(ceil_div(fewest, threads) * threads, t.panels)}  # Long runs of memory.
         divisions = {few, wanted, plenty, min(fewest * threads, max(1, worthwhile))}
         options = [
             self._with_units(t, blocks, units, threads, cycles)

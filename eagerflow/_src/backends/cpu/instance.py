@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from itertools import compress
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,16 @@ class Instance:
         variables = self._operands[len(plan.arguments) : self._first_result]
         variables[:, Operand.SOURCE] = [*map(id, cells)]
         variables[:, Operand.IS_WRITTEN] = plan.written
+        self._writes, self._sources = (
+            any(plan.written),
+            self._operands[self._first_result :, Operand.SOURCE],
+        )
+        ends = [0, *accumulate(len(shape) for _, shape, _ in plan.results)]
+        first = (program.shape_starts + [0])[self._first_result]
+        self._result_dims = slice(first, first + ends[-1])
+        self._results = [
+            *zip(map(slice, ends, ends[1:]), self._dtypes[self._first_result :], strict=True)
+        ]
         scratch = aligned_empty((SCRATCH_BYTES,), np.dtype(np.uint8))  # Untouched pages are free.
         header = {
             Header.ARGUMENTS: len(plan.arguments),
@@ -135,10 +145,9 @@ class Instance:
         np.add(self._addresses, numbers, out=self.code)
         self._patches[:, 2] = numbers[program.patched]
         # Recycling runs Python code, and so would hide from a fork a call that is about to write.
-        recycles, allocators = not any(program.blueprint.written), []
-        for number in range(self._first_result, len(program.operands)):
-            start = program.shape_starts[number]
-            shape = numbers[start : start + len(program.operands[number][1])].tolist()
-            allocators.append(allocator(tuple(shape), self._dtypes[number], recycles))
-        self._operands[self._first_result :, Operand.SOURCE] = [*map(id, allocators)]
+        dims, recycles = numbers[self._result_dims].tolist(), not self._writes
+        allocators = [
+            allocator(tuple(dims[part]), dtype, recycles) for part, dtype in self._results
+        ]
+        self._sources[:] = [*map(id, allocators)]
         self._changing["allocators"], self.sizes = allocators, sizes

@@ -6,6 +6,7 @@ Neighbouring terms share a 32-bit word, which is moved and packed as if it were 
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def in_pairs(kernel: Kernel) -> Kernel | None:
         if load not in anchor.args or not same(load.detail[1].stride(last), 1):
             return None
         index = term(load, 0) - kernel.origins[load.detail[0]]
-        halved = [exact_quotient(n, 2) for n in (index.constant, *index.terms.values())]
+        halved: list[Any] = [exact_quotient(n, 2) for n in (index.constant, *index.terms.values())]
         if any(n is None for n in halved):
             return None
         return Index(dict(zip(index.terms, halved[1:], strict=True)), halved[0])

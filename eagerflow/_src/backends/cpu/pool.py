@@ -18,6 +18,7 @@ from eagerflow._src.backends.cpu.tiling import SCRATCH_BYTES
 from eagerflow._src.core.storage import aligned_empty
 
 MOST_THREADS = 256
+CHUNKS_PER_THREAD = 8  # At most.
 CYCLES_PER_CHUNK = 6000  # Less work than this is not worth handing to another core.
 _LINE = 16  # Words. Two cache lines, since neighbouring ones are fetched in pairs.
 _OWNER, _THREADS, _STARTED, _FAILED = 0, 1, 2, _LINE  # Words of the pool's table.
@@ -136,8 +137,8 @@ class Pool:
         threads = code.load(self._word(code, _THREADS))
         with code.when((chunks > 1) & (threads > 1)), code.when(code.swap_if(owner, 0, 1)):
             sharers = code.smaller(threads, chunks)
-            chunks = code.smaller(chunks - chunks % sharers, sharers * 8)
-            chunks = code.select(units <= sharers * 8, units, chunks)
+            chunks = code.smaller(chunks - chunks % sharers, sharers * CHUNKS_PER_THREAD)
+            chunks = code.select(units <= sharers * CHUNKS_PER_THREAD, units, chunks)
             code.store(0, self._word(code, _FAILED))
             with code.loop(0, sharers) as turn:
                 thread = sharers - 1 - turn  # The others take longer to start than this one.

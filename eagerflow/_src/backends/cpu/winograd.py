@@ -154,10 +154,18 @@ def _checked(result: Field, is_sound: Field) -> Field:
     return fields.pointwise(if_sound, result, is_sound)
 
 
-def _convolved(plan: _Plan, x: Field, filters: Field) -> Field:
+def _swapped(filters: Field) -> Field:
+    shape = (*filters.shape[:-2], *filters.shape[:-3:-1])
+    return fields.view(filters, shape, lambda at: (*at[:-2], at[-1], at[-2]))
+
+
+def _convolved(plan: _Plan, x: Field, stored: Field, swaps_channels: bool = False) -> Field:
+    """Filters are transformed as they are `stored`, since packing transposes them best."""
+    filters = _swapped(stored) if swaps_channels else stored
     tiled = _tiled(plan, x, plan.axes)
     is_sound, inputs = _is_sound(plan, tiled, filters), _evaluated(plan, plan.for_input(), tiled)
-    weights = _mixed(plan.for_taps(), filters, (), lambda at, tap: (tap,))
+    weights = _mixed(plan.for_taps(), stored, (), lambda at, tap: (tap,))
+    weights = _swapped(weights) if swaps_channels else weights
 
     def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
         window = (*at[:2], *at[3:])
@@ -189,10 +197,10 @@ def convolution_by_input(
     ]
     if inputs != shape[-1] or any(a.stride > 1 or min(a.before, a.after) < 0 for a in axes):
         return None
-    turned = fields.view(
+    flipped = fields.view(
         filters,
-        [*taps, outputs, inputs],
-        lambda at: [*[n - 1 - tap for n, tap in zip(taps, at, strict=False)], at[-1], at[-2]],
+        filters.shape,
+        lambda at: [*[n - 1 - tap for n, tap in zip(taps, at, strict=False)], *at[-2:]],
     )
-    plan = _plan(axes, y, turned.shape, y.density)
-    return plan and _convolved(plan, y, turned)
+    plan = _plan(axes, y, (*taps, outputs, inputs), y.density)
+    return plan and _convolved(plan, y, flipped, swaps_channels=True)

@@ -6,14 +6,14 @@ from typing import Any
 
 from eagerflow._src.core.convert import as_attribute, convert, convert_pair
 from eagerflow._src.core.tensor import Operand, Tensor, TensorLike
-from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
+from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least, stop_gradient
 from eagerflow._src.ops.arrays.creation import ones, ones_like
 from eagerflow._src.ops.arrays.shaping import reshape, shape_of, size, squeeze
 from eagerflow._src.ops.arrays.transposing import transpose
 from eagerflow._src.ops.batch_rules import sizes_of
 from eagerflow._src.ops.math.arithmetic import add, divide, maximum, multiply, rsqrt, square
 from eagerflow._src.ops.math.reductions import reduce_mean, reduce_sum
-from eagerflow._src.ops.math.safe_arithmetic import divide_no_nan
+from eagerflow._src.ops.math.safe_arithmetic import divide_no_nan, multiply_no_nan
 from eagerflow._src.ops.nn.convolutions import conv1d
 from eagerflow._src.ops.nn.layouts import refusal
 
@@ -44,9 +44,19 @@ def moments(
     x = convert(x)
     wide = in_float32_at_least(x)
     mean = reduce_mean(wide, axes, keepdims=True)
-    # The variance's derivative by the mean is 0, but its second derivative is not.
-    variance = reduce_mean(square(wide - mean), axes, keepdims)
+    centre, drift = _held(mean)
+    variance = reduce_mean(square(wide - centre), axes, True) - square(drift)
+    variance = variance if keepdims else _dropped(variance, axes)
     return cast(mean if keepdims else _dropped(mean, axes), x.dtype), cast(variance, x.dtype)
+
+
+def _held(mean: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean as a constant, and a zero that carries its derivatives.
+
+    Its gradient then comes from small arrays, and takes no pass of its own over the large one.
+    """
+    centre = stop_gradient(mean)
+    return centre, mean - centre
 
 
 def _dropped(x: Tensor, axes: Any) -> Tensor:
@@ -117,8 +127,10 @@ def batch_normalization(
     wide = in_float32_at_least(x)
     factor = rsqrt(cast(variance, wide.dtype) + cast(variance_epsilon, wide.dtype))
     factor = factor if scale is None else factor * cast(scale, wide.dtype)
-    y = (wide - cast(mean, wide.dtype)) * factor
-    return cast(y if offset is None else y + cast(offset, wide.dtype), x.dtype, name)
+    centre, drift = _held(cast(mean, wide.dtype))
+    shift = multiply_no_nan(factor, drift)
+    shift = -shift if offset is None else cast(offset, wide.dtype) - shift
+    return cast((wide - centre) * factor + shift, x.dtype, name)
 
 
 def local_response_normalization(

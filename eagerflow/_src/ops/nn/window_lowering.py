@@ -51,6 +51,8 @@ def added_back(
 ) -> Field:
     """The input-shaped sum of `shares[example, *windows, *taps, *channels]`."""
     count = len(axes)
+    if all(a.taps == a.stride == 1 and same(a.before + a.after, 0) for a in axes):
+        return fields.stored_as(fields.reshape(shares, shape), dtype)
 
     def target(at: Indices) -> list[Any]:
         return [*under(at, at[1 + count :], axes), *at[1 + 2 * count :]]
