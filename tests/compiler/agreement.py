@@ -12,7 +12,15 @@ from unittest import mock
 
 import numpy as np
 
-from eagerflow._src.backends.cpu import codegen, contraction, cost_model, long_sums, nests, winograd
+from eagerflow._src.backends.cpu import (
+    codegen,
+    contraction,
+    cost_model,
+    long_sums,
+    nests,
+    rules,
+    winograd,
+)
 from eagerflow._src.backends.cpu.jit import Target
 from eagerflow._src.compiler import fusion, kernels
 from eagerflow._src.compiler.executable import Executable, own_cell
@@ -39,8 +47,14 @@ SMALL_LIMITS = {
         "_SUMS_BYTES": 4000,
         "_UNCUT_K": 16,
     },
-    fields: {"_LARGE_FIELD": 100, "_LONG_REDUCTION": 100, "_ROWS_PER_PART": 3},
+    fields: {
+        "_LARGE_FIELD": 100,
+        "_LONG_COLUMNS": 100,
+        "_LONG_REDUCTION": 100,
+        "_ROWS_PER_PART": 3,
+    },
     fusion: {"_UNCACHED_FIELD": 100, "_CACHED_SPAN": 100, "_NARROW_ROW": 4},
+    rules: {"_LARGE_EXAMPLE": 0},
     nests: {"_MANY_POINTS": 100},
     long_sums: {"_LEAST_RATIO": 0, "_MANY_PRODUCTS": 0, "_MANY_TERMS": 4},
     winograd: {"_LEAST_MULTIPLICATIONS": 0, "_TRANSFORM_COST": 0},

@@ -269,7 +269,7 @@ def fold(
     return Field(shape, dtype, Expr("reduce", dtype, (inner,), (combine, axes)) if axes else inner)
 
 
-_LONG_REDUCTION = 1 << 15
+_LONG_REDUCTION, _LONG_COLUMNS = 1 << 15, 1 << 18
 _PARTIAL_RESULTS = 32
 _ROWS_PER_PART = 32
 _LARGE_FIELD = 1 << 20
@@ -284,7 +284,7 @@ def _partial_results(field: Field, axes: Sequence[int], results: int) -> list[Si
     size, results = typical(field.size), typical(results)
     if size < _LONG_REDUCTION or not axes:
         return []
-    if results > 64 and (field.rank - 1 in axes or size < _LARGE_FIELD):
+    if results > 64 and (field.rank - 1 in axes or size < _LONG_COLUMNS):
         return []
     most = min(_PARTIAL_RESULTS if results <= 64 else size // results // _ROWS_PER_PART, 256)
     parts: list[Size] = []

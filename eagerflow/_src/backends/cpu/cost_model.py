@@ -27,9 +27,11 @@ from eagerflow._src.loops.expressions import Expr, in_order
 from eagerflow._src.loops.extents import Extent, ceil_div
 from eagerflow._src.loops.indices import Axis
 
+# Small caches lower these three.
 _PANEL_BYTES = 160 << 10  # Of B at a time, so that it stays in the second-level cache.
 _SUMS_BYTES = 192 << 10
 _FIRST_CACHE_BYTES = 24 << 10
+_LEAST_CACHE_BYTES = 256 << 10
 _LAST_CACHE_BYTES = 6 << 20  # What one array can expect to keep of it.
 _MOST_SHARED_BYTES = 32 << 20
 _LONGEST_K, _UNCUT_K = 400, 256
@@ -103,7 +105,10 @@ class _CostModel:
     def __init__(
         self, emitter: Emitter, target: Target, prepacked: frozenset[int], open_axes: frozenset[int]
     ) -> None:
-        self.open_axes = open_axes
+        self.open_axes, (first, second) = open_axes, target.caches
+        self.first_cache_bytes = min(_FIRST_CACHE_BYTES, first * 3 // 4)
+        self.panel_bytes = min(_PANEL_BYTES, max(second, _LEAST_CACHE_BYTES) // 3)
+        self.sums_bytes = min(_SUMS_BYTES, max(second, _LEAST_CACHE_BYTES) * 3 // 8)
         self.emitter, self.kernel, self.target = emitter, emitter.kernel, target
         self.prepacked = prepacked
         assert self.kernel.anchor is not None
@@ -120,7 +125,7 @@ class _CostModel:
             / axis.extent
             for axis in self.kernel.axes
         } | {NO_AXIS: math.inf}
-        is_large = self.kernel.points // self.terms * self.itemsize > _PANEL_BYTES
+        is_large = self.kernel.points // self.terms * self.itemsize > self.panel_bytes
         self.streams = len(self.kernel.stores) * is_large
         # Where stores overlap, only these axes can be shared among threads, so they come first.
         self.apart = self.kernel.independent_axes * self.kernel.is_ordered
@@ -204,7 +209,7 @@ class _CostModel:
     def _longest_step(self, rows: list[Axis], column_axis: Axis) -> int:
         """With few rows to use it, B is read in wide blocks, which memory serves best."""
         width = 160 if math.prod(axis.extent for axis in rows) > 256 else 320
-        longest = min(_PANEL_BYTES // (4 * min(column_axis.extent, width)), _LONGEST_K)
+        longest = min(self.panel_bytes // (4 * min(column_axis.extent, width)), _LONGEST_K)
         return longest if self.terms > _UNCUT_K else 2 * _UNCUT_K
 
     def _term_cycles(self, t: Tiling, rows: int, columns: int) -> float:
@@ -215,7 +220,7 @@ class _CostModel:
         if t.skips_zeros:
             return max(0.58 * (vectors + 1), 4) * self.densities[t.a] + (2 * vectors + 14) / t.depth
         loads = rows + vectors + (columns % t.lanes).bit_count() // 2 * 2
-        is_cached = t.depth * t.column_axis.extent * self.itemsize < _FIRST_CACHE_BYTES
+        is_cached = t.depth * t.column_axis.extent * self.itemsize < self.first_cache_bytes
         streaming = 0 if is_cached else 1.7 * vectors
         return max(rows * vectors / 2, loads / 2, 4, streaming) + 0.05 * loads + 30 / t.depth
 
@@ -247,7 +252,7 @@ class _CostModel:
         few, wanted, plenty = (
             ceil_div(max(1, min(each * threads, worthwhile)), batches) for each in (1, 2, 8)
         )
-        most = _PANEL_BYTES // (max(t.depth, 16) * self.itemsize)
+        most = self.panel_bytes // (max(t.depth, 16) * self.itemsize)
         widest = max(1, (most if t.all_row_tiles == 1 else min(most, 512)) // t.tile_columns)
         fewest = ceil_div(t.panels, widest)
         counts = {
@@ -279,7 +284,7 @@ class _CostModel:
         if t.keeps_sums:
             per_row = max(t.column_block, MASK_BITS * t.skips_zeros) * self.itemsize
             runs = max(
-                runs, ceil_div(t.all_row_tiles, max(1, _SUMS_BYTES // (t.tile_rows * per_row)))
+                runs, ceil_div(t.all_row_tiles, max(1, self.sums_bytes // (t.tile_rows * per_row)))
             )
         while (
             wanted > 1
@@ -324,7 +329,7 @@ class _CostModel:
             cycles = self._copying(t, t.a, t.innermost_k_axis, t.row_axis) + 0.2
         elif t.packs_a and not runs_along(t.a, t.row_axis):
             cycles = 2 * len(loads_in(t.a))
-        elif t.packs_a or (step >= 256 and step * t.depth > _FIRST_CACHE_BYTES):
+        elif t.packs_a or (step >= 256 and step * t.depth > self.first_cache_bytes):
             # Each term is on a line of its own, which costs about as much copied as not.
             t.packs_a |= t.column_block >= 3 * t.tile_columns
             cycles = 3 / t.tile_rows

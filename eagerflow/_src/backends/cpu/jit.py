@@ -6,7 +6,9 @@ import ctypes
 import functools
 import threading
 import weakref
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from eagerflow._src.backends.cpu.builder import Module
@@ -15,6 +17,7 @@ from eagerflow._src.core.forking import Depth, hold_across_forks
 
 COMPILE_LOCK = threading.RLock()
 hold_across_forks(COMPILE_LOCK, Depth.COMPILER)
+_USUAL_CACHES = 32 << 10, 512 << 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Target:
     threads: int
     has_slow_subnormals: bool = False
     multiplies_pairs: bool = False  # Of bfloat16, in vectors of this size; see `pairs.py`.
+    caches: tuple[int, int] = _USUAL_CACHES  # The bytes of a core's first two levels, for data.
 
     def lanes(self, itemsize: int = 4) -> int:
         return self.vector_bytes // itemsize
@@ -60,14 +64,29 @@ def has_feature(name: str) -> bool:
     return bool(_features().get(name))
 
 
+@functools.cache
+def _caches() -> tuple[int, int]:
+    """Only Linux tells."""
+    sizes = dict(enumerate(_USUAL_CACHES, 1))
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        with suppress(OSError, ValueError):
+            level, kind, size = ((folder / name).read_text() for name in ("level", "type", "size"))
+            if kind != "Instruction\n":
+                sizes[int(level)] = int(size.removesuffix("K\n")) << 10
+    return sizes[1], sizes[2]
+
+
 def host_target() -> Target:
-    # Intel's cores multiply a subnormal number by microcode, some hundred times more slowly.
-    others = intra_op_threads(), is_x86() and not _cpu_name().startswith("znver")
-    if has_feature("avx512f"):
-        return Target(64, 32, *others, has_feature("avx512bf16"))
-    if has_feature("avx"):
-        return Target(32, 16, *others)
-    return Target(16, 16 if is_x86() else 32, *others, has_feature("bf16"))
+    is_wide, has_avx = has_feature("avx512f"), has_feature("avx")
+    return Target(
+        vector_bytes=64 if is_wide else 32 if has_avx else 16,
+        registers=32 if is_wide or not is_x86() else 16,
+        threads=intra_op_threads(),
+        # Intel's cores multiply a subnormal number by microcode, some hundred times more slowly.
+        has_slow_subnormals=is_x86() and not _cpu_name().startswith("znver"),
+        multiplies_pairs=has_feature("avx512bf16") or has_feature("bf16"),
+        caches=_caches(),
+    )
 
 
 def identity() -> str:

@@ -17,6 +17,8 @@ from eagerflow._src.compiler.kernels import Kernel, sole_buffer
 from eagerflow._src.loops.expressions import in_order
 from eagerflow._src.loops.extents import Size, typical
 
+_MOST_RUNS = 32
+
 
 class Packer(NamedTuple):
     """It takes the contraction's buffers, and fills one of those that follow the kernel's own."""
@@ -35,8 +37,9 @@ def emit_packers(
 
 def _emit(emitter: Emitter, t: Tiling, is_a: bool) -> tuple[Function, Work, Packer]:
     code, zero = emitter.code, emitter.code.coerce(0)
-    if is_a and not t.skips_zeros:  # Tiles are copied in groups, which runs must not cut.
-        t = dataclasses.replace(t, row_runs=1) if t.packed_tiles > 1 else t
+    if is_a and t.packed_tiles > 1:  # Tiles are copied in groups, which runs must not cut.
+        t = dataclasses.replace(t, only_packs=True)
+        t.row_runs = min(t.groups, _MOST_RUNS)
     axes, parts = (t.a_batch_axes, t.row_runs) if is_a else (t.b_batch_axes, t.column_blocks)
     counts = [*[axis.extent for axis in axes], parts, math.prod(t.k_steps)]
     with code.loop(emitter.first_unit, emitter.end_unit, may_be_empty=False) as unit:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from eagerflow._src.backends.cpu import halves, pairs
+from eagerflow._src.backends.cpu import halves, jit, pairs
 from eagerflow._src.backends.cpu.builder import Function, Number, Routine, Value, vector_of
 from eagerflow._src.core.dtypes import bfloat16
 
@@ -31,6 +31,17 @@ def _write(
                         )
                         part = code.pure(part.type, f"fadd {part}, {term.name}")
                     code.store(part, code.at(c, c_row * row + start, element))
+
+
+def _factor(value: Value, lanes: int) -> Value:
+    """A loaded scalar in every lane.
+
+    AArch64 multiplies by a lane for free, while a load that broadcasts takes a vector unit. The
+    empty statement keeps LLVM from choosing that load.
+    """
+    if not jit.is_x86():
+        value = value.code.pure(value.type, f'call {value.type} asm "", "=w,0"({value})')
+    return value.code.splat(value, lanes)
 
 
 def _add_product(total: Value, a: Value, b: Value) -> Value:
@@ -69,9 +80,8 @@ def product_tile(
             *sums[:], a_offset, b_row = state
             vectors = [vector(b_row, v) for v in range(len(widths))]
             for row in range(rows):
-                scale = code.splat(
-                    code.load(code.at(a_rows[row], a_offset, element), element), lanes
-                )
+                scale = code.load(code.at(a_rows[row], a_offset, element), element)
+                scale = code.splat(scale, lanes) if has_pairs else _factor(scale, lanes)
                 for v, b_vector in enumerate(vectors):
                     cell = row * len(widths) + v
                     sums[cell] = add_products(sums[cell], scale, b_vector)

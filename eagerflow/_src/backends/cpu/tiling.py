@@ -54,6 +54,7 @@ class Tiling:
     packs_b: bool = False
     shares_a: bool = False  # A kernel of its own packs all of it beforehand.
     shares_b: bool = False
+    only_packs: bool = False  # This is the copy for the kernel that packs A.
     cycles: float = 0.0
     model: Tiling | None = None  # With open axes: the same at typical sizes, which bounds blocks.
 
@@ -108,6 +109,8 @@ class Tiling:
     @property
     def tiles_per_group(self) -> int:
         """Units take row tiles in groups, so that vectors along the rows are not cut."""
+        if self.only_packs:
+            return self.packed_tiles
         return self.lanes // math.gcd(self.lanes, self.tile_rows) if self.finishes_along_rows else 1
 
     @property

@@ -7,6 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,18 +48,23 @@ def under(at: Sequence[Any], taps: Sequence[Any], axes: Sequence[Axis]) -> list[
 
 
 def added_back(
-    shape: Sequence[int], axes: Sequence[Axis], shares: Field, dtype: np.dtype[Any]
+    shape: Sequence[int], axes: Sequence[Axis], parts: Sequence[Field], dtype: np.dtype[Any]
 ) -> Field:
-    """The input-shaped sum of `shares[example, *windows, *taps, *channels]`."""
-    count = len(axes)
+    """The input-shaped sum of `shares[example, *windows, *taps, *channels]`.
+
+    Those come whole, or in a part for each tap of the first axis.
+    """
+    count, shares = len(axes), parts[0]
     if all(a.taps == a.stride == 1 and same(a.before + a.after, 0) for a in axes):
         return fields.stored_as(fields.reshape(shares, shape), dtype)
 
-    def target(at: Indices) -> list[Any]:
-        return [*under(at, at[1 + count :], axes), *at[1 + 2 * count :]]
+    def target(first_tap: int, at: Indices) -> list[Any]:
+        taps = at[1 + count] + first_tap, *at[2 + count :]
+        return [*under(at, taps, axes), *at[1 + 2 * count :]]
 
     total = fields.full(_padded_shape(shape, axes), shares.dtype, 0)
-    total = fields.patched(total, shares.shape, target, shares.__getitem__, "add")
+    for tap, part in enumerate(parts):
+        total = fields.patched(total, part.shape, partial(target, tap), part.__getitem__, "add")
     return fields.stored_as(fields.view(total, shape, lambda at: _inside(at, axes)), dtype)
 
 
@@ -80,19 +86,30 @@ def convolution(out: Any, x: Field, filters: Field, **attrs: Any) -> Field:
     return fields.reshape(fields.contract(shape, filters.shape[:-1], factors, x.dtype), out.dims)
 
 
-def convolution_by_input(out: Any, y: Field, filters: Field, *, shape: Any, **attrs: Any) -> Field:
-    """Each window's share for each tap is added where that tap lies, so strides waste no work."""
+def convolution_by_input(
+    out: Any, y: Field, filters: Field, *, shape: Any, by_rows: bool = False, **attrs: Any
+) -> Field:
+    """Each window's share for each tap is added where that tap lies, so strides waste no work.
+
+    Taken `by_rows` of taps, the shares of different rows of windows never meet.
+    """
     axes, groups = window_axes(shape, filters.shape[:-2], **attrs), shape[-1] // filters.shape[-2]
     source, weights, count = in_groups(y, groups), in_groups(filters, groups), len(axes)
 
-    def factors(at: Indices, k: Indices) -> tuple[Expr, Expr]:
-        *taps, group, channel = at[1 + count :]
-        return source[(*at[: 1 + count], group, *k)], weights[(*taps, channel, group, *k)]
+    def factors(row: int, at: Indices, k: Indices) -> tuple[Expr, Expr]:
+        first, *taps, group, channel = at[1 + count :]
+        weight = weights[(first + row, *taps, channel, group, *k)]
+        return source[(*at[: 1 + count], group, *k)], weight
 
-    grouped = (*shape[:-1], groups, filters.shape[-2])
-    dims = (*y.shape[:-1], *filters.shape[:-2], *grouped[-2:])
-    shares = fields.contract(dims, source.shape[-1:], factors, fields.compute_type(y.dtype))
-    return fields.reshape(added_back(grouped, axes, shares, y.dtype), shape)
+    grouped, rows = (*shape[:-1], groups, filters.shape[-2]), filters.shape[0] if by_rows else 1
+    dims = (*y.shape[:-1], filters.shape[0] // rows, *filters.shape[1:-2], *grouped[-2:])
+    parts = [
+        fields.contract(
+            dims, source.shape[-1:], partial(factors, row), fields.compute_type(y.dtype)
+        )
+        for row in range(rows)
+    ]
+    return fields.reshape(added_back(grouped, axes, parts, y.dtype), shape)
 
 
 def convolution_by_filters(
@@ -205,7 +222,7 @@ def _spread(
         return share(at[1 + count : -1], *[x[(*at[: 1 + count], at[-1])] for x in sources])
 
     shares = fields.tabulate(dims, of_tap, wide)
-    return added_back(shape, axes, shares, y.dtype)
+    return added_back(shape, axes, [shares], y.dtype)
 
 
 def unpool(
