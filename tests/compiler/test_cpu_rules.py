@@ -8,7 +8,10 @@ from scipy import signal
 
 import eagerflow as tf
 from eagerflow._src.backends.cpu import binding, jit, winograd
+from eagerflow._src.core.dispatch import spec_of
 from eagerflow._src.core.settings import settings
+from eagerflow._src.core.subgraph import FunctionGraph
+from tests.compiler.fenced import run_fenced
 from tests.modes import assert_agree, compiled, eager, gradient_of, in_tier
 
 
@@ -201,3 +204,32 @@ def test_the_filter_gradient_of_a_rectified_convolution_at_any_width(width):
         return tf.compat.v1.nn.conv2d_backprop_filter(x, w.shape, rare, [1, 1, 1, 1], "SAME")
 
     assert_agree([compiled(by_filters, x, seeds)], [eager(by_filters, x, seeds)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (5, 70), (33, 1), (67, 33), (128, 9)])
+def test_small_factors_and_solves_stay_inside_their_buffers(rows, columns, dtype):
+    def solved(a, b):
+        root = tf.linalg.cholesky(a)
+        return [root, tf.linalg.cholesky_solve(root, b), tf.linalg.triangular_solve(a[0], b, False)]
+
+    random = np.random.default_rng(rows)
+    a = random.normal(size=(3, rows, rows))
+    a = (a @ a.mT / rows + 3 * np.eye(rows)).astype(dtype)
+    b, graph = random.normal(size=(2, 1, rows, columns)).astype(dtype), FunctionGraph()
+    with graph.tracing():
+        graph.outputs = solved(*[graph.parameter(spec_of(array)) for array in (a, b)])
+    for fence_after in (False, True):
+        got = run_fenced(graph.body(), [a, b], jit.host_target(), fence_after)
+        assert_agree(got, eager(solved, a, b))
+
+
+def test_a_matrix_with_no_factor_or_no_inverse():
+    stack = np.float32(
+        [[[4, np.nan], [2, 2]], [[1, 0], [2, 4]], [[1, 0], [3, 1]], [[0, 0], [0, 1]]]
+    )
+    np.testing.assert_array_equal(
+        compiled(tf.linalg.cholesky, stack), eager(tf.linalg.cholesky, stack)
+    )
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+        compiled(tf.linalg.triangular_solve, stack, np.ones((2, 1), np.float32))

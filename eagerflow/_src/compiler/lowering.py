@@ -256,13 +256,16 @@ class Lowering:
         is_static = all(shapes.is_static(spec.dims) for spec in specs)
         if (folded := self._folded(op, inputs, attrs, out, is_static)) is not None:
             return folded
-        if op.lower is None or not is_static:
-            raise CannotLowerError(
-                "it has no native form" if is_static else "its shape depends on data"
-            )
+        if not is_static:
+            raise CannotLowerError("its shape depends on data")
+        if op.lower is None and op not in self.rules:
+            raise CannotLowerError("it has no native form")
         if op.effect is not Effect.CHECK and not any(shapes.element_count(s.dims) for s in specs):
             return [fields.full(spec.dims, spec.dtype.numpy, 0) for spec in specs]
-        lowered: Any = self._by_back_end(op, out, inputs, attrs) or op.lower(out, *inputs, **attrs)
+        if (lowered := self._by_back_end(op, out, inputs, attrs)) is None:
+            if op.lower is None:
+                raise CannotLowerError("it has no native form at this size")
+            lowered = op.lower(out, *inputs, **attrs)
         if self._attention is not None:
             lowered = self._attention.follow(op, inputs, attrs, lowered)
         results = lowered if isinstance(out, list) else [lowered]

@@ -128,6 +128,7 @@ def _parts(body: Body, refused: Mapping[Node, str], cuts: Collection[Node]) -> I
         if not reason:
             take_repeatable(node)
             has_code = node.op.lower or node.bodies or node.op.reads_shape or not node.operands
+            has_code = has_code or (node.op.may_have_rule and node.op.may_have_rule(*node.inputs))
             if not has_code and run.sources_of(node.operands) != frozenset():
                 reason = "it has no native form"
             elif run.sources_of(late) is None:

@@ -39,6 +39,7 @@ class Invoke(NamedTuple):
 
     routine: Any
     buffers: list[Buffer]
+    serial: int = 0  # As for a `Launch`.
 
 
 class Copy(NamedTuple):
@@ -198,7 +199,13 @@ class _RegionPlan:
         if isinstance(control, Branch):
             return [*steps, self.branch(control, group)]
         if isinstance(control, Call):
-            return [Invoke(control.routine, [*map(self.home, control.operands + control.results)])]
+            return [
+                Invoke(
+                    control.routine,
+                    [*map(self.home, control.operands + control.results)],
+                    group.owner.serial,
+                )
+            ]
         if group.members[0].body.kind == "blank":
             return steps
         self.reuse_dying_inputs(group)

@@ -87,6 +87,8 @@ class Op:
     gradient: Rule | tuple[Rule | None, ...] | None = None
     # `lower(out, *fields, **attrs)` gives the `loops.Field` with the `Spec` `out`, or a list.
     lower: Rule | None = None
+    # Without `lower`: `may_have_rule(*inputs)` says whether a back end's rule may take the op.
+    may_have_rule: Rule | None = None
     # The op applied across a leading batch axis; see `ops/batch_rules.py`.
     batch: Rule | None = None
     effect: Effect = Effect.NONE

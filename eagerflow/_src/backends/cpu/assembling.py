@@ -10,19 +10,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eagerflow._src.backends.cpu.blueprint import Blueprint, Formula, Place
-from eagerflow._src.backends.cpu.builder import Routine
+from eagerflow._src.backends.cpu.builder import Module, Routine
 from eagerflow._src.backends.cpu.codegen import CompiledKernel, compile_kernels
 from eagerflow._src.backends.cpu.emitter import PANEL_BUFFERS, origins_in_bytes
 from eagerflow._src.backends.cpu.jit import Library, Target
+from eagerflow._src.backends.cpu.linking import compile_functions
 from eagerflow._src.backends.cpu.nests import Work
 from eagerflow._src.backends.cpu.pool import CYCLES_PER_CHUNK
 from eagerflow._src.backends.cpu.runtime import Opcode
 from eagerflow._src.backends.cpu.shared_panels import SharedPanels
 from eagerflow._src.backends.cpu.small_loops import compile_small_loop, is_small
+from eagerflow._src.backends.cpu.triangles import Written
 from eagerflow._src.compiler.kernels import Kernel
 from eagerflow._src.compiler.lowering import Lowered
 from eagerflow._src.compiler.memory import lifetimes
-from eagerflow._src.compiler.schedule import Buffer, Choose, Copy, Launch, Repeat, Step, flattened
+from eagerflow._src.compiler.schedule import (
+    Buffer,
+    Choose,
+    Copy,
+    Invoke,
+    Launch,
+    Repeat,
+    Step,
+    flattened,
+)
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.storage import aligned_copy
 from eagerflow._src.loops.extents import Extent, Size, Symbols, source, typical
@@ -81,7 +92,10 @@ class _Assembler:
         kernels = {kernel: panels.prepacked(kernel) for kernel in _kernels_in(lowered.steps)}
         self.kernels = compile_kernels(kernels, target)
         self.steps = panels.with_packers(lowered.steps, self.kernels)
-        self._uses_threads = _gains_from_threads([k.work for k in self.kernels.values()])
+        called = [step.routine for step in flattened(self.steps) if isinstance(step, Invoke)]
+        self._uses_threads = _gains_from_threads(
+            [k.work for k in (*self.kernels.values(), *called)]
+        )
         self._words: list[Any] = []
         self._launches: list[tuple[int, int, str, Formula]] = []
         self._summaries: dict[CompiledKernel, str] = {}
@@ -165,8 +179,9 @@ class _Assembler:
                 cycles += typical(step.target.size) / 16 + 20
             elif isinstance(step, Repeat):
                 cycles += self._repeat(step)
+            elif isinstance(step, Invoke):
+                cycles += self._invoke(step) + 20
             else:
-                assert isinstance(step, Choose), "no rule of the CPU's calls a library"
                 cycles += self._choose(step)
         return cycles
 
@@ -186,6 +201,17 @@ class _Assembler:
         units = compiled.work.units
         self._instruction(Opcode.LAUNCH, compiled, units, chunks, *table, *compiled.given)
         return compiled.work.cycles
+
+    def _invoke(self, step: Invoke) -> float:
+        written: Written = step.routine
+        compile_functions(Module(), written.routine)
+        self._note_launch(step.serial, written.summary)
+        units, chunks = written.work.units, _chunks(written.work) if self._uses_threads else 1
+        chunks = chunks if type(units) is int else f"min({chunks}, {source(units)})"
+        self._instruction(
+            Opcode.LAUNCH, written.routine, units, chunks, *step.buffers, *written.sizes
+        )
+        return written.work.cycles
 
     def _repeat(self, loop: Repeat) -> float:
         top, body, after = _Label(), _Label(), _Label()

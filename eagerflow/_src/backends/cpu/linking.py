@@ -13,10 +13,10 @@ _LINES_PER_THREAD = 400
 _MOST_THREADS = 4  # Each keeps some megabytes afterwards.
 
 
-def compile_functions(module: Module) -> dict[str, Library]:
+def compile_functions(module: Module, *more: Routine) -> dict[str, Library]:
     """The library of each of the module's functions, which must not call each other."""
     with COMPILE_LOCK:
-        given = dict.fromkeys(item for function in module.functions for item in function.given)
+        given = dict.fromkeys([*more, *[item for f in module.functions for item in f.given]])
         routines = [item for item in given if isinstance(item, Routine) and item.library is None]
         libraries = {Library(part): part for part in _divided([*module.functions, *routines])}
         _generate_code(list(libraries))

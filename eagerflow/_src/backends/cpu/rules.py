@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from eagerflow._src.backends.cpu import winograd
+from eagerflow._src.backends.cpu import triangles, winograd
 from eagerflow._src.backends.cpu.attention import attend, attention_gradients
 from eagerflow._src.backends.cpu.long_sums import long_sum
 from eagerflow._src.backends.cpu.scans import in_one_pass
@@ -17,6 +17,7 @@ from eagerflow._src.loops.fields import Field
 from eagerflow._src.ops.arrays.coordinates import SCATTER_ND
 from eagerflow._src.ops.arrays.gathering import SCATTER
 from eagerflow._src.ops.linalg.matmul import MATMUL
+from eagerflow._src.ops.linalg.solving import CHOLESKY, TRIANGULAR_SOLVE
 from eagerflow._src.ops.math.scans import CUMPROD, CUMSUM
 from eagerflow._src.ops.nn.convolution_ops import (
     CONVOLUTION,
@@ -52,6 +53,8 @@ SURE_RULES: dict[Any, Any] = {
     ATTENTION_GRADIENTS: attention_gradients,
     FEWEST_SCORES: 1 << 23,  # Fewer take little memory, and are quicker kept than computed again.
     **_lowered_with(MATMUL, CONVOLUTION_BY_FILTERS, contract=long_sum),
+    CHOLESKY: triangles.cholesky,
+    TRIANGULAR_SOLVE: triangles.triangular_solve,
     CUMSUM: partial(in_one_pass, "add"),
     CUMPROD: partial(in_one_pass, "mul"),
 }

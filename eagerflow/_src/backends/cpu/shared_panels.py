@@ -12,6 +12,7 @@ from eagerflow._src.compiler.kernels import Kernel, sole_buffer
 from eagerflow._src.compiler.schedule import (
     Buffer,
     Copy,
+    Invoke,
     Launch,
     Repeat,
     Step,
@@ -36,6 +37,8 @@ def _written(step: Step) -> set[Buffer]:
     for inner in flattened([step]):
         if isinstance(inner, Launch):
             buffers.update(inner.buffers[store.target.detail[0]] for store in inner.kernel.stores)
+        elif isinstance(inner, Invoke):
+            buffers.update(inner.buffers)
         elif isinstance(inner, Copy):
             buffers.add(inner.target)
     return buffers

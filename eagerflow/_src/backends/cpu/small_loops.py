@@ -27,7 +27,7 @@ def _is_tiny(step: Step) -> bool:
     if isinstance(step, Launch):
         kernel = step.kernel
         return kernel.is_fixed and kernel.points <= _MOST_POINTS and not kernel.densities
-    return type(step.target.size) is int if isinstance(step, Copy) else not isinstance(step, Repeat)
+    return type(step.target.size) is int if isinstance(step, Copy) else isinstance(step, Choose)
 
 
 def compile_small_loop(loop: Repeat, target: Target) -> tuple[CompiledKernel, list[Buffer]]:

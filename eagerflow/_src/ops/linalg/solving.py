@@ -40,11 +40,18 @@ class LogMatrixDeterminant(NamedTuple):
     log_abs_determinant: Tensor
 
 
+MOST_NATIVE_ROWS = 128  # LAPACK takes larger matrices.
+
+
 class Lu(NamedTuple):
     """Both triangular factors in one matrix, and the rows of the input that they multiply to."""
 
     lu: Tensor
     p: Tensor
+
+
+def _may_be_small(matrix: Typed, *others: Typed) -> bool:
+    return ((matrix.dims or (None,))[-1] or 0) <= MOST_NATIVE_ROWS
 
 
 def _solution(batch: Any, rows: Any, columns: Any, dtype: DType, rhs: Typed, **attrs: Any) -> Spec:
@@ -112,6 +119,7 @@ TRIANGULAR_SOLVE = _system(
     _triangular_solve,
     _triangular_gradient,
     attributes={"lower": Kind.FLAG},
+    may_have_rule=_may_be_small,
 )
 INVERSE = matrix_op(
     "MatrixInverse",
@@ -238,7 +246,13 @@ def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
     )
 
 
-CHOLESKY = matrix_op("Cholesky", impl=_cholesky, outputs=same_shape, gradient=_cholesky_gradient)
+CHOLESKY = matrix_op(
+    "Cholesky",
+    impl=_cholesky,
+    outputs=same_shape,
+    gradient=_cholesky_gradient,
+    may_have_rule=_may_be_small,
+)
 
 
 @overridable
