@@ -36,6 +36,12 @@ def test_the_data_file_has_tensorflows_bytes(tmp_path):
         assert entries[0] == entries[1]
 
 
+@pytest.mark.parametrize("separator", ["/", "//", "/./"])
+def test_a_bundle_keeps_its_data_however_its_path_is_spelled(tmp_path, separator):
+    write_bundle(f"{tmp_path}{separator}b", {"x": np.arange(3)})
+    assert tf.train.load_variable(tmp_path / "b", "x").tolist() == [0, 1, 2]
+
+
 def test_many_keys_and_strided_arrays_round_trip(tmp_path):
     arrays = {f"é{n}": np.arange(6).reshape(2, 3).T * n for n in range(200)}
     arrays["broadcast"] = np.broadcast_to(np.float32(1), (300, 500))

@@ -65,7 +65,9 @@ def bundle_exists(prefix: Any) -> bool:
 
 
 def _data_files(prefix: str) -> list[str]:
-    return glob.glob(f"{glob.escape(prefix)}.data-{'[0-9]' * 5}-of-{'[0-9]' * 5}")
+    """Spelled as `prefix` is: `glob` would tidy its slashes."""
+    found = glob.glob(f"{glob.escape(prefix)}.data-{'[0-9]' * 5}-of-{'[0-9]' * 5}")
+    return [prefix + path[path.rindex(".data-") :] for path in found]
 
 
 @on_first_worker
