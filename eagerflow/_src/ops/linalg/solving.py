@@ -76,15 +76,15 @@ def _solve_gradient(g: Tensor, matrix: Tensor, rhs_shape: Any, out: Tensor) -> A
 
 
 def _triangular_solve(xp: Any, matrix: Array, rhs: Array, *, lower: bool) -> Array:
-    from scipy.linalg import lapack
+    from scipy.linalg import blas
 
-    routine = lapack.get_lapack_funcs("trtrs", dtype=rhs.dtype)
+    # LAPACK's `trtrs` wakes OpenBLAS's threads, however small the matrix is.
+    routine = blas.get_blas_funcs("trsm", dtype=rhs.dtype)
 
     def solved(a: Array, b: Array) -> Array:
-        x, zero_at = routine(a.T, b, lower=not lower, trans=1)  # Fortran's order needs no copy.
-        if zero_at:
+        if not a.diagonal().all():
             raise np.linalg.LinAlgError
-        return x
+        return routine(1, a.T, b, lower=not lower, trans_a=1)  # Fortran's order needs no copy.
 
     if matrix.shape[:-2] != rhs.shape[:-2]:
         batch = np.broadcast_shapes(matrix.shape[:-2], rhs.shape[:-2])
