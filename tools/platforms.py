@@ -44,7 +44,7 @@ SLICES = {
 
 def requirements(*extras: str) -> list[str]:
     optional = [line for extra in extras for line in PROJECT["optional-dependencies"][extra]]
-    return [*PROJECT["dependencies"], *optional, "pytest>=8"]
+    return [*PROJECT["dependencies"], *optional, "pytest"]
 
 
 def run(*command: object, cwd: Path | None = None) -> None:

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 
+from eagerflow._src.backends.cpu import jit
 from eagerflow._src.backends.cpu.assembling import assemble
 from eagerflow._src.backends.cpu.blueprint import Place
 from eagerflow._src.backends.cpu.instance import Instance
@@ -17,6 +18,7 @@ from eagerflow._src.core.dtypes import as_dtype
 from eagerflow._src.loops.fields import SPECULATION_FAILED
 
 PAGE = mmap.PAGESIZE
+HAS_FLOAT16 = not jit.is_x86() or jit.has_feature("f16c")
 
 
 def forbid_page(address):

@@ -11,7 +11,7 @@ from eagerflow._src.backends.cpu.jit import Target
 from eagerflow._src.core.dispatch import spec_of
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.subgraph import FunctionGraph
-from tests.compiler.fenced import run_fenced
+from tests.compiler.fenced import HAS_FLOAT16, run_fenced
 from tests.modes import assert_agree, compiled, eager
 
 FUNCTIONS = {
@@ -69,6 +69,9 @@ def test_large_products_with_epilogues_zeros_and_transposes(target, m, k, n):
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_long_sums_down_large_arrays_are_taken_in_halves(dtype):
+    if dtype is np.float16 and not HAS_FLOAT16:
+        pytest.skip("this CPU has no float16 conversions")
+
     @tf.function
     def gradients(x, y):
         by_filters = tf.compat.v1.nn.conv2d_backprop_filter(x, [2, 2, 8, 40], y, [1] * 4, "SAME")

@@ -2,9 +2,16 @@
 
 import pytest
 
+from eagerflow._src.loops.fields import CannotLowerError
 from tests.compiler.agreement import check
+from tests.compiler.fenced import HAS_FLOAT16
 
 
 @pytest.mark.parametrize("seed", range(600))
 def test_native_code_gives_the_interpreters_values(seed):
-    check(seed)
+    try:
+        check(seed)
+    except CannotLowerError as error:
+        if HAS_FLOAT16 or "float16" not in str(error):
+            raise
+        pytest.skip(str(error))

@@ -13,13 +13,18 @@ from eagerflow._src.formats import protos
 from eagerflow._src.formats.tensor_protos import array_from_proto, array_to_proto
 
 
+def is_repeated(field):
+    """Old versions of protobuf have only `label`, and new ones lack it."""
+    return field.is_repeated if hasattr(field, "is_repeated") else field.label == 3
+
+
 def assert_same_fields(ours, theirs, seen):
     if ours.full_name in seen:
         return
     seen.add(ours.full_name)
     for field in [field for field in ours.fields if field.number != 1000]:  # That one is ours.
         other = theirs.fields_by_name[field.name]
-        assert (field.number, field.is_repeated) == (other.number, other.is_repeated), field.name
+        assert (field.number, is_repeated(field)) == (other.number, is_repeated(other)), field.name
         assert field.type == other.type, field.full_name
         if field.message_type:
             assert_same_fields(field.message_type, other.message_type, seen)

@@ -1,6 +1,5 @@
 """Large batches of CSV lines and `Example` records take a quicker way, to the same values."""
 
-import ctypes
 import functools
 import mmap
 import os
@@ -13,7 +12,7 @@ from eagerflow._src.core.settings import settings
 from eagerflow._src.formats import fields
 from eagerflow._src.formats.example_batches import regular_values
 from eagerflow._src.formats.plain_lines import read_lines
-from tests.compiler.fenced import LIBC, PAGE
+from tests.compiler.fenced import PAGE, forbid_page
 from tests.io.test_records import damaged
 
 ROWS = 100
@@ -164,7 +163,7 @@ def test_random_text_is_read_the_same_either_way(monkeypatch):
 @pytest.mark.parametrize("line", [b'1,"2.5e3"\n', b"-1,12345678901234567.5\n", b'"",\n'])
 def test_a_scanner_reads_nothing_past_the_end_of_its_text(line):
     memory = np.frombuffer(mmap.mmap(-1, 2 * PAGE), np.uint8)
-    assert not LIBC.mprotect(ctypes.c_void_p(memory.ctypes.data + PAGE), PAGE, 0)
+    forbid_page(memory.ctypes.data + PAGE)
     for length in range(len(line) + 1):
         text = memory[PAGE - length : PAGE]
         text[:] = [*line[:length]]

@@ -89,12 +89,13 @@ def write_model(
 ) -> None:
     """`assets` gives the file to copy for each name."""
     from google.protobuf.message import EncodeError
+    from google.protobuf.text_format import MessageToBytes
 
     names = SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT
     path, prefix = (os.path.join(folder, n) for n in (names[as_text], SAVED_MODEL_VARIABLES))
     try:
         model = protos.SavedModel(saved_model_schema_version=1, meta_graphs=meta_graphs)
-        content = str(model).encode() if as_text else model.SerializeToString(deterministic=True)
+        content = MessageToBytes(model) if as_text else model.SerializeToString(deterministic=True)
     except EncodeError:
         message = "the graph takes more than 2 GB. Keep its large constants in variables."
         raise locate(ResourceExhaustedError(message)) from None
