@@ -5,6 +5,7 @@ they cannot follow a namespace that falls back on another. Each stub spells out 
 """
 
 import ast
+import pkgutil
 from pathlib import Path
 
 from setuptools import setup
@@ -36,14 +37,18 @@ def stub(module: str) -> tuple[list[str], set[str]]:
     lines, names, fallback = [], set(), None
     for node in statements(module):
         match node:
-            case ast.Assign(value=ast.Call(ast.Name("lazy_names"), [_, ast.Constant(fallback)])):
-                pass
+            case ast.Assign(value=ast.Call(ast.Name("lazy_names"), [_, ast.Constant(other)])):
+                fallback = other
             case ast.Expr(ast.Call()):
                 pass
             case _:
                 lines.append(ast.unparse(node))
                 names |= names_bound_by(node)
     names = {x for x in names - PLUMBING if x[0] != "_" or x == "__version__"}
+    if (source := source_of(module)).name == "__init__.py":
+        inner = {x.name for x in pkgutil.iter_modules([str(source.parent)]) if x.name[0] != "_"}
+        lines += [f"from {module} import {name}" for name in sorted(inner - names)]
+        names |= inner
     if fallback and (inherited := stub(fallback)[1] - names):
         lines.append(f"from {fallback} import {', '.join(sorted(inherited))}")
         names |= inherited

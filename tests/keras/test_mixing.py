@@ -106,3 +106,11 @@ def test_fit_warns_of_a_variable_that_it_does_not_train():
     model.compile("sgd", "mse")
     with pytest.warns(UserWarning, match="does not train scale.factor"):
         model.fit(np.ones((2, 1)), np.ones((2, 1)), verbose=0)
+
+
+def test_optimizers_that_eagerflow_lacks_are_those_of_keras():
+    w = tf.Variable(1.0)
+    tf.optimizers.Adagrad(0.5, initial_accumulator_value=7.0).apply_gradients(
+        [(tf.constant(3.0), w)]
+    )
+    np.testing.assert_allclose(w, 1 - 0.5 * 3 / np.sqrt(7 + 3**2), rtol=1e-6)

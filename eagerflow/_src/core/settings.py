@@ -26,6 +26,7 @@ class Settings:
     is_aliased: bool = False  # As `tensorflow`, whose `==` is identity in a session's graph too.
     cache_bytes: int = int(os.environ.get("EAGERFLOW_CACHE_MB", "512")) << 20  # On disk.
     threads: int = int(os.environ.get("EAGERFLOW_THREADS", "0"))  # 0: one per available core.
+    inter_op_threads: int = 0
 
 
 settings = Settings()
@@ -88,6 +89,18 @@ def set_intra_op_parallelism_threads(num_threads: int) -> None:
 def get_intra_op_parallelism_threads() -> int:
     """What `set_intra_op_parallelism_threads` last set."""
     return settings.threads
+
+
+def set_inter_op_parallelism_threads(num_threads: int) -> None:
+    """A performance hint, which is only remembered: all of a step's ops share one pool."""
+    if num_threads < 0:
+        raise ValueError(f"the number of threads cannot be negative, got {num_threads}")
+    settings.inter_op_threads = num_threads
+
+
+def get_inter_op_parallelism_threads() -> int:
+    """What `set_inter_op_parallelism_threads` last set."""
+    return settings.inter_op_threads
 
 
 def set_jit(enabled: bool | str) -> None:
