@@ -20,6 +20,9 @@ from keras.src.layers.preprocessing import (
     string_lookup,
     text_vectorization,
 )
+from keras.src.layers.preprocessing.image_preprocessing.base_image_preprocessing_layer import (
+    BaseImagePreprocessingLayer,
+)
 from keras.src.metrics.metric import Metric
 from keras.src.optimizers.optimizer import BackendOptimizer
 from keras.src.trainers.data_adapters import array_slicing
@@ -41,6 +44,7 @@ def adapt_keras() -> None:
         kind._checkpoint_children, kind._module_members = checkpoint_children, module_members
     # KerasHub imports these from where Keras 3.15 had them.
     backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask
+    BaseImagePreprocessingLayer._needs_sizes = True  # Such as `CenterCrop`.
     adapt_state()
     _accept_own_optimizers()
     _accept_sliced_gradients()

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from eagerflow._src.core import nest
 from eagerflow._src.core.context import state
 from eagerflow._src.core.module import ATTRIBUTE_LISTENERS
+from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.saving.object_graph import SavedNode
 from eagerflow._src.saving.trackables import contents
 from eagerflow._src.tracing.autograph.calls import converted
@@ -36,9 +38,16 @@ def module_members(owner: Any) -> list[Any]:
     return list(owner.variables)
 
 
+def _has_open_sizes(inputs: Any) -> bool:
+    """Apart from that of a batch of images."""
+    shapes = [x.dims or () for x in nest.flatten(inputs) if isinstance(x, Tensor)]
+    return any(None in dims[-3:] for dims in shapes)
+
+
 class BackendLayer:
     # What a trace depends on, besides the arguments of Keras's constructors.
     _guarded_attributes = (*_LISTS, "_dtype_policy", "optimizer")
+    _needs_sizes = False  # It would take a size that is unknown to be large enough.
     _checkpoint_children = checkpoint_children
     _module_members = module_members
 
@@ -48,6 +57,8 @@ class BackendLayer:
 
     def _dispatch_call(self: Any, *args: Any, **kwargs: Any) -> Any:
         """In a trace, the user's `call` is converted and guarded like its caller."""
+        if self._needs_sizes and state.sizes is not None and _has_open_sizes((args, kwargs)):
+            state.sizes.note_unknown()
         outer, state.part = state.part, f"layer {self.name!r}"
         try:
             if active.recording and is_users_function(getattr(self.call, "__func__", None)):

@@ -10,9 +10,6 @@ import numpy as np
 from keras.src import tree
 from keras.src.backend import config
 from keras.src.callbacks import CallbackList
-from keras.src.layers.preprocessing.image_preprocessing.base_image_preprocessing_layer import (
-    BaseImagePreprocessingLayer,
-)
 from keras.src.optimizers import Optimizer
 from keras.src.trainers.data_adapters.array_slicing import train_validation_split
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
@@ -43,8 +40,7 @@ def _compiled(step: Step, model: Any) -> Step:
         return whole(batch)
 
     whole.__name__ = in_parts.__name__ = getattr(step, "__name__", "step")
-    # Image layers such as `CenterCrop` take an unknown size to be large enough.
-    needs_sizes = any(isinstance(x, BaseImagePreprocessingLayer) for x in model._flatten_layers())
+    needs_sizes = any(x._needs_sizes for x in model._flatten_layers())
     on_whole, on_parts = _traced(whole, needs_sizes), _traced(in_parts, needs_sizes)
     # Arrays that are arguments themselves go straight to the native code.
     return lambda batch: on_parts()(*batch) if type(batch) is tuple else on_whole()(batch)

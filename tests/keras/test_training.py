@@ -164,3 +164,10 @@ def test_a_crop_keeps_its_size_however_the_images_vary():
     model = keras.Sequential([keras.Input([None, None, 1]), layers.CenterCrop(4, 4)])
     for side in (5, 6, 7, 8, 9, 10, 3):
         assert model.predict(np.ones((1, side, side, 1), "f"), verbose=0).shape == (1, 4, 4, 1)
+
+
+def test_a_crop_in_a_function_keeps_its_size_too():
+    layer = layers.CenterCrop(4, 4)
+    crop = tf.function(lambda images: layer(images))
+    for side in (5, 6, 7, 8, 9, 10, 3):
+        assert crop(tf.ones([1, side, side, 1])).shape == (1, 4, 4, 1)
