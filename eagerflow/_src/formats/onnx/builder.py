@@ -117,7 +117,8 @@ class Builder:
         values = [constant(x, dtypes.int64) if isinstance(x, list | tuple) else x for x in inputs]
         _require_types(op_type, values)
         names = list(map(self._name_of, values)), [output.name for output in outputs]
-        self._nodes.append(helper.make_node(op_type, *names, **attrs))
+        # ONNX Runtime 1.20 names the nodes that it fuses after these, and refuses equal names.
+        self._nodes.append(helper.make_node(op_type, *names, name=outputs[0].name, **attrs))
         return outputs
 
     def _add_one(
