@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from eagerflow._src.autodiff.explaining import explain_latest
 from eagerflow._src.core import dtypes
-from eagerflow._src.core.context import overridden, state
+from eagerflow._src.core.context import overridden
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.module import Module
 from eagerflow._src.core.replicas import Workers
 from eagerflow._src.core.scopes import init_scope
-from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.core.variable import Variable, unwrapped
@@ -29,12 +27,8 @@ from eagerflow._src.ops.math.reductions import reduce_sum
 from eagerflow._src.ops.math.rounding import is_finite
 from eagerflow._src.tracing.autograph.accesses import load
 from eagerflow._src.tracing.autograph.calls import converted
-from eagerflow._src.tracing.signature import describe_call
-from eagerflow._src.tracing.traces import Trace
+from eagerflow._src.train.compiled_updates import CompiledUpdates, is_compiling_updates
 from eagerflow._src.train.update_rules import State, as_slot_of, flushed, slot_dtype
-
-_MOST_COMPILED_UPDATES = 16
-_OF_GRADIENTS = inspect.signature(lambda grads, variables: None)
 
 
 class Optimizer(Module):
@@ -56,7 +50,7 @@ class Optimizer(Module):
         gradient_accumulation_steps: int | None = None,
         name: str | None = None,
     ) -> None:
-        self._updates: dict[Hashable, Trace] = {}
+        self._updates = CompiledUpdates()
         super().__init__(name)
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError("set only one of clipnorm, clipvalue and global_clipnorm")
@@ -80,13 +74,12 @@ class Optimizer(Module):
         slots = [self._slots[variable.uid] for variable in self._built_for]
         undecayed = [v for v in self._built_for if v.uid in self._undecayed[0]]
         return vars(self) | {
-            "_updates": {},
             "_slots": slots,
             "_undecayed": (undecayed, self._undecayed[1]),
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        vars(self).update(saved)  # Copied variables have new uids.
+        vars(self).update(saved, _updates=CompiledUpdates())  # Copied variables have new uids.
         self._slots = {v.uid: s for v, s in zip(self._built_for, saved["_slots"], strict=True)}
         self._undecayed = (
             tuple(v.uid for v in saved["_undecayed"][0]),
@@ -174,45 +167,11 @@ class Optimizer(Module):
         variables = self._built_for if trainable_variables is None else trainable_variables
         if len(grads) != len(variables):
             raise ValueError(f"got {len(grads)} gradients for {len(variables)} variables")
-        if (
-            state.graph is not None
-            or callable(self._learning_rate)
-            or settings.functions_run_eagerly
-        ):
+        if is_compiling_updates() and not callable(self._learning_rate):
+            self._updates.run(self._update, grads, variables)
+        else:
             with overridden(recorders=()):
-                return self._update(grads, variables)
-        uids = tuple([getattr(variable, "uid", None) for variable in variables])
-        if (recent := self._updates.get(uids)) is not None:
-            check, concrete = recent.runner
-            entry = concrete.executable.entry
-            enter = entry.away if state.is_away else entry.call
-            if (hidden := check()) is not None and type(enter(*grads, *hidden)) is tuple:
-                return None
-        return self._run_traced(list(grads), variables, uids)
-
-    def _run_traced(self, grads: list[Any], variables: Sequence[Variable], uids: Hashable) -> None:
-        variables = list(map(unwrapped, variables))
-        grads = [
-            g if g is None or isinstance(g, IndexedSlices) else convert(g, None, v.dtype)
-            for g, v in zip(grads, variables, strict=True)
-        ]
-        arguments: Any = (grads, variables), {}
-        call = describe_call(arguments)
-        key = (uids, call.key, tuple(dims and (None, *dims[1:]) for dims in call.dims))
-        trace = self._updates.pop(key, None)
-        self._updates.pop(uids, None)
-        if trace is None or (hidden := trace.hidden_inputs()) is None:
-            if len(self._updates) > _MOST_COMPILED_UPDATES:
-                self._updates.clear()
-            if any(isinstance(g, IndexedSlices) for g in grads):  # The number of rows may vary.
-                call = call._replace(dims=key[2])
-            trace, hidden = Trace(self.name, self._update, arguments, call, _OF_GRADIENTS), None
-        if trace.draw is None:  # The next update has to draw again.
-            self._updates[key] = trace
-            if len(call.tensors) == len(grads) and not trace.moves.list:
-                self._updates[uids] = trace
-        with overridden(recorders=()):
-            trace.run(arguments, call.tensors, hidden)
+                self._update(grads, variables)
 
     def _update(self, grads: Sequence[Any], variables: Sequence[Variable]) -> None:
         variables = list(map(unwrapped, variables))

@@ -130,11 +130,12 @@ class AdamOptimizer(Optimizer):
     ) -> None:
         super().__init__(use_locking, name)
         self._hyperparameters = learning_rate, beta1, beta2, epsilon
-        self._betas = {"beta1_power": beta1, "beta2_power": beta2}
 
     def prepare(self, variables: list[Variable]) -> None:
         graph = getattr(variables[0], "graph", None)
-        for name, beta in self._betas.items():
+        for name, beta in zip(
+            ("beta1_power", "beta2_power"), self._hyperparameters[1:3], strict=True
+        ):
             if name not in self._shared or getattr(self._shared[name], "graph", None) is not graph:
                 self._shared[name] = Variable(beta, trainable=False, name=name)
 
@@ -143,8 +144,8 @@ class AdamOptimizer(Optimizer):
         powers = [cast(power, gradient.dtype) for power in self._shared.values()]
         return update_rules.adam(gradient, state, update_rules.adam_rate(rate, *powers), *others)
 
-    def finish(self) -> list[Any]:
-        pairs = [(self._shared[name], beta) for name, beta in self._betas.items()]
+    def finish(self, *hyperparameters: Any) -> list[Any]:
+        pairs = zip(self._shared.values(), hyperparameters[1:3], strict=True)
         return [power.assign(power * hyperparameter(beta, power)) for power, beta in pairs]
 
 
