@@ -18,33 +18,58 @@ ATTRIBUTE_LISTENERS: list[Callable[[Any], None]] = []  # Told of each module tha
 Path = tuple[Any, ...]
 
 
-def _paths(
-    value: Any, path: Path, seen: set[int], repeats: bool, opens_composites: bool
-) -> Iterator[tuple[Path, Any]]:
-    """The leaves inside `value`. With `repeats`, `seen` holds only what is on the way here."""
-    items: Iterable[tuple[Any, Any]] | None = None
+def _items(value: Any, opens_composites: bool) -> Iterable[tuple[Any, Any]] | None:
+    """What a container holds, by key; or None for a leaf."""
     if hasattr(type(value), "_module_members"):  # One of Keras's layers or variables.
-        items = enumerate(value._module_members())
-    elif isinstance(value, Mapping):
-        items = [(key, value[key]) for key in sorted(value, key=str)]
-    elif isinstance(value, list | tuple):
-        items = zip(getattr(value, "_fields", range(len(value))), value, strict=True)
-    elif opens_composites and isinstance(value, Composite) and not isinstance(value, Module):
-        items = () if isinstance(value, TypeSpec) else enumerate(value._inner_values())
-    if id(value) in seen and not (repeats and items is None):
-        return
-    if items is None:
-        yield path, value
-    if repeats:
-        seen = seen | {id(value)}
-    else:
+        return enumerate(value._module_members())
+    if isinstance(value, Mapping):
+        return [(key, value[key]) for key in sorted(value, key=str)]
+    if isinstance(value, list | tuple):
+        return zip(getattr(value, "_fields", range(len(value))), value, strict=True)
+    if opens_composites and isinstance(value, Composite) and not isinstance(value, Module):
+        return () if isinstance(value, TypeSpec) else enumerate(value._inner_values())
+    return None
+
+
+def leaves_of(value: Any, seen: set[int], opens_composites: bool = False) -> Iterator[Any]:
+    """The leaves inside `value` that are not in `seen` yet."""
+    if id(value) not in seen:
         seen.add(id(value))
-    for key, item in items or ():
-        yield from _paths(item, (*path, key), seen, repeats, opens_composites)
+        if (items := _items(value, opens_composites)) is None:
+            yield value
+        for _, item in items or ():
+            yield from leaves_of(item, seen, opens_composites)
 
 
-def leaves_of(value: Any, seen: set[int]) -> Iterator[Any]:
-    return (leaf for _, leaf in _paths(value, (), seen, False, False))
+def _paths(value: Any, path: Path, above: set[int], opens: bool) -> Iterator[tuple[Path, Any]]:
+    """Every way to a leaf inside `value` that passes through nothing `above` it."""
+    if (items := _items(value, opens)) is None:
+        yield path, value
+    elif id(value) not in above:
+        above = above | {id(value)}
+        for key, item in items:
+            yield from _paths(item, (*path, key), above, opens)
+
+
+def _leaves(
+    module: Module, seen: set[int], recursive: bool, order: Any, opens: bool
+) -> Iterator[Any]:
+    own = [x for _, value in Module._members(module, order) for x in leaves_of(value, seen, opens)]
+    yield from own
+    for leaf in own if recursive else ():
+        if isinstance(leaf, Module):
+            yield from _leaves(leaf, seen, recursive, order, opens)
+
+
+def _ways(
+    module: Module, path: Path, above: set[int], recursive: bool, order: Any, opens: bool
+) -> Iterator[tuple[Path, Any]]:
+    named = Module._members(module, order)
+    own = [x for name, value in named for x in _paths(value, (*path, name), above, opens)]
+    yield from own
+    for place, leaf in own if recursive else ():
+        if isinstance(leaf, Module) and id(leaf) not in above:
+            yield from _ways(leaf, place, above | {id(leaf)}, recursive, order, opens)
 
 
 class Module:
@@ -105,20 +130,16 @@ class Module:
         Each comes once; or `with_path`, as `(path, leaf)` for every path that has no cycle.
         """
         order = attribute_traversal_key or str
-        found = self._members((), {id(self)}, recursive, order, with_path, expand_composites)
-        kept = (pair for pair in found if predicate is None or predicate(pair[1]))
-        return kept if with_path else (leaf for _, leaf in kept)
+        accepts = predicate or (lambda leaf: True)
+        if with_path:
+            found = _ways(self, (), {id(self)}, recursive, order, expand_composites)
+            return (pair for pair in found if accepts(pair[1]))
+        return filter(accepts, _leaves(self, {id(self)}, recursive, order, expand_composites))
 
-    def _members(
-        self, path: Path, seen: set[int], recursive: bool, order: Any, repeats: bool, opens: bool
-    ) -> Iterator[tuple[Path, Any]]:
+    def _members(self, order: Any) -> list[tuple[str, Any]]:
+        """Its attributes. A trace that calls this guards which variables the module holds."""
         names = sorted(vars(self).keys() - self._TF_MODULE_IGNORED_PROPERTIES, key=order)
-        own = [x for n in names for x in _paths(vars(self)[n], (*path, n), seen, repeats, opens)]
-        yield from own
-        for place, leaf in own if recursive else ():
-            if isinstance(leaf, Module) and not (repeats and id(leaf) in seen):
-                inner = seen | {id(leaf)} if repeats else seen
-                yield from leaf._members(place, inner, recursive, order, repeats, opens)
+        return [(name, vars(self)[name]) for name in names]
 
     @property
     def submodules(self) -> tuple[Module, ...]:
