@@ -53,3 +53,28 @@ def test_fake_quantization_sends_the_gradient_of_clipped_values_to_the_bounds():
 def test_fake_quantization_clips_infinities():
     y = tf.quantization.fake_quant_with_min_max_args([-np.inf, np.inf], -1, 2, 2)
     assert y.numpy().tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize("shape", [(5, 9, 3), (1, 1, 3), (2, 31, 2, 3), (0, 4, 4, 3)])
+def test_resizing_from_any_size_agrees_with_resizing_from_a_known_one(shape):
+    image = tf.constant(np.random.default_rng(0).random(shape), tf.float32)
+
+    def resized(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.image.resize(x, [7, 4])
+        return y, tape.gradient(y, x, y)
+
+    general = tf.function(resized, [tf.TensorSpec([*[None] * (len(shape) - 1), 3])])
+    for _ in range(3):
+        for got, wanted in zip(general(image), resized(image), strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-6)
+
+
+def test_a_random_crop_keeps_its_static_depth():
+    @tf.function(input_signature=[tf.TensorSpec([None, None, 3])])
+    def cropped(x):
+        begin, size, _ = tf.image.sample_distorted_bounding_box(tf.shape(x), [[[0, 0, 1, 1]]])
+        return tf.slice(x, begin, size)
+
+    assert cropped.get_concrete_function().output_shapes.as_list() == [None, None, 3]

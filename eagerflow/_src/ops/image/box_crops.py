@@ -84,9 +84,10 @@ def _sample(
     choice = argmax(cast(concat([suits, is_valid[None]], 0), dtypes.int32), 0)
     corner = take(concat([corners, [[0.0, 0.0]]], 0), choice, 0)
     size = take(concat([sizes, whole[None]], 0), choice, 0)
+    # The channels' entries are constants, so that the crop keeps its static depth.
     return SampleDistortedBoundingBox(
-        cast(concat([corner, [0.0]], 0), image_size.dtype),
-        cast(concat([size, [-1.0]], 0), image_size.dtype),
+        concat([cast(corner, image_size.dtype), [0]], 0),
+        concat([cast(size, image_size.dtype), cast([-1], image_size.dtype)], 0),
         reshape(stack([corner, corner + size]) / whole, [1, 1, 4]),
     )
 

@@ -21,9 +21,10 @@ from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast, identity
 from eagerflow._src.ops.arrays.coordinates import gather_nd
 from eagerflow._src.ops.arrays.joining import stack
-from eagerflow._src.ops.arrays.repeating import length_of, take
-from eagerflow._src.ops.arrays.shaping import ensure_shape
+from eagerflow._src.ops.arrays.repeating import length_of, take, tile
+from eagerflow._src.ops.arrays.shaping import ensure_shape, reshape, shape
 from eagerflow._src.ops.arrays.transposing import transpose
+from eagerflow._src.ops.batch_rules import sizes_of
 from eagerflow._src.ops.image.geometry import as_images, height_and_width, pad_to_bounding_box
 from eagerflow._src.ops.math import rounding
 from eagerflow._src.ops.math.arithmetic import floor, maximum, minimum
@@ -147,6 +148,28 @@ def _resample(x: Tensor, axis: int, new: Any, method: str, antialias: bool) -> T
     return reduce_sum(found * (weights[..., *[None] * (-1 - axis)] * spread), axis - 1)
 
 
+def _neighbours(old: Tensor, new: int) -> tuple[Tensor, Tensor]:
+    """The two old pixels around each new one, as `[2, new]`, and the share of the second."""
+    centres = np.arange(new, dtype=np.float32) + 0.5
+    at = minimum(maximum(old / new * centres - 0.5, 0), old - 1)
+    return cast(stack([floor(at), rounding.ceil(at)]), dtypes.int32), at - floor(at)
+
+
+def _bilinear_from_any_size(x: Tensor, height: int, width: int, depth: int) -> Tensor:
+    """Only the picking of pixels depends on the old size, so the rest is compiled once."""
+    old, batch = cast(shape(x), dtypes.float32), sizes_of(x)[:-3] if x.ndim == 4 else []
+    (rows, down), (columns, across) = _neighbours(old[-3], height), _neighbours(old[-2], width)
+    # With the channels as part of each row, the inner loops are long.
+    places = reshape(columns[..., None] * depth + np.arange(depth, dtype=np.int32), [2, -1])
+    down, across = down[:, None, None], reshape(tile(across[:, None], [1, depth]), [-1])
+    row_length = length_of(x, -2) * depth if batch else -1  # A batch may be empty.
+    lines = reshape(take(x, rows, -3), [*batch, 2, height, row_length])
+    found = cast(take(lines, places, -1), dtypes.float32)
+    mixed = found[..., 0, :, :, :] * (1 - down) + found[..., 1, :, :, :] * down
+    flat = mixed[..., 0, :] * (1 - across) + mixed[..., 1, :] * across
+    return reshape(flat, [*batch, height, width, depth])
+
+
 def _two_sizes(size: Any) -> list[Any]:
     vector = integer_tensor(size)
     if not vector.shape.is_compatible_with([2]):
@@ -173,6 +196,10 @@ def resize(
             scales = cast(stack(new), dtypes.float32) / lengths
             fitted = maximum(rounding.round(minimum(scales[0], scales[1]) * lengths), 1)
             new = _two_sizes(cast(fitted, dtypes.int32))
+    is_varying = None in x.shape.as_list()[-3:-1]
+    is_fixed = all(isinstance(n, int) and n > 0 for n in (*new, x.shape[-1]))
+    if method == "bilinear" and not antialias and is_varying and is_fixed:
+        return identity(_bilinear_from_any_size(x, new[0], new[1], x.shape[-1]), name)
     x = _resample(x, -3, new[0], method, antialias)
     return identity(_resample(x, -2, new[1], method, antialias), name)
 
