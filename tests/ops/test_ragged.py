@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 import eagerflow as tf
@@ -70,3 +71,13 @@ def test_nested_lengths_undo_padding():
 def test_counts_by_row():
     counts = tf.sparse.bincount(ragged([[1, 1, 9], [], [0]]), axis=-1, maxlength=3)
     assert tf.sparse.to_dense(counts).numpy().tolist() == [[0, 2, 0], [0, 0, 0], [1, 0, 0]]
+
+
+@pytest.mark.parametrize("shape", [[2, 1, 1], [4, 3, 3], [None, 0, None], [0, None, 4]])
+def test_a_shape_pads_or_cuts_every_axis_of_the_dense_form(shape):
+    x = tf.ragged.constant([[[1, 2], [3, 4]], [], [[5, 6]]], ragged_rank=1)
+    padded = np.pad(x.to_tensor(-1), [(0, 2)] * 3, constant_values=-1)
+    wanted = padded[
+        tuple(slice(own if n is None else n) for own, n in zip((3, 2, 2), shape, strict=True))
+    ]
+    np.testing.assert_array_equal(x.to_tensor(-1, shape=shape), wanted)

@@ -138,3 +138,11 @@ def test_a_mutable_table_changes_in_a_trace_and_is_checkpointed(tmp_path):
     tf.train.Checkpoint(table=second).restore(tf.train.Checkpoint(table=first).save(tmp_path / "t"))
     assert second[[5, 1, 9]].numpy().tolist() == [[4, 5], [2, 3], [0, -1]]
     assert second.size() == 5
+
+
+def test_unknown_words_hash_to_the_ids_after_the_vocabulary():
+    known = tf.lookup.KeyValueTensorInitializer(["a", "b"], tf.constant([0, 1], tf.int64))
+    table, words = tf.lookup.StaticVocabularyTable(known, 7), tf.constant([["b", "x"], ["", "a"]])
+    hashed = tf.strings.to_hash_bucket_fast(words, 7).numpy() + 2
+    assert table.lookup(words).numpy().tolist() == [[1, hashed[0, 1]], [hashed[1, 0], 0]]
+    assert tf.function(table.lookup)(tf.constant("x")) == hashed[0, 1]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 import eagerflow as tf
-from eagerflow._src.core.dispatch import apply_multiple
+from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.ops.text import tables
 from tests.ops.table import Row, of_rank
 
@@ -133,6 +133,16 @@ ROWS = [
         lambda x: np.where(np.isin(x, [1, 3]), x * 10, -1) + 2 + 40,
         of_rank(2),
         ("int32",),
+        False,
+    ),
+    Row(
+        "unknown words",
+        lambda x: apply(
+            tables.HASH_UNKNOWN, -tf.cast(tf.strings.length(x) % 2, tf.int64), x, first=3, count=5
+        ),
+        None,
+        words,
+        ("string",),
         False,
     ),
     Row(

@@ -180,6 +180,12 @@ def _find(keys: Tensor, values: Tensor, wanted: Tensor, default: Tensor) -> Tens
     return tf.reshape(tf.gather(choices, tf.minimum(groups[count:], count)), sizes(wanted))
 
 
+@rewrites("HashUnknownIds")
+def _hash_unknown(ids: Tensor, texts: Tensor, first: Any, count: int) -> Tensor:
+    buckets = raw("StringToHashBucketFast", texts, num_buckets=count)
+    return tf.where(tf.equal(ids, -1), longs(first) + buckets, ids)
+
+
 @rewrites("DecodeRaw")
 def _decode_raw(data: Tensor, dtype: Any, little_endian: bool, length: Any) -> Any:
     options = {"out_type": dtype, "little_endian": bool(little_endian)}

@@ -21,6 +21,7 @@ from eagerflow._src.formats.tensorflow_types.rows import Builder, Importing, kno
 from eagerflow._src.ops.arrays import variable_updates as updates
 from eagerflow._src.ops.arrays.creation import zero_of
 from eagerflow._src.ops.text import tables
+from eagerflow._src.ops.text.mutable_tables import with_entries, without_keys
 
 
 def variable(knows_scalars: bool) -> Builder:
@@ -96,11 +97,14 @@ class Table:
             for x in self.parts
         ]
 
+    def _write(self, contents: list[Tensor]) -> None:
+        for part, content in zip(self.parts, contents, strict=True):
+            write_slot(ASSIGN, getattr(part, "slot", part), content)
+
     def fill(self, keys: Tensor, values: Tensor) -> None:
         contents = apply_multiple(tables.CONTENTS, keys, values)
         if isinstance(self.parts[0], Slot | Variable):
-            for part, content in zip(self.parts, contents, strict=True):
-                write_slot(ASSIGN, getattr(part, "slot", part), content)
+            self._write(contents)
         elif self.parts[0].dims == ():  # Filling it again must not change it.
             self.parts = contents
 
@@ -112,7 +116,7 @@ class Table:
 
 
 class MutableTable(Table):
-    """One that can change. Outside sessions its keys and values are variables."""
+    """Where an imported table that can change is kept: outside sessions, in two variables."""
 
     def __init__(self, key_dtype: DType, value_dtype: DType) -> None:
         super().__init__(key_dtype, value_dtype)
@@ -122,25 +126,20 @@ class MutableTable(Table):
     def _start(self, dtype: DType) -> Any:
         return wrap(np.zeros(0, dtype.numpy))
 
-    def fill(self, keys: Tensor, values: Tensor) -> None:
-        """Of the values of one key, the last is kept."""
-        distinct, groups = tf.unique(tf.reshape(keys, [-1]))
-        last = tf.math.unsorted_segment_max(tf.range(tf.size(groups)), groups, tf.size(distinct))
-        contents = distinct, tf.gather(tf.reshape(values, [-1]), last)
+    def _keep(self, contents: list[Tensor]) -> None:
         if isinstance(self.parts[0], Tensor):
-            self.parts = apply_multiple(tables.CONTENTS, *contents)
+            self.parts = contents
         else:
-            super().fill(*contents)
+            self._write(contents)
 
-    def insert(self, *added: Tensor) -> None:
-        pairs = zip(self.export(), added, strict=True)
-        self.fill(*[tf.concat([old, tf.reshape(new, [-1])], 0) for old, new in pairs])
+    def fill(self, keys: Tensor, values: Tensor) -> None:
+        self._keep(with_entries([self._start(x.dtype) for x in self.parts], keys, values))
+
+    def insert(self, keys: Tensor, values: Tensor) -> None:
+        self._keep(with_entries(self.export(), keys, values))
 
     def remove(self, keys: Tensor) -> None:
-        removed, old = MutableTable(keys.dtype, tf.bool), self.export()
-        removed.fill(keys, tf.ones_like(keys, tf.bool))
-        is_kept = ~removed.find(old[0], tf.constant(False))
-        self.fill(*[tf.boolean_mask(part, is_kept) for part in old])
+        self._keep(without_keys(self.export(), keys))
 
 
 def table(kind: type[Table]) -> Builder:

@@ -24,19 +24,18 @@ from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.core.tensor_spec import CompositeSpec, TensorSpec
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
-from eagerflow._src.ops.arrays.conversion import cast, convert_to_tensor, get_static_value
-from eagerflow._src.ops.arrays.coordinates import tensor_scatter_nd_update
+from eagerflow._src.ops.arrays.conversion import cast, convert_to_tensor, get_static_value, identity
 from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.creation import zero_of
 from eagerflow._src.ops.arrays.gathering import gather
 from eagerflow._src.ops.arrays.joining import concat, stack
 from eagerflow._src.ops.arrays.masking import boolean_mask, sequence_mask
-from eagerflow._src.ops.arrays.repeating import length_of, repeat
+from eagerflow._src.ops.arrays.repeating import length_of, repeat, take
 from eagerflow._src.ops.arrays.shaping import ensure_shape, reshape, shape
 from eagerflow._src.ops.batch_rules import sizes_of
 from eagerflow._src.ops.math.arithmetic import maximum, minimum
-from eagerflow._src.ops.math.logic import equal, not_equal
-from eagerflow._src.ops.math.reductions import reduce_all, reduce_any, reduce_max
+from eagerflow._src.ops.math.logic import equal, not_equal, select
+from eagerflow._src.ops.math.reductions import reduce_any, reduce_max
 from eagerflow._src.ops.math.scans import cumsum
 from eagerflow._src.ops.operators import equality
 from eagerflow._src.ops.ragged.partitions import (
@@ -51,6 +50,18 @@ _INDEX = dtypes.int64
 
 def ragged_or_tensor(value: Any) -> Any:
     return value if isinstance(value, RaggedTensor | Tensor) else convert_to_tensor(value)
+
+
+def _rows_or_fill(x: Tensor, rows: Tensor, is_there: Tensor, fill: Tensor) -> Tensor:
+    filler = broadcast_to(fill, [1, *sizes_of(x)[1:]])
+    return take(concat([filler, x], 0), select(is_there, rows + 1, 0), 0)
+
+
+def as_uniform_rows(x: Tensor) -> RaggedTensor:
+    """A dense tensor's second axis as rows of one length."""
+    count, width, *rest = sizes_of(x)
+    values = reshape(x, [count * width, *rest])
+    return RaggedTensor.from_uniform_row_length(values, width, count, validate=False)
 
 
 def _row_count(values: Any) -> Tensor:
@@ -330,16 +341,27 @@ class RaggedTensor(nest.Composite):
         self, default_value: TensorLike = None, name: str | None = None, shape: Any = None
     ) -> Tensor:
         """A dense tensor, filled with `default_value`. `shape` pads or cuts; None keeps a size."""
-        coordinates, values, bounds = self.coordinates(), self.flat_values, self.bounding_shape()
-        static = self.shape.as_list()
-        sizes = [bounds[axis] if n is None else n for axis, n in enumerate(static)]
-        if shape is not None:
-            wanted = zip(sizes, shape, strict=True)
-            sizes = [own if n is None or (type(n) is int and n < 0) else n for own, n in wanted]
-            fits = reduce_all(coordinates < index_tensor(sizes[: self.ragged_rank + 1]), 1)
-            coordinates, values = boolean_mask(coordinates, fits), boolean_mask(values, fits)
         fill = zero_of(self.dtype) if default_value is None else convert(default_value, self.dtype)
-        return tensor_scatter_nd_update(broadcast_to(fill, sizes), coordinates, values, name)
+        given = [None] * len(self.shape) if shape is None else list(shape)
+        pairs = zip(self.shape, given, strict=True)
+        count, *sizes = [None if type(n) is int and (n < 0 or n == own) else n for own, n in pairs]
+        dense = self._padded(fill, sizes)
+        if count is not None:
+            rows = counting(index_tensor(count))
+            dense = _rows_or_fill(dense, rows, rows < self.nrows(), fill)
+        return identity(dense, name)
+
+    def _padded(self, fill: Tensor, sizes: Sequence[Any]) -> Tensor:
+        """Every row at these sizes. None stands for the longest along its axis."""
+        values, starts, limits = self.values, self.row_starts(), self.row_limits()
+        if isinstance(values, Tensor) and any(n is not None for n in sizes[1:]):
+            values = as_uniform_rows(values)
+        if isinstance(values, RaggedTensor):
+            values = values._padded(fill, sizes[1:])
+        width = self.trace_key if sizes[0] is None else sizes[0]
+        width = maximum(reduce_max(limits - starts), 0) if width is None else width
+        places = starts[:, None] + counting(index_tensor(width))
+        return _rows_or_fill(values, places, places < limits[:, None], fill)
 
     def to_sparse(self, name: str | None = None) -> SparseTensor:
         """The same values as a sparse tensor. The innermost axis must be ragged."""

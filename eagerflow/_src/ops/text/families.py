@@ -45,11 +45,14 @@ def string_op(
     """The op that calls `function` on matching elements. No `result` means a `dtype` attribute."""
 
     def impl(xp: Any, *arrays: Array, **attrs: Any) -> Array:
+        dtype = (result or attrs["dtype"]).numpy
+        if len(arrays) == 1 and not arrays[0].ndim:  # As in a pipeline of single lines.
+            return np.array(function(arrays[0].item(), **attrs), dtype)
         if any(array.ndim for array in arrays[1:]):
             arrays = np.broadcast_arrays(*arrays)
         columns = [a.ravel().tolist() * (1 if a.ndim else arrays[0].size) for a in arrays]
         results = map(functools.partial(function, **attrs) if attrs else function, *columns)
-        flat = np.fromiter(results, (result or attrs["dtype"]).numpy, arrays[0].size)
+        flat = np.fromiter(results, dtype, arrays[0].size)
         return flat.reshape(arrays[0].shape)
 
     def infer(*inputs: Typed, **attrs: Any) -> Spec:
@@ -73,8 +76,9 @@ def splitting_op(
 
     def impl(xp: Any, x: Array, **attrs: Any) -> list[Array]:
         rows = [function(text, **attrs) for text in x.flat]
-        splits = np.array([0, *itertools.accumulate(map(len, rows))], np.int64)
-        return [np.fromiter(itertools.chain.from_iterable(rows), result.numpy), splits]
+        splits = [0, *itertools.accumulate(map(len, rows))]
+        values = np.fromiter(itertools.chain.from_iterable(rows), result.numpy, splits[-1])
+        return [values, np.array(splits, np.int64)]
 
     def infer(x: Typed, **attrs: Any) -> list[Spec]:
         require_dtype(STRINGS, x)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,26 @@ def distinct_entries(keys: Tensor, values: Tensor, choose: Callable[..., Tensor]
     return [gather(keys, places), gather(values, places)]
 
 
+def _places(held: Tensor, keys: Tensor) -> Tensor:
+    """-1 for a key that is absent."""
+    return apply(FIND, held, counting(size(held)), keys, convert(-1))
+
+
+def with_entries(contents: Sequence[Any], keys: Tensor, values: Tensor) -> list[Tensor]:
+    """A table's keys and values after an insertion. Of two values for one key, the later counts."""
+    sizes = contents[1].shape.as_list()[1:]
+    keys = concat([contents[0], reshape(keys, [-1])], 0)
+    values = concat([contents[1], reshape(values, [-1, *sizes])], 0)
+    return distinct_entries(keys, values, unsorted_segment_max)
+
+
+def without_keys(contents: Sequence[Any], keys: Tensor) -> list[Tensor]:
+    """A table's keys and values after a removal."""
+    places = _places(convert(contents[0]), reshape(keys, [-1]))
+    hits = unsorted_segment_sum(ones_like(places), places, size(contents[0]))
+    return [gather(part, where(equal(hits, 0))[:, 0]) for part in contents]
+
+
 class MutableHashTable(Module):
     """Maps integers or strings to tensors of the shape of `default_value`.
 
@@ -64,14 +84,9 @@ class MutableHashTable(Module):
                 for dtype, sizes in ((self.key_dtype, ()), (self.value_dtype, self._default.shape))
             )
 
-    def _places(self, keys: Tensor) -> Tensor:
-        """-1 for a key that is absent. Integer keys are kept sorted, as `FIND` needs."""
-        held = convert(self._keys)
-        return apply(FIND, held, counting(size(held)), keys, convert(-1))
-
     def lookup(self, keys: Any, dynamic_default_values: Any = None, name: str | None = None) -> Any:
         """The value for each key, or the default."""
-        places = self._places(convert(keys, self.key_dtype))
+        places = _places(convert(self._keys), convert(keys, self.key_dtype))
         found = gather(concat([self._default[None], self._values], 0), places + 1, name=name)
         if dynamic_default_values is None:
             return found
@@ -87,18 +102,12 @@ class MutableHashTable(Module):
     def insert(self, keys: Any, values: Any, name: str | None = None) -> Any:
         """Set the value of each key. Of two values for one key, the later counts."""
         keys, values = convert(keys, self.key_dtype), convert(values, self.value_dtype)
-        sizes = self._default.shape.as_list()
-        values.shape.assert_is_compatible_with(keys.shape + sizes)
-        keys = concat([self._keys, reshape(keys, [-1])], 0)
-        values = concat([self._values, reshape(values, [-1, *sizes])], 0)
-        return self._keep(*distinct_entries(keys, values, unsorted_segment_max))
+        values.shape.assert_is_compatible_with(keys.shape + self._default.shape)
+        return self._keep(*with_entries(self.export(), keys, values))
 
     def remove(self, keys: Any, name: str | None = None) -> Any:
         """Forget these keys. Those that are absent are passed over."""
-        places = self._places(reshape(convert(keys, self.key_dtype), [-1]))
-        hits = unsorted_segment_sum(ones_like(places), places, size(self._keys))
-        kept = where(equal(hits, 0))[:, 0]
-        return self._keep(gather(self._keys, kept), gather(self._values, kept))
+        return self._keep(*without_keys(self.export(), convert(keys, self.key_dtype)))
 
     def export(self, name: str | None = None) -> tuple[Tensor, Tensor]:
         """All the keys, and their values."""

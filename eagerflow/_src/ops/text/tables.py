@@ -12,29 +12,31 @@ import numpy as np
 from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core import graph as graphs
 from eagerflow._src.core.context import overridden, state
-from eagerflow._src.core.convert import convert
+from eagerflow._src.core.convert import as_attribute, convert
 from eagerflow._src.core.dispatch import apply, apply_multiple, wrap
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
+    ShapeError,
     locate,
 )
-from eagerflow._src.core.op import Op, Spec, Typed, require_dtype
+from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.scopes import init_scope, inside_function
 from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.core.variable import ASSIGN, read_slot
-from eagerflow._src.ops.arrays.conversion import cast, optional_dtype
+from eagerflow._src.ops.arrays.conversion import cast, constant, optional_dtype
 from eagerflow._src.ops.arrays.creation import require_scalar, zero_of
 from eagerflow._src.ops.arrays.shaping import size
 from eagerflow._src.ops.math.logic import equal, select
 from eagerflow._src.ops.ragged.tensor import RaggedTensor
 from eagerflow._src.ops.sparse.tensor import SparseTensor
 from eagerflow._src.ops.text.editing import bytes_of, fixed_text
-from eagerflow._src.ops.text.numbers import as_string, to_hash_bucket_fast, to_number
+from eagerflow._src.ops.text.fingerprint import fingerprints64
+from eagerflow._src.ops.text.numbers import as_string, to_number
 
 _KEY_TYPES = dtypes.INTEGERS | {dtypes.string}
 _PLACES: dict[int, dict[bytes, int]] = {}  # For each living array of keys, by its identity.
@@ -99,6 +101,29 @@ EXPORT = Op(
     "LookupTableExportV2",
     impl=_export,
     infer=lambda keys, values: [Spec((None,), keys.dtype), Spec((None,), values.dtype)],
+)
+
+
+def _hash_unknown(xp: Any, ids: Array, texts: Array, *, first: int, count: int) -> Array:
+    result, is_unknown = ids.copy(), ids == -1
+    if unknown := texts[is_unknown].tolist():
+        result[is_unknown] = [first + code % count for code in fingerprints64(unknown)]
+    return result
+
+
+def _infer_hash_unknown(ids: Typed, texts: Typed, *, first: Any, count: int) -> Spec:
+    require_dtype({dtypes.string}, texts)
+    if count < 1:
+        raise ShapeError(f"the number of buckets must be positive, got {count}.")
+    return Spec(shapes.merge(ids.dims, texts.dims), require_dtype({dtypes.int64}, ids))
+
+
+# Each id of -1 becomes one of `count` ids from `first`, by the hash of its text.
+HASH_UNKNOWN = Op(
+    "HashUnknownIds",
+    impl=_hash_unknown,
+    infer=_infer_hash_unknown,
+    attributes={"first": Kind.INTS, "count": Kind.INTS},
 )
 
 
@@ -224,8 +249,9 @@ class StaticHashTable:
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of keys."""
-        keys = self._parts[0] if isinstance(self._parts[0], Tensor) else self.export()[0]
-        return size(keys, dtypes.int64, name)
+        if isinstance(keys := self._parts[0], Tensor):
+            return constant(len(keys), dtypes.int64, name=name)
+        return size(self.export()[0], dtypes.int64, name)
 
 
 def _hoisted(tensor: Tensor) -> Tensor:
@@ -258,11 +284,11 @@ class StaticVocabularyTable(StaticHashTable):
 
     def _found(self, keys: Tensor, name: str | None) -> Tensor:
         ids = super()._found(cast(keys, self._stored_dtype), None)
-        is_unknown, spare = equal(ids, -1), super().size()
-        if self._buckets > 1:
-            texts = keys if keys.dtype is dtypes.string else as_string(keys)
-            spare += to_hash_bucket_fast(select(is_unknown, texts, b""), self._buckets)
-        return select(is_unknown, spare, ids, name)
+        first = as_attribute(super().size())
+        if self._buckets == 1:
+            return select(equal(ids, -1), cast(first, ids.dtype), ids, name)
+        texts = keys if keys.dtype is dtypes.string else as_string(keys)
+        return apply(HASH_UNKNOWN, ids, texts, first=first, count=self._buckets, name=name)
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of ids."""
