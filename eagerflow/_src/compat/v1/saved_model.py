@@ -23,7 +23,7 @@ from eagerflow._src.core.tensor import Array
 from eagerflow._src.core.variable import Variable
 from eagerflow._src.formats import protos
 from eagerflow._src.formats.graph_file import reading
-from eagerflow._src.ops.arrays.conversion import get_static_value
+from eagerflow._src.ops.arrays.conversion import constant, get_static_value
 from eagerflow._src.ops.sparse.tensor import SparseTensor
 from eagerflow._src.saving import model_files as names
 from eagerflow._src.saving.assets import asset_name
@@ -192,9 +192,16 @@ def load(sess: Session, tags: Any, export_dir: Any, import_scope: str | None = N
         with reading(folder.path), sess.graph.as_default():
             inside = functools.partial(path_inside, folder.folder)
             importer = Importer(meta_graph.graph_def, import_scope or "", True, inside)
-            paths = {name: asset.asset_path for name, asset in assets_of(folder, meta_graph)}
+            paths = {
+                name: constant(asset.asset_path.numpy(), name="loaded_asset")
+                for name, asset in assets_of(folder, meta_graph)
+            }
             importer.run_all(paths, keeps_devices=False)
             add_collections(importer, meta_graph)
+            # The graph's own constants say where the files were before they were saved.
+            moved = {id(importer.element(name)): path for name, path in paths.items()}
+            listed = sess.graph.get_collection_ref(GraphKeys.ASSET_FILEPATHS)
+            listed[:] = [moved.get(id(path), path) for path in listed]
             for name in model.served_nodes():
                 importer.require_built(name)
     with uninterrupted(), WRITE_LOCK:
