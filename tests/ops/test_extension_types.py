@@ -105,3 +105,9 @@ def test_an_optional_is_an_argument_whether_or_not_it_has_a_value():
 
     assert value_or_zero(experimental.Optional.from_value(4)) == 4
     assert value_or_zero(experimental.Optional.empty(spec)) == 0
+
+
+@pytest.mark.parametrize("api", [len, tf.function(tf.abs), tf.Variable])
+def test_only_python_functions_take_dispatch(api):
+    with pytest.raises(ValueError, match="not a Python function"):
+        experimental.dispatch_for_api(api, {0: Masked})

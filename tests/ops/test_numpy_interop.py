@@ -11,6 +11,7 @@ from tests.modes import assert_agree, gradient_of, interpreted
 
 X = np.array([[0.3, 0.7, 0.2], [0.9, 0.4, 0.6], [0.1, 0.8, 0.5]])
 UFUNCS = [f for f in IN_OPS if isinstance(f, np.ufunc) and not f.__name__.startswith("logical")]
+UFUNCS = [f for f in UFUNCS if f.nout == 1 and any(kind.startswith("d") for kind in f.types)]
 ALONG_AXES = ["sum", "mean", "prod", "max", "min", "var", "std", "argmax", "cumsum", "sort", "flip"]
 CALLS = [
     *[f"np.{f.__name__}(x{' + 1' * (f is np.acosh)}{', X.T' * (f.nin - 1)})" for f in UFUNCS],

@@ -12,6 +12,7 @@ from numpy import (
     float32,
     float64,
     iinfo,
+    inexact,
     inf,
     int8,
     int16,
@@ -19,6 +20,7 @@ from numpy import (
     int64,
     nan,
     newaxis,
+    object_,
     pi,
     promote_types,
     uint8,
@@ -26,6 +28,8 @@ from numpy import (
     uint32,
     uint64,
 )
+from numpy import bytes_ as string_
+from numpy import str_ as unicode_
 
 from eagerflow._src.core.tensor import Tensor as ndarray
 from eagerflow._src.namespaces import missing
@@ -34,13 +38,20 @@ from eagerflow._src.ops.interop.numpy_api import (
     allclose,
     arange,
     array,
+    array_equal,
     asarray,
     count_nonzero,
+    diag_indices,
     experimental_enable_numpy_behavior,
     eye,
+    flatten,
     full,
     full_like,
+    geomspace,
     identity,
+    isscalar,
+    issubdtype,
+    ix_,
     linspace,
     logspace,
     meshgrid,
@@ -48,10 +59,12 @@ from eagerflow._src.ops.interop.numpy_api import (
     ones,
     ones_like,
     result_type,
+    select,
     tri,
     zeros,
     zeros_like,
 )
+from eagerflow.experimental.numpy import random
 
 asanyarray = ascontiguousarray = asarray
 empty, empty_like = zeros, zeros_like

@@ -41,8 +41,6 @@ def _intercept(api: Any) -> list[_Rule]:
     """Changes the function itself, so every reference sees it, and only its callers pay."""
     if api in _RULES:
         return _RULES[api]
-    if not isinstance(api, types.FunctionType):
-        raise ValueError(f"{api!r} does not support dispatch")
     signature, rules = signature_of(api), _RULES.setdefault(api, [])
     plain = types.FunctionType(
         api.__code__, api.__globals__, None, api.__defaults__, api.__closure__
@@ -74,6 +72,8 @@ def _register(api: Any, kinds: Mapping[str, Any], call: _Function, target: _Func
 
 def dispatch_for_api(api: _Function, *signatures: Mapping[Any, Any]) -> Callable[..., Any]:
     """Decorates what `api` does for arguments of the annotated types, or those in `signatures`."""
+    if not isinstance(api, types.FunctionType):
+        raise ValueError(f"{api!r} does not support dispatch, since it is not a Python function")
     names = list(signature_of(api).parameters)
 
     def register(target: _Function) -> _Function:

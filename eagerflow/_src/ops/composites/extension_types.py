@@ -210,7 +210,7 @@ class ExtensionType(_Record, CompositeTensor):
         if type(other) is not type(self) or not self._type_spec.is_compatible_with(other):
             return False
         pairs = zip(nest.flatten(self, True), nest.flatten(other, True), strict=True)
-        return reduce_all([constant(True), *[_is_same(*pair) for pair in pairs]])
+        return reduce_all([constant(True), *[is_same(*pair) for pair in pairs]])
 
     def __ne__(self, other: Any) -> Any:
         is_equal = self == other
@@ -219,7 +219,7 @@ class ExtensionType(_Record, CompositeTensor):
     __hash__ = None  # type: ignore[assignment]
 
 
-def _is_same(x: Tensor, y: Tensor) -> Tensor:
+def is_same(x: Tensor, y: Tensor) -> Tensor:
     """Of one shape and equal, even where the shapes are not known yet."""
 
     def agree(a: Tensor, b: Tensor) -> Tensor:

@@ -18,9 +18,11 @@ from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.conversion import cast, is_tensor
 from eagerflow._src.ops.arrays.joining import stack, unstack
 from eagerflow._src.ops.arrays.masking import where
-from eagerflow._src.ops.arrays.shaping import reshape, shape_of
+from eagerflow._src.ops.arrays.shaping import ensure_shape, reshape, shape_of
+from eagerflow._src.ops.composites.extension_types import is_same
 from eagerflow._src.ops.interop.numpy_functions import IN_OPS
 from eagerflow._src.ops.math import statistics
+from eagerflow._src.ops.math.logic import equal
 from eagerflow._src.ops.math.reductions import reduce_all
 
 _NUMBERS = (int, float, complex)
@@ -68,7 +70,7 @@ def _promoted(values: Iterable[Any]) -> list[Any]:
 def _for_ufunc(ufunc: np.ufunc, operands: Iterable[Any]) -> list[Tensor]:
     operands = _weak(operands)
     kinds = [type(x) if type(x) in _NUMBERS else x.dtype.numpy for x in operands]
-    return list(map(asarray, operands, ufunc.resolve_dtypes((*kinds, None))))
+    return list(map(asarray, operands, ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout))))
 
 
 def _adapted(original: Any) -> Callable[..., Any]:
@@ -81,6 +83,9 @@ def _adapted(original: Any) -> Callable[..., Any]:
             given = _for_ufunc(original, args)
         elif original in _JOINING:
             given = [_promoted(args[0]), *args[1:]]
+        elif original in (np.broadcast_arrays, np.compress):
+            count_given = 2 if original is np.compress else len(args)
+            given = [*map(asarray, args[:count_given]), *args[count_given:]]
         elif original is np.einsum:
             given = [args[0], *_promoted(args[1:])]
         elif original is np.where:
@@ -154,6 +159,15 @@ def logspace(
     return asarray(base**powers, dtype)
 
 
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None
+) -> Tensor:
+    first, last, _ = _promoted([start, stop, 0.0])
+    shares = asarray(linspace(0, 1, num, endpoint), first.dtype)
+    shares = shares[:, *[None] * max(len(first.shape), len(last.shape))]
+    return asarray(where(equal(shares, 1), last, first * (last / first) ** shares), dtype)
+
+
 def identity(n: int, dtype: Any = float) -> Tensor:
     return eye(n, dtype=dtype)
 
@@ -164,6 +178,42 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Tensor:
 
 def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
     return reduce_all(IN_OPS[np.isclose](*_promoted([a, b]), rtol, atol))
+
+
+def array_equal(a1: Any, a2: Any) -> Tensor:
+    return is_same(*_promoted([a1, a2]))
+
+
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
+    result, *choices = _promoted([default, *choicelist])
+    for condition, choice in reversed([*zip(condlist, choices, strict=True)]):
+        result = where(asarray(condition), choice, result)
+    return convert(result)
+
+
+def flatten(a: Any) -> Tensor:
+    return reshape(asarray(a), [-1])
+
+
+def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
+    return (arange(n),) * ndim
+
+
+def ix_(*args: Any) -> tuple[Tensor, ...]:
+    vectors = [nonzero(x)[0] if x.dtype.is_bool else x for x in map(asarray, args)]
+    return tuple(
+        ensure_shape(x, [None])[*[None] * n, :, *[None] * (len(args) - 1 - n)]
+        for n, x in enumerate(vectors)
+    )
+
+
+def isscalar(num: Any) -> bool:
+    """As in TensorFlow, and unlike in NumPy, an array without axes is one."""
+    return asarray(num).ndim == 0
+
+
+def issubdtype(arg1: Any, arg2: Any) -> bool:
+    return bool(np.issubdtype(*[x.numpy if isinstance(x, DType) else x for x in (arg1, arg2)]))
 
 
 def count_nonzero(a: Any, axis: Any = None) -> Tensor:

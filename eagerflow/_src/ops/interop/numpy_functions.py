@@ -5,6 +5,7 @@ Each takes the NumPy parameters that it supports. A call with others goes to Num
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -18,10 +19,12 @@ from eagerflow._src.core.errors import ShapeError, locate
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.ops.arrays import joining, shaping
 from eagerflow._src.ops.arrays.broadcasting import broadcast_to
+from eagerflow._src.ops.arrays.casts import bitcast
 from eagerflow._src.ops.arrays.conversion import cast, identity, is_tensor
 from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.creation import zeros_like
 from eagerflow._src.ops.arrays.gathering import gather
+from eagerflow._src.ops.arrays.grids import broadcast_dynamic_shape
 from eagerflow._src.ops.arrays.masking import where
 from eagerflow._src.ops.arrays.padding import pad
 from eagerflow._src.ops.arrays.repeating import repeat, reverse, roll, tile
@@ -31,6 +34,7 @@ from eagerflow._src.ops.linalg.diagonals import diag, diag_part
 from eagerflow._src.ops.linalg.matmul import matmul
 from eagerflow._src.ops.math import (
     arithmetic,
+    bitwise,
     complex_numbers,
     exponentials,
     logic,
@@ -282,6 +286,77 @@ def _sinc(x: Any) -> Tensor:
     return where(is_zero, 1, trigonometry.sin(safe) / safe)
 
 
+def _signbit(x: Any) -> Tensor:
+    wide = cast(x, dtypes.float64)
+    return bitcast(wide, dtypes.int64) < 0
+
+
+def _cbrt(x: Any) -> Tensor:
+    """A step of Newton's method makes up for the rounding of a third."""
+    x = _fractional(x)
+    rough = abs(x) ** (1 / 3)
+    is_plain = rounding.is_finite(rough) & (rough > 0)
+    safe = where(is_plain, rough, 1)
+    root = where(is_plain, safe - (safe - abs(x) / safe / safe) / 3, rough)
+    return where(_signbit(x), -root, root)
+
+
+def _fix(x: Any) -> Tensor:
+    x = convert(x)
+    return where(x < 0, rounding.ceil(x), arithmetic.floor(x)) if x.dtype.is_floating else x
+
+
+def _float_power(x1: Any, x2: Any) -> Tensor:
+    is_complex = any(convert(x).dtype.is_complex for x in (x1, x2))
+    dtype = dtypes.complex128 if is_complex else dtypes.float64
+    return exponentials.pow(cast(x1, dtype), cast(x2, dtype))
+
+
+def _heaviside(x1: Any, x2: Any) -> Tensor:
+    x, at_zero = convert_pair(x1, x2)
+    return where(logic.equal(x, 0), at_zero, where(x < 0, 0, where(x > 0, 1, x)))
+
+
+def _on_bits(of_integers: Callable[..., Tensor], of_bools: Callable[..., Tensor]) -> Any:
+    def on_bits(*operands: Any) -> Tensor:
+        tensors = convert_all(operands)
+        return (of_bools if tensors[0].dtype.is_bool else of_integers)(*tensors)
+
+    return on_bits
+
+
+def _gcd(x1: Any, x2: Any) -> Tensor:
+    """Euclid's algorithm, for as many steps as Fibonacci's numbers, its worst case, would take."""
+    a, b = map(abs, convert_pair(x1, x2))
+    for _ in range(a.dtype.size * 12):
+        is_done = logic.equal(b, 0)
+        a, b = where(is_done, a, b), a % where(is_done, 1, b)
+    return a
+
+
+def _lcm(x1: Any, x2: Any) -> Tensor:
+    a, b = convert_pair(x1, x2)
+    return abs(a) // arithmetic.maximum(_gcd(a, b), 1) * abs(b)
+
+
+def _vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
+    x = cast(x, dtypes.int64) if x.dtype.is_integer else x
+    length = shaping.shape_of(x)[0]
+    columns = broadcast_to(x[:, None], [length, length if N is None else N])
+    powers = scans.cumprod(columns, 1, exclusive=True)
+    return powers if increasing else reverse(powers, [1])
+
+
+def _compress(condition: Any, a: Any, axis: int | None = None) -> Tensor:
+    return _take(a, where(cast(condition, dtypes.bool_))[:, 0], axis)
+
+
+def _broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
+    tensors = list(map(convert, args))
+    shape = functools.reduce(broadcast_dynamic_shape, map(shaping.shape, tensors))
+    return tuple(broadcast_to(x, shape) for x in tensors)
+
+
 IN_OPS: dict[Any, Callable[..., Any]] = {
     np.add: arithmetic.add,
     np.subtract: arithmetic.subtract,
@@ -436,6 +511,27 @@ IN_OPS: dict[Any, Callable[..., Any]] = {
     np.polyval: _polyval,
     np.sinc: _sinc,
     np.angle: lambda z: complex_numbers.angle(z),
+    np.cbrt: _cbrt,
+    **dict.fromkeys([np.fix, np.trunc], _fix),
+    np.signbit: _signbit,
+    np.heaviside: _heaviside,
+    np.float_power: _float_power,
+    np.divmod: lambda a, b: (arithmetic.floordiv(a, b), arithmetic.floormod(a, b)),
+    np.bitwise_and: _on_bits(bitwise.bitwise_and, logic.logical_and),
+    np.bitwise_or: _on_bits(bitwise.bitwise_or, logic.logical_or),
+    np.bitwise_xor: _on_bits(bitwise.bitwise_xor, logic.logical_xor),
+    np.invert: _on_bits(bitwise.invert, logic.logical_not),
+    np.gcd: _gcd,
+    np.lcm: _lcm,
+    np.isposinf: lambda x: logic.equal(_fractional(x), math.inf),
+    np.isneginf: lambda x: logic.equal(_fractional(x), -math.inf),
+    np.isreal: lambda x: logic.equal(complex_numbers.imag(_countable(x)), 0),
+    np.iscomplex: lambda x: logic.not_equal(complex_numbers.imag(_countable(x)), 0),
+    np.iscomplexobj: lambda x: x.dtype.is_complex,
+    np.isrealobj: lambda x: not x.dtype.is_complex,
+    np.vander: _vander,
+    np.compress: _compress,
+    np.broadcast_arrays: _broadcast_arrays,
     np.nextafter: rounding.nextafter,
     np.logaddexp2: lambda a, b: (
         reductions.reduce_logsumexp(_paired(a, b) * math.log(2), 0) / math.log(2)
