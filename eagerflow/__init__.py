@@ -51,6 +51,8 @@ if TYPE_CHECKING:
     from eagerflow._src.autodiff.tape import GradientTape
     from eagerflow._src.compat.device_spec import DeviceSpec
     from eagerflow._src.compat.private import internal as __internal__
+    from eagerflow._src.compat.v1.control import AggregationMethod
+    from eagerflow._src.compat.v1.control import tuple_v2 as tuple
     from eagerflow._src.compat.v1.graphs import PublicGraph as Graph
     from eagerflow._src.compat.v1.graphs import RegisterGradient, group, no_op
     from eagerflow._src.compat.v1.tensor_util import make_ndarray, make_tensor_proto

@@ -30,3 +30,7 @@ from eagerflow._src.ops.debugging.numeric_checks import (
     disable_check_numerics,
     enable_check_numerics,
 )
+from eagerflow._src.ops.debugging.placements import (
+    get_log_device_placement,
+    set_log_device_placement,
+)

@@ -69,6 +69,7 @@ from eagerflow._src.ops.image.geometry import (
     rot90,
     transpose,
 )
+from eagerflow._src.ops.image.glimpses import extract_glimpse
 from eagerflow._src.ops.image.measures import (
     image_gradients,
     psnr,

@@ -7,6 +7,7 @@ from eagerflow._src.ops.sparse.arithmetic import (
     minimum,
     reduce_max,
     reduce_sum,
+    sampled_addmm,
     segment_mean,
     segment_sqrt_n,
     segment_sum,

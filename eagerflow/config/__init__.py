@@ -3,6 +3,7 @@
 from eagerflow._src.core.devices import (
     LogicalDevice,
     PhysicalDevice,
+    get_logical_device_configuration,
     get_visible_devices,
     list_logical_devices,
     list_physical_devices,

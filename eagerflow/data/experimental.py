@@ -22,6 +22,7 @@ from eagerflow._src.data.experimental import (
     parallel_interleave,
     parse_example_dataset,
     prefetch_to_device,
+    rejection_resample,
     sample_from_datasets,
     save,
     scan,

@@ -8,6 +8,7 @@ from eagerflow._src.distribute.strategy import (
     ReduceOp,
     ReplicaContext,
     Strategy,
+    StrategyExtended,
     TPUStrategy,
     experimental_set_strategy,
     get_replica_context,

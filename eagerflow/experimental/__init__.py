@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         ExtensionType,
         ExtensionTypeSpec,
     )
+    from eagerflow._src.ops.ragged.row_partition import RowPartition
+    from eagerflow._src.ops.ragged.structured import StructuredTensor
     from eagerflow.experimental import dlpack
 
 __getattr__, __dir__ = lazy_names(__name__)

@@ -26,6 +26,7 @@ from eagerflow._src.io.files import (
     read_file,
     write_file,
 )
+from eagerflow._src.io.messages import decode_json_example, decode_proto
 from eagerflow._src.ops.image.codecs import (
     decode_and_crop_jpeg,
     decode_bmp,

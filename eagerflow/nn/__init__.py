@@ -88,6 +88,7 @@ if TYPE_CHECKING:
         sparse_softmax_cross_entropy_with_logits,
     )
     from eagerflow._src.train.ctc import ctc_loss
+    from eagerflow._src.train.isotonic import isotonic_regression
     from eagerflow.nn import experimental
 
 __getattr__, __dir__ = lazy_names(__name__)

@@ -33,5 +33,6 @@ if TYPE_CHECKING:
         VARIABLES_FILENAME,
         contains_saved_model,
     )
+    from eagerflow.saved_model import experimental
 
 __getattr__, __dir__ = lazy_names(__name__)

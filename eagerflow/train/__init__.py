@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from eagerflow._src.saving.manager import CheckpointManager
     from eagerflow._src.saving.safetensors_files import load_safetensors, save_safetensors
     from eagerflow._src.saving.state_file import get_checkpoint_state, latest_checkpoint
+    from eagerflow._src.saving.views import CheckpointView, TrackableView
     from eagerflow._src.train.coordinator import Coordinator
     from eagerflow._src.train.moving_average import ExponentialMovingAverage
 

@@ -35,6 +35,12 @@ SCRIPTS = {
         for _ in range(200):
             step()
         assert abs(layer.w - 3) < 0.1
+        with snt.functional.variables():
+            pure = snt.Linear(1, w_init=snt.initializers.Ones())
+        loss = snt.functional.transform(lambda x: tf.reduce_sum(pure(x) ** 2))
+        parameters = loss.init(x := tf.ones([1, 2]))
+        grads = tf.function(snt.functional.grad(loss.apply))(parameters, x)
+        assert grads[pure.w.ref()].numpy().tolist() == [[4], [4]]
     """,
     "tensorflow_probability": """
         import tensorflow_probability as tfp

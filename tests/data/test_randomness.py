@@ -227,3 +227,13 @@ def test_a_split_holds_in_a_session_and_passes_repeat_across_sessions():
     assert sorted(first + rest) == sorted(second + rest) == list(range(20))
     assert whole != again
     assert read(0, 0, 1, 2, 2) == results
+
+
+@pytest.mark.parametrize("initial", [None, [0.7, 0.2, 0.1]])
+def test_resampling_gives_classes_the_target_shares(initial):
+    labels = np.random.default_rng(0).choice(3, 20_000, p=[0.7, 0.2, 0.1])
+    dataset = tf.data.Dataset.from_tensor_slices((labels * 10, labels))
+    kept = dataset.rejection_resample(lambda x, y: y, [0.5, 0, 0.5], initial, seed=1)
+    classes, (tens, _) = kept.batch(len(labels)).get_single_element()
+    np.testing.assert_array_equal(classes * 10, tens)
+    np.testing.assert_allclose(np.bincount(classes) / len(classes), [0.5, 0, 0.5], atol=0.03)

@@ -80,3 +80,11 @@ def test_nccl_is_for_cards_of_their_own_and_its_calls_fit(monkeypatch, others_ca
     job._objects = SimpleNamespace(allgather=lambda own: [("here", others_card), own])
     sums = job.sum_on_gpus(np, [np.ones(3)], "values")
     np.testing.assert_equal(sums, total and [np.full(3, total)])
+
+
+def test_a_strategy_knows_the_variables_of_its_scope():
+    strategy, outside = tf.distribute.MirroredStrategy(), tf.Variable(0.0)
+    with strategy.scope():
+        inside = tf.Variable(0.0)
+    for each, wanted in ((strategy, [True, False]), (tf.distribute.get_strategy(), [False, True])):
+        assert list(map(each.extended.variable_created_in_scope, (inside, outside))) == wanted

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import eagerflow as tf
 
@@ -78,3 +79,55 @@ def test_a_random_crop_keeps_its_static_depth():
         return tf.slice(x, begin, size)
 
     assert cropped.get_concrete_function().output_shapes.as_list() == [None, None, 3]
+
+
+@pytest.mark.parametrize("decreasing", [False, True])
+def test_isotonic_regression_and_its_gradient(decreasing):
+    x = tf.constant(np.random.default_rng(0).normal(size=(12, 3)))
+    fit = tf.function(lambda x: tf.nn.isotonic_regression(x, decreasing, 0))
+    wanted = [optimize.isotonic_regression(c, increasing=not decreasing) for c in x.numpy().T]
+    for _ in range(3):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y, runs = fit(x)
+        np.testing.assert_allclose(y.numpy().T, [each.x for each in wanted])
+        assert runs[-1].numpy().tolist() == [len(each.blocks) - 2 for each in wanted]
+        np.testing.assert_allclose(tape.gradient(y, x, x), y)  # Both average over each run.
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 100])
+def test_shuffled_indices_are_a_permutation(count):
+    shuffle = tf.random.experimental.index_shuffle
+    order = shuffle(tf.range(count), [3, 4], count - 1).numpy().tolist()
+    assert sorted(order) == list(range(count))
+    assert tf.function(shuffle)(tf.constant(count - 1), [3, 4], count - 1) == order[-1]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="outside"):
+        shuffle(count, [3, 4], count - 1)
+
+
+def test_every_order_of_indices_is_as_likely():
+    seeds = np.stack([np.arange(6000), np.zeros(6000, int)], 1)[:, None]
+    orders = tf.random.experimental.index_shuffle(np.arange(4), seeds, 3)
+    counts = np.unique(orders, axis=0, return_counts=True)[1]
+    assert len(counts) == 24
+    assert abs(counts - 250).max() < 60
+
+
+def test_glimpses_are_filled_outside_the_image():
+    x = np.arange(1.0, 25, dtype="float32").reshape(2, 3, 4, 1)
+    found = tf.image.extract_glimpse(x, [2, 2], [[-1, 0], [2, 3]], False, False, "zero")
+    assert found.numpy()[..., 0].tolist() == [[[0, 0], [1, 2]], [[24, 0], [0, 0]]]
+    middle = tf.image.extract_glimpse(x, [1, 2], np.zeros((2, 2)))
+    np.testing.assert_array_equal(middle, x[:, 1:2, 1:3])
+    for noise in ("uniform", "gaussian"):
+        outside = tf.image.extract_glimpse(x, [9, 9], np.full((2, 2), 9), noise=noise).numpy()
+        assert 1 <= outside[0].min() < outside[0].max() <= 12 < outside[1].min()
+
+
+def test_a_sampled_product_has_the_dense_ones_entries():
+    a, b = np.random.default_rng(0).random((2, 2, 3, 3), "float32")
+    at = np.array([[[0, 1], [2, 2]], [[1, 0], [2, 1]]])
+    _, values, _ = tf.sparse.sampled_addmm(at, np.ones((2, 2)), [3, 3], a, b, beta=0.5, alpha=2)
+    np.testing.assert_allclose(values, 2 * (a @ b)[[[0], [1]], at[..., 0], at[..., 1]] + 0.5, 1e-6)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="differ"):
+        tf.sparse.sampled_addmm(at, np.ones((2, 2)), [3, 4], a, b)

@@ -84,3 +84,18 @@ def test_the_current_name_scope_is_given_without_its_slash():
     with tf.name_scope("a"), tf.name_scope("b"):
         assert tf.get_current_name_scope() == "a/b"
     assert tf.get_current_name_scope() == ""
+
+
+def test_placements_are_logged_beside_the_numeric_check(capsys):
+    x = tf.constant(1.0)
+    tf.debugging.set_log_device_placement(True)
+    try:
+        tf.debugging.enable_check_numerics()
+        tf.debugging.disable_check_numerics()
+        tf.function(tf.exp)(tf.sin(x))
+    finally:
+        tf.debugging.set_log_device_placement(False)
+    tf.cos(x)
+    assert capsys.readouterr().err.splitlines() == [
+        f"Executing op {name} in device /device:CPU:0" for name in ("Sin", "Exp")
+    ]

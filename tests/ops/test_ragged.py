@@ -81,3 +81,42 @@ def test_a_shape_pads_or_cuts_every_axis_of_the_dense_form(shape):
         tuple(slice(own if n is None else n) for own, n in zip((3, 2, 2), shape, strict=True))
     ]
     np.testing.assert_array_equal(x.to_tensor(-1, shape=shape), wanted)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [tf.sigmoid, tf.round, tf.nn.gelu, tf.nn.silu, tf.nn.leaky_relu, tf.math.log_sigmoid,
+     tf.math.imag, lambda x: tf.scalar_mul(2.0, x), lambda x: tf.bitcast(x, tf.int32),
+     lambda x: tf.nn.sigmoid_cross_entropy_with_logits(labels=x, logits=-x)],
+)  # fmt: skip
+def test_elementwise_functions_of_several_ops_keep_the_rows(function):
+    x = ragged([[0.5, -1.5], [], [2.0]])
+    assert function(x).to_list() == x.with_values(function(x.values)).to_list()
+
+
+def test_assertions_broadcast_along_the_rows():
+    x = ragged([[1, 2], [], [5]])
+    tf.debugging.assert_less(x, [[3], [0], [6]])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="x < y"):
+        tf.debugging.assert_less(x, [[6], [9], [3]])
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 2)])
+def test_spreads_leave_out_what_rows_lack(axis):
+    x = tf.ragged.constant([[[1.0, 2], [4, 9], [0, 3]], [[7, 1]]], ragged_rank=1)
+    found = tf.math.reduce_std(x, axis)
+    found = found.to_tensor(np.nan) if isinstance(found, tf.RaggedTensor) else found
+    padded = np.ma.masked_invalid(x.to_tensor(np.nan).numpy())
+    np.testing.assert_allclose(found, np.ma.filled(padded.std(axis), np.nan), 1e-6)
+
+
+def test_rows_are_averaged_and_partitioned():
+    x = ragged([[1.0, 2.0], [9.0], [5.0]])
+    assert tf.math.unsorted_segment_mean(x, [0, 1, 0], 3).to_list() == [[3, 2], [9], []]
+    parts = tf.dynamic_partition(x, [1, 0, 1], 2)
+    assert [part.to_list() for part in parts] == [[[9]], [[1, 2], [5]]]
+
+
+def test_a_constant_value_holds_arrays():
+    value = tf.compat.v1.ragged.constant_value([[1, 2], [3]])
+    assert (value.values.dtype, value.to_list()) == (np.int64, [[1, 2], [3]])

@@ -146,3 +146,8 @@ def test_unknown_words_hash_to_the_ids_after_the_vocabulary():
     hashed = tf.strings.to_hash_bucket_fast(words, 7).numpy() + 2
     assert table.lookup(words).numpy().tolist() == [[1, hashed[0, 1]], [hashed[1, 0], 0]]
     assert tf.function(table.lookup)(tf.constant("x")) == hashed[0, 1]
+
+
+def test_scripts_have_icus_numbers():
+    codes = tf.ragged.constant([[*map(ord, "a1\u0436\u4e2d")], [-1, 0x10FFFF, 0x110000]])
+    assert tf.strings.unicode_script(codes).to_list() == [[25, 0, 8, 17], [-1, 103, -1]]

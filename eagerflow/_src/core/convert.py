@@ -26,7 +26,7 @@ from eagerflow._src.core.tensor import (
     Tensor,
     TensorLike,
 )
-from eagerflow._src.core.tensor_shape import TensorShape
+from eagerflow._src.core.tensor_shape import TensorShape, as_dims
 
 _DEFAULTS = {"f": dtypes.float32, "c": dtypes.complex128, "b": dtypes.bool_}
 # The kinds of dtype that each kind of value may become.
@@ -106,6 +106,12 @@ def register_tensor_conversion_function(
     """
     _CONVERSIONS.append((priority, base_type, conversion_func))
     _CONVERSIONS.sort(key=operator.itemgetter(0))
+    for kind in base_type if isinstance(base_type, tuple) else [base_type]:
+        # A subclass of `Variable` with a `shape` of its own has only its interface, and no slot.
+        if issubclass(kind, Operand) and "shape" in vars(kind) and kind is not Operand:
+            own: Any = kind
+            own.read = own.__tf_tensor__ = lambda x, dtype=None: _by_registered(x, dtype)
+            own.dims = property(lambda x: as_dims(x.shape))
 
 
 def _by_registered(value: Any, dtype: DType | None) -> Tensor | None:

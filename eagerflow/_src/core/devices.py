@@ -117,9 +117,19 @@ def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     return [LogicalDevice(f"/device:{k}:{kinds[:n].count(k)}", k) for n, k in enumerate(kinds)]
 
 
-def is_gpu_available(cuda_only: bool = False) -> bool:
-    """Whether ops can run on a GPU. Only CUDA's are supported."""
-    return bool(_visible_cards("GPU"))
+def get_logical_device_configuration(device: PhysicalDevice) -> None:
+    """None, which means that the device is not split into virtual ones. None can be."""
+    if device not in list_physical_devices():
+        raise ValueError(f"{device!r} is not one of list_physical_devices()")
+
+
+def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
+    """Whether ops can run on a GPU, of at least this `(major, minor)`. All are CUDA's."""
+    if min_cuda_compute_capability is None:
+        return bool(_visible_cards("GPU"))
+    cards: list[Any] = [backend_named(device.name) for device in list_logical_devices("GPU")]
+    least = tuple(min_cuda_compute_capability)
+    return any(divmod(card.hardware.capability, 10) >= least for card in cards)
 
 
 def gpu_device_name() -> str:

@@ -72,3 +72,18 @@ def overridable(function: _Function) -> _Function:
         return function(*args, **kwargs)
 
     return cast(_Function, dispatching)
+
+
+def valuewise(function: _Function) -> _Function:
+    """For an elementwise function of several ops: ragged arguments give it their values."""
+
+    @functools.wraps(function)
+    def dispatching(*args: Any, **kwargs: Any) -> Any:
+        for operand in (*args, *kwargs.values()) if kwargs else args:
+            if isinstance(operand, Composite):
+                for kind in type(operand).__mro__:
+                    if handler := _TABLE.get((valuewise, kind)):
+                        return handler(function, *args, **kwargs)
+        return function(*args, **kwargs)
+
+    return cast(_Function, dispatching)

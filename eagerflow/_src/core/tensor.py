@@ -53,6 +53,10 @@ class Reference:
     def __hash__(self) -> int:
         return id(self._target)
 
+    def __lt__(self, other: Reference) -> bool:
+        """An arbitrary order, so that a dictionary with such keys can be flattened."""
+        return id(self._target) < id(other._target)
+
 
 class Operand:
     """What tensors and variables share. `ops/operators.py` binds the operators."""

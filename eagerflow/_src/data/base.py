@@ -10,6 +10,7 @@ from eagerflow._src.core.context import state
 from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.errors import OpError, locate
 from eagerflow._src.core.tensor import EagerTensor, Tensor
+from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.data import mapping
 from eagerflow._src.data.draws import Lineage
 from eagerflow._src.data.functions import Traced
@@ -26,6 +27,14 @@ _MOST_STATE_TRACES = 16
 
 class DatasetSpec(HandleSpec):
     """Describes datasets, for an input signature or as the elements of another dataset."""
+
+    def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
+        if TensorShape(dataset_shape).rank != 0:
+            raise NotImplementedError("datasets cannot be batched, so dataset_shape must be ()")
+        super().__init__(element_spec)
+
+    def __repr__(self) -> str:
+        return f"DatasetSpec({self.element_spec!r}, TensorShape([]))"
 
     @classmethod
     def from_value(cls, value: BaseDataset) -> DatasetSpec:

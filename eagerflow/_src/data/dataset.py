@@ -20,11 +20,16 @@ from eagerflow._src.data.stages import scalar
 from eagerflow._src.data.structure import Structure
 from eagerflow._src.io.files import path_tensor
 from eagerflow._src.ops.arrays.conversion import cast
+from eagerflow._src.ops.arrays.creation import one_hot, ones_like
 from eagerflow._src.ops.arrays.gathering import gather
-from eagerflow._src.ops.math.reductions import reduce_sum
+from eagerflow._src.ops.arrays.repeating import length_of
+from eagerflow._src.ops.math.reductions import reduce_max, reduce_sum
+from eagerflow._src.ops.math.safe_arithmetic import divide_no_nan
+from eagerflow._src.ops.random.draws import uniform
 from eagerflow._src.tracing.control_flow import Hooks
 
 _Function = Callable[..., Any]
+_PRIOR_COUNT = 10  # Of each class, so that the first estimates of their shares are not wild.
 _AUTOTUNED_CYCLE = 8  # Not the number of cores: the order must be the same on every machine.
 
 
@@ -86,6 +91,33 @@ class Dataset(Making, Batching):
     def take_while(self, predicate: _Function, name: str | None = None) -> Self:
         """The elements before the first for which `predicate` is false."""
         return self._then(mapping.TakeWhile, self._predicate(predicate))
+
+    def rejection_resample(
+        self,
+        class_func: _Function,
+        target_dist: TensorLike,
+        initial_dist: TensorLike = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """`(class, element)` pairs, dropped at random so that classes come in the target's shares.
+
+        Without `initial_dist`, the present shares are counted on the way.
+        """
+        target = cast(target_dist, dtypes.float64)
+
+        def with_chance(counts: Tensor, element: Any) -> Any:
+            arguments = element if type(element) is tuple else (element,)
+            kind = Hooks.convert(class_func)(*arguments)
+            if initial_dist is None:
+                counts += one_hot(kind, length_of(target, 0), dtype=target.dtype)
+            ratios = divide_no_nan(target, counts)
+            return counts, (gather(ratios, kind) / reduce_max(ratios), (kind, element))
+
+        given = ones_like(target) * _PRIOR_COUNT if initial_dist is None else initial_dist
+        rated = self.scan(cast(given, target.dtype), with_chance)
+        kept = rated.filter(lambda chance, _: uniform((), dtype=chance.dtype, seed=seed) < chance)
+        return kept.map(lambda _, pair: pair)
 
     def unique(self, name: str | None = None) -> Self:
         """Each integer or string element, the first time that it comes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
@@ -14,7 +15,9 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.devices import canonical_name
 from eagerflow._src.core.devices import device as on_device
 from eagerflow._src.core.errors import UnimplementedError, locate
+from eagerflow._src.core.storage import Slot
 from eagerflow._src.core.tensor import Tensor
+from eagerflow._src.core.variable import CREATION_LISTENERS, Variable, unwrapped
 from eagerflow._src.distribute.datasets import InputContext
 from eagerflow._src.ops.arrays.conversion import cast
 from eagerflow._src.ops.arrays.gathering import IndexedSlices
@@ -58,6 +61,14 @@ class ReplicaContext:
         return self.strategy.gather(value, axis)
 
 
+class StrategyExtended:
+    """What `Strategy.extended` tells libraries."""
+
+    def variable_created_in_scope(self, v: Any) -> bool:
+        """Whether the variable was made inside this strategy's scope."""
+        return _OWNERS.get(unwrapped(v).slot, _DEFAULT.extended) is self
+
+
 class Strategy:
     """A way to spread training. Each process is one replica, so values are plain tensors."""
 
@@ -67,6 +78,7 @@ class Strategy:
     def __init__(self, device: str = "") -> None:
         self._device = device and canonical_name(device)
         self._context = ReplicaContext(self)
+        self.extended = StrategyExtended()
 
     @property
     def is_chief(self) -> bool:
@@ -206,6 +218,15 @@ class _Current(threading.local):
 
 _current = _Current()
 _DEFAULT = _DefaultStrategy()
+_OWNERS = weakref.WeakKeyDictionary[Slot, StrategyExtended]()
+
+
+def _note_owner(variable: Variable) -> None:
+    if _current.strategy is not None:
+        _OWNERS[variable.slot] = _current.strategy.extended
+
+
+CREATION_LISTENERS.append(_note_owner)
 
 
 def get_strategy() -> Strategy:

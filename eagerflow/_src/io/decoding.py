@@ -18,6 +18,7 @@ from eagerflow._src.core.dispatch import apply, apply_multiple
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import DataLossError, DTypeError, InvalidArgumentError, ShapeError
 from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.formats import fields, protos, streams
 from eagerflow._src.formats.tensor_protos import array_from_proto, array_to_proto
@@ -259,16 +260,19 @@ DECODE_BASE64 = _each_string("DecodeBase64", _from_base64)
 DECODE_COMPRESSED = _each_string("DecodeCompressed", _inflate, compression=Kind.TEXT)
 
 
+@valuewise
 def encode_base64(input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
     """Each string in web-safe base 64."""
     return apply(ENCODE_BASE64, convert(input, dtypes.string), name=name, pad=bool(pad))
 
 
+@valuewise
 def decode_base64(input: TensorLike, name: str | None = None) -> Tensor:
     """Each string from web-safe base 64, padded or not."""
     return apply(DECODE_BASE64, convert(input, dtypes.string), name=name)
 
 
+@valuewise
 def decode_compressed(
     bytes: TensorLike, compression_type: str = "", name: str | None = None
 ) -> Tensor:

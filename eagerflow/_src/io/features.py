@@ -17,6 +17,7 @@ from eagerflow._src.core.tensor_shape import as_dims
 from eagerflow._src.formats.examples import KINDS
 from eagerflow._src.io.defaults import split_defaults
 from eagerflow._src.io.example_ops import PARSE_EXAMPLE, PARSE_SEQUENCE_EXAMPLE
+from eagerflow._src.io.partitions import PARTITIONS, partitioned
 from eagerflow._src.ops.arrays.shaping import ensure_shape, reshape
 from eagerflow._src.ops.ragged.tensor import RaggedTensor
 from eagerflow._src.ops.sparse.tensor import SparseTensorSpec
@@ -47,7 +48,12 @@ class VarLenFeature(NamedTuple):
 
 @dataclass(frozen=True)
 class RaggedFeature:
-    """A feature of any length, as a ragged tensor with int64 row splits, and no `partitions`."""
+    """A feature of any length, as a ragged tensor with int64 row splits.
+
+    Each of `partitions`, outermost first, adds an axis. They are always validated.
+    """
+
+    RowSplits, RowLengths, RowStarts, RowLimits, ValueRowIds, UniformRowLength = PARTITIONS
 
     dtype: Any
     value_key: str | None = None
@@ -56,8 +62,12 @@ class RaggedFeature:
     validate: bool = False
 
     def __post_init__(self) -> None:
-        if self.partitions:
-            raise NotImplementedError("RaggedFeature does not support partitions")
+        for partition in self.partitions:
+            if not isinstance(partition, PARTITIONS):
+                raise TypeError(f"expected a partition such as RowSplits, got {partition!r:.80}")
+
+
+_NUMBERS = RaggedFeature(dtypes.int64)
 
 
 def _request(key: str, feature: Any, is_list: bool) -> tuple[tuple[Any, ...], Tensor]:
@@ -93,7 +103,11 @@ def _request(key: str, feature: Any, is_list: bool) -> tuple[tuple[Any, ...], Te
 
 
 def _requests(features: Mapping[str, Any], is_list: bool = False) -> tuple[Any, list[Tensor]]:
-    pairs = [_request(key, feature, is_list) for key, feature in features.items()]
+    pairs = []
+    for key, feature in features.items():
+        pairs.append(_request(key, feature, is_list))
+        keys = [x.key for x in getattr(feature, "partitions", ())[::-1] if hasattr(x, "key")]
+        pairs += [_request(each, _NUMBERS, is_list) for each in keys]
     return tuple(request for request, _ in pairs), [default for _, default in pairs]
 
 
@@ -103,10 +117,13 @@ def _assembled(feature: Any, outputs: Iterator[Tensor], levels: int) -> Any:
         parts = [next(outputs) for _ in range(3)]
         return SparseTensorSpec([None] * (levels + 1), feature.dtype).with_components(parts)
     values: Any = next(outputs)
-    if not isinstance(feature, RaggedFeature) or not levels:
+    if not isinstance(feature, RaggedFeature):
         return values
     for splits in reversed([next(outputs) for _ in range(levels)]):
         values = RaggedTensor(values, splits)
+    for partition in reversed(feature.partitions):
+        numbers = _assembled(_NUMBERS, outputs, levels) if hasattr(partition, "key") else None
+        values = partitioned(values, partition, numbers, levels)
     return values
 
 
@@ -132,7 +149,8 @@ def parse_example(
         raise ValueError("there are no features to parse")
     records, (requests, defaults) = _records(serialized), _requests(features)
     outputs = _parse(PARSE_EXAMPLE, records, defaults, name=name, features=requests)
-    return {key: _assembled(f, outputs, len(records.shape)) for key, f in features.items()}
+    parsed = {key: _assembled(f, outputs, len(records.shape)) for key, f in features.items()}
+    return {key: parsed[key] for key in sorted(parsed)}
 
 
 def parse_single_example(

@@ -94,7 +94,10 @@ class Checkpoint:
         return vars(self) if self._root is None else vars(self) | {"root": self._root}
 
     def _objects(self) -> list[Tracked]:
-        return track(self) if self._root is None else track(self._root, vars(self))
+        if self._root is None:
+            return track(self)
+        itself = {} if "root" in members(self._root) else {"root": self._root}  # As in TensorFlow.
+        return track(self._root, itself | vars(self))
 
     @property
     def save_counter(self) -> Variable:

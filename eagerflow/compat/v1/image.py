@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from eagerflow._src.compat.v1.image import (
         ResizeMethod,
         draw_bounding_boxes,
+        extract_glimpse,
         resize,
         resize_area,
         resize_bicubic,

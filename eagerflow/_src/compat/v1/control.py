@@ -86,6 +86,20 @@ def tuple(
             ]
 
 
+def tuple_v2(
+    tensors: Sequence[Any], control_inputs: Iterable[Any] | None = None, name: str | None = None
+) -> list[Any]:
+    """The tensors, each available only once all of them and `control_inputs` have run."""
+    return tuple(tensors, name, control_inputs)
+
+
+class AggregationMethod:
+    """Ways to sum the parts of a gradient. They are performance hints, and are ignored."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE, EXPERIMENTAL_ACCUMULATE_N = 1, 2
+
+
 def gradients(
     ys: Any,
     xs: Any,

@@ -7,6 +7,7 @@ from typing import Any
 import eagerflow as v2
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.ops.image.corner_resizing import resizer
+from eagerflow._src.ops.image.glimpses import glimpses
 
 
 class ResizeMethod:
@@ -54,6 +55,20 @@ def draw_bounding_boxes(
     """The images with outlines of their boxes, which are yellow unless colours are given."""
     colours = [[1.0, 1.0, 0.0, 1.0]] if colors is None else colors
     return v2.image.draw_bounding_boxes(images, boxes, colours, name)
+
+
+def extract_glimpse(
+    input: TensorLike,
+    size: Any,
+    offsets: TensorLike,
+    centered: bool = True,
+    normalized: bool = True,
+    uniform_noise: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """As in TensorFlow 2, but an offset always gives the middle of its window."""
+    noise = "uniform" if uniform_noise else "gaussian"
+    return glimpses(input, size, offsets, centered, normalized, noise, True, name)
 
 
 resize = resize_images

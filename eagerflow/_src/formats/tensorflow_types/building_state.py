@@ -11,8 +11,9 @@ import eagerflow as tf
 from eagerflow._src.core.context import state
 from eagerflow._src.core.dispatch import apply, apply_multiple, wrap
 from eagerflow._src.core.dtypes import DType
+from eagerflow._src.core.errors import NotFoundError
 from eagerflow._src.core.op import Op
-from eagerflow._src.core.storage import Slot
+from eagerflow._src.core.storage import UNSET, WRITE_LOCK, Slot
 from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.core.variable import ASSIGN, Variable, read_slot, write_slot
 from eagerflow._src.formats.streams import file_errors
@@ -64,6 +65,15 @@ def assign_slice(graph: Importing, target: Any, *inputs: Tensor, **masks: int) -
     begin, end, strides, value = inputs
     attrs = slice_attributes(begin, end, strides, **masks)
     return graph.assign(updates.ASSIGN_SLICE, target, value, **attrs)
+
+
+def destroy(target: Any, *, ignore_lookup_error: bool) -> None:
+    if state.graph is not None or not isinstance(target, Variable):
+        raise ValueError("only a variable can be destroyed, and only eagerly")
+    with WRITE_LOCK:
+        if target.slot.cell.get() is UNSET and not ignore_lookup_error:
+            raise NotFoundError("the variable has no value to destroy.")
+        target.slot.cell.array = UNSET
 
 
 def read_and_skip(graph: Importing, target: Any, alg: Tensor, count: Tensor) -> Tensor:

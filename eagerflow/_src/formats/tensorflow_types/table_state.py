@@ -136,6 +136,7 @@ STATE_TYPES: dict[str, Row] = {
     "Assign": Row(state.assign, writing.assignment, hints="use_locking"),
     "AssignVariableOp": Row(state.assign_resource),
     "DisableCopyOnRead": Row(lambda target: None),
+    "DestroyResourceOp": Row(state.destroy),
     "IsVariableInitialized": Row(lambda graph, target: graph.is_initialized(target)),
     "ReadVariableOp": Row(lambda x: x, writing.read, hints="dtype"),
     "ResourceGather": Row(

@@ -19,7 +19,7 @@ _SEGMENTS = {"Sum": "segment_sum", "Mean": "segment_mean", "SqrtN": "segment_sqr
 
 TEXT_TYPES: dict[str, Row] = {
     "Fingerprint": Row(lambda x, method: tf.fingerprint(x, known(method, "method").decode())),
-    **listed(both_ways, "StringStrip=strip DecodeBase64"),
+    **listed(both_ways, "StringStrip=strip DecodeBase64 DecodeJSONExample=decode_json_example"),
     **listed(
         calls,
         f"""StringLength=length,unit Substr,unit StringLower=lower,encoding

@@ -13,7 +13,7 @@ from eagerflow._src.core.dispatch import apply, spec_of
 from eagerflow._src.core.dtypes import DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, ShapeError
 from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
-from eagerflow._src.core.overrides import overridable
+from eagerflow._src.core.overrides import overridable, valuewise
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import fields
@@ -96,6 +96,7 @@ BITCAST = Op(
 )
 
 
+@valuewise
 def bitcast(input: TensorLike, type: Any, name: str | None = None) -> Tensor:
     """The same bytes as another dtype. A change of width adds or removes a last axis."""
     return apply(BITCAST, convert(input), dtype=as_dtype(type), name=name)

@@ -143,6 +143,7 @@ def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) 
     return Unique(*unique_with_counts(x, out_idx, name or "Unique")[:2])
 
 
+@overridable
 def dynamic_partition(
     data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:

@@ -125,8 +125,8 @@ def read_value(self: Variable) -> Tensor:
 
 
 METHODS = {
-    # GPflow freezes a variable through this private name.
-    "_trainable": property(lambda v: v.trainable, lambda v, flag: setattr(v, "trainable", flag)),
+    # GPflow freezes a variable through this private name, and Sonnet's subclass keeps it there.
+    "_trainable": vars(Variable)["trainable"],
     "initializer": None,  # An eager variable needs none.
     "__getitem__": get_slice,
     "sparse_read": sparse_read,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,16 +16,18 @@ from eagerflow._src.core.dtypes import FLOATS, DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, InvalidArgumentError, OpError, ShapeError, locate
 from eagerflow._src.core.graph import Node
 from eagerflow._src.core.op import Effect, Kind, Op, Rule, Spec, require_dtype
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import Array, SymbolicTensor, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
 from eagerflow._src.ops.arrays import shaping
+from eagerflow._src.ops.arrays.broadcasting import broadcast_to
 from eagerflow._src.ops.arrays.conversion import cast, get_static_value, is_tensor
 from eagerflow._src.ops.arrays.creation import ones
 from eagerflow._src.ops.arrays.joining import concat, stack
-from eagerflow._src.ops.arrays.shaping import ensure_shape, shape
+from eagerflow._src.ops.arrays.shaping import ensure_shape, shape, shape_of
 from eagerflow._src.ops.batch_rules import same_op
 from eagerflow._src.ops.debugging.checks import SHOWN_ELEMENTS, literal, require
 from eagerflow._src.ops.linalg.lapack import epsilon_of
@@ -64,6 +67,11 @@ def Assert(
     )
 
 
+def _broadcast_one(which: int, x: TensorLike, y: TensorLike) -> Tensor:
+    pair = convert_pair(x, y)
+    return broadcast_to(pair[which], shape_of(equal(*pair)))
+
+
 def _compare(
     test: Rule,
     relation: str,
@@ -73,6 +81,8 @@ def _compare(
     summarize: int | None,
     name: str | None,
 ) -> Node | None:
+    if (ragged := next((v for v in (x, y) if hasattr(v, "flat_values")), None)) is not None:
+        x, y = (ragged.elementwise(partial(_broadcast_one, n), x, y).flat_values for n in (0, 1))
     x, y = convert_pair(x, y)
     text = f"x {relation} y does not hold for x = {{}} and y = {{}}."
     return _assertion(test(x, y), message, text, x, y, summarize=summarize, name=name)
@@ -190,6 +200,7 @@ def assert_near(
     return _compare(is_near, "near", x, y, message, summarize, name)
 
 
+@valuewise
 def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
     """The tensor, checked to hold no NaN or infinity. Its gradient is checked too."""
     return apply(CHECK_NUMERICS, convert(tensor), message=str(message), name=name)

@@ -10,11 +10,11 @@ from eagerflow._src.core.dispatch import as_array
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.errors import InvalidArgumentError, locate
 from eagerflow._src.core.op import Effect, Op, Rule
-from eagerflow._src.core.settings import set_inspector
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.source import SourceLine
 from eagerflow._src.core.tensor import Array
 from eagerflow._src.ops.debugging.checks import SHOWN_ELEMENTS, summary
+from eagerflow._src.ops.debugging.inspectors import switch_inspector
 from eagerflow._src.ops.math.logic import SELECT
 
 
@@ -65,9 +65,9 @@ def enable_check_numerics(stack_height_limit: int = 30, path_length_limit: int =
     For a gradient, that is the line of the forward op. Nothing runs as native code meanwhile. The
     message has one line of source and a bare file name, so it is within any limits.
     """
-    set_inspector(_inspect)
+    switch_inspector(_inspect, True)
 
 
 def disable_check_numerics() -> None:
     """Undo `enable_check_numerics`."""
-    set_inspector(None)
+    switch_inspector(_inspect, False)

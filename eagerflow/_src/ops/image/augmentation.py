@@ -7,6 +7,7 @@ from typing import Any
 
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import as_shape, convert
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.ops.arrays import indexing
 from eagerflow._src.ops.arrays.conversion import cast
@@ -96,11 +97,13 @@ def stateless_random_crop(
     return _cropped(key_of(seed), value, size, name)
 
 
+@valuewise
 def random_brightness(image: TensorLike, max_delta: TensorLike, seed: int | None = None) -> Tensor:
     """`adjust_brightness` by up to `max_delta` either way."""
     return adjust_brightness(image, _delta(next_key(seed), max_delta))
 
 
+@valuewise
 def stateless_random_brightness(
     image: TensorLike, max_delta: TensorLike, seed: TensorLike
 ) -> Tensor:

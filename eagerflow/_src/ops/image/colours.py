@@ -12,6 +12,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dtypes import as_dtype
 from eagerflow._src.core.errors import DTypeError, locate
 from eagerflow._src.core.forking import blas
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.ops.arrays.casts import saturate_cast
 from eagerflow._src.ops.arrays.conversion import (
@@ -32,9 +33,7 @@ from eagerflow._src.ops.nn.layouts import refusal
 _IMAGE_AXES = (-3, -2, -1)
 _LUMA = [0.299, 0.587, 0.114]
 # The rows that give each output channel from red, green and blue.
-_YIQ = np.array(
-    [_LUMA, [0.59590059, -0.27455667, -0.32134392], [0.21153661, -0.52273617, 0.31119955]]
-)
+_YIQ = np.array([_LUMA, [0.59590059, -0.27455667, -0.32134392], [0.2115, -0.52273617, 0.31119955]])
 _YUV = np.array(
     [_LUMA, [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]]
 )
@@ -42,6 +41,7 @@ with blas.lock:
     _FROM_YIQ, _FROM_YUV = np.linalg.inv(_YIQ), np.linalg.inv(_YUV)
 
 
+@valuewise
 def convert_image_dtype(
     image: TensorLike, dtype: Any, saturate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -151,6 +151,7 @@ def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     return identity(_from_hue(hue, value, value * saturation), name)
 
 
+@valuewise
 def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
     """Add `delta`, on the scale from 0 to 1."""
     return _in_floats(lambda x: x + cast(delta, x.dtype), image)
@@ -166,6 +167,7 @@ def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
     return _in_floats(change, images)
 
 
+@valuewise
 def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale from 0 to 1."""
     message = "gamma must not be negative, got {}."

@@ -86,7 +86,7 @@ def _jpeg(data: bytes, channels: int, ratio: int, fancy_upscaling: bool) -> Arra
     # Pillow decodes into our array, in its own layout, without Python's lock.
     pixels = np.zeros((*size[::-1], 1 if mode == "L" else 4), np.uint8)
     layout = "RGBX" if mode == "RGB" else mode
-    image = Image.frombuffer(layout, size, pixels, "raw", layout, 0, 1)  # type: ignore[arg-type]
+    image = Image.frombuffer(layout, size, pixels, "raw", layout, 0, 1)
     image.frombytes(data, "jpeg", layout, "", ratio, not fancy_upscaling)
     if not image.readonly:  # It has made a copy first.
         pixels = np.atleast_3d(np.asarray(image))

@@ -15,7 +15,7 @@ from eagerflow._src.core.dtypes import FLOATS, INEXACT, NUMBERS, REALS
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
 from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.op import Op, Rule, Spec
-from eagerflow._src.core.overrides import is_overridden, overridden_result
+from eagerflow._src.core.overrides import is_overridden, overridden_result, valuewise
 from eagerflow._src.core.partial_values import static_value
 from eagerflow._src.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
 from eagerflow._src.core.variable import Variable, unwrapped
@@ -241,6 +241,7 @@ def abs(x: TensorLike, name: str | None = None) -> Tensor:
     return unary(ABS, x, name)
 
 
+@valuewise
 def conj(x: TensorLike, name: str | None = None) -> Tensor:
     """The complex conjugate of each element. Real tensors come back as they are."""
     tensor = convert(x)

@@ -11,6 +11,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dtypes import COMPLEXES, FLOATS, HALVES, DType
 from eagerflow._src.core.op import Op, Rule
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.ops.arrays.creation import zeros_like
 from eagerflow._src.ops.families import binary, elementwise, unary
@@ -58,18 +59,21 @@ def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tens
     return binary(COMPLEX, real, imag, name)
 
 
+@valuewise
 def real(input: TensorLike, name: str | None = None) -> Tensor:
     """The real part of each element."""
     x = convert(input)
     return unary(REAL, x, name) if x.dtype.is_complex else x
 
 
+@valuewise
 def imag(input: TensorLike, name: str | None = None) -> Tensor:
     """The imaginary part of each element."""
     x = convert(input)
     return unary(IMAG, x, name) if x.dtype.is_complex else zeros_like(x, name=name)
 
 
+@valuewise
 def angle(input: TensorLike, name: str | None = None) -> Tensor:
     """The argument of each element, from -pi to pi."""
     x = convert(input)

@@ -13,6 +13,7 @@ from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import FLOATS, INEXACT, NUMBERS
 from eagerflow._src.core.errors import InvalidArgumentError
 from eagerflow._src.core.op import Kind, Op, Spec
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Array, Origin, Tensor, TensorLike, with_origin
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
@@ -129,6 +130,7 @@ def tanh(x: TensorLike, name: str | None = None) -> Tensor:
     return unary(TANH, x, name)
 
 
+@valuewise
 def sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     """`1 / (1 + exp(-x))` for each element."""
     logits = x if isinstance(x, Tensor) else convert(x)
@@ -143,6 +145,7 @@ def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     return unary(SOFTPLUS, features, name)
 
 
+@valuewise
 def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, which does not underflow."""
     return log(sigmoid(x), name)

@@ -8,6 +8,7 @@ from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dtypes import FLOATS, HALVES
 from eagerflow._src.core.op import Op, Rule
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.ops.arrays.conversion import identity
@@ -39,6 +40,7 @@ IS_INF = _test("IsInf", "isinf", lambda x: abs(x).eq(math.inf))
 IS_FINITE = _test("IsFinite", "isfinite", lambda x: abs(x) < math.inf)
 
 
+@valuewise
 def round(x: TensorLike, name: str | None = None) -> Tensor:
     """The nearest whole number to each element; of two, the even one. Integers stay as they are."""
     tensor = convert(x)

@@ -10,7 +10,7 @@ from typing import Any
 from eagerflow._src.core.convert import convert, convert_all, convert_pair
 from eagerflow._src.core.dtypes import INEXACT, REALS
 from eagerflow._src.core.op import Op, Rule
-from eagerflow._src.core.overrides import overridable, overrides
+from eagerflow._src.core.overrides import overridable, overrides, valuewise
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.ops.arrays.conversion import identity, optional_dtype
@@ -112,6 +112,7 @@ TRUNCATE_MOD = elementwise(
 )
 
 
+@valuewise
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     """`1 / x`, but 0 where `x` is 0."""
     return divide_no_nan(1, convert(x), name)
@@ -131,6 +132,7 @@ def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) ->
 
 
 @overridable
+@valuewise
 def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Any:
     """A scalar times a tensor, or times `IndexedSlices`, which stay sparse."""
     factor, tensor = convert_pair(scalar, x)

@@ -238,6 +238,7 @@ def unsorted_segment_min(
     return _unsorted("min", data, segment_ids, num_segments, name)
 
 
+@overridable
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -245,6 +246,7 @@ def unsorted_segment_mean(
     return _averaged(data, segment_ids, num_segments, convert, name)
 
 
+@overridable
 def unsorted_segment_sqrt_n(
     data: TensorLike, segment_ids: TensorLike, num_segments: Any, name: str | None = None
 ) -> Tensor:

@@ -12,6 +12,7 @@ from eagerflow._src.core.convert import convert, convert_all
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import FLOATS
 from eagerflow._src.core.op import Op, Rule
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.ops.families import binary, elementwise, refuse_dtypes, unary
@@ -197,6 +198,7 @@ def lbeta(x: TensorLike, name: str | None = None) -> Tensor:
     return subtract(reduce_sum(lgamma(tensor), -1), lgamma(reduce_sum(tensor, -1)), name)
 
 
+@valuewise
 def erfcinv(x: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `erfc`."""
     return multiply(ndtri(0.5 * convert(x)), -math.sqrt(0.5), name)

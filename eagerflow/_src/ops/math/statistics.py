@@ -11,6 +11,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dtypes import NUMBERS, REALS
 from eagerflow._src.core.errors import DTypeError, locate
 from eagerflow._src.core.op import Rule
+from eagerflow._src.core.overrides import overridable
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
@@ -118,6 +119,7 @@ def _deviations(x: Tensor, axis: Any) -> Tensor:
     return _magnitudes(rough - reduce_mean(rough, axis, True))
 
 
+@overridable
 def reduce_variance(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -126,6 +128,7 @@ def reduce_variance(
     return cast(reduce_mean(square(_deviations(x, axis)), axis, keepdims, name), x.dtype.real_dtype)
 
 
+@overridable
 def reduce_std(
     input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

@@ -9,6 +9,7 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import graph_for
 from eagerflow._src.core.dtypes import FLOATS, REALS
 from eagerflow._src.core.op import Kind, Rule
+from eagerflow._src.core.overrides import valuewise
 from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
@@ -105,6 +106,7 @@ def crelu(features: TensorLike, axis: int = -1, name: str | None = None) -> Tens
     return relu(concat([x, -x], axis), name)
 
 
+@valuewise
 def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> Tensor:
     """`x` where it is positive and `alpha * x` elsewhere."""
     x = convert(features)
@@ -119,24 +121,28 @@ def elu(features: TensorLike, name: str | None = None) -> Tensor:
     return unary(ELU, features, name)
 
 
+@valuewise
 def selu(features: TensorLike, name: str | None = None) -> Tensor:
     """The scaled `elu` of self-normalising networks."""
     y = elu(features)
     return multiply(select(y >= 0, y, y * _SELU_ALPHA), _SELU_SCALE, name)
 
 
+@valuewise
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     """`x / (1 + abs(x))` for each element."""
     x = convert(features)
     return divide(x, 1 + abs(x), name)
 
 
+@valuewise
 def silu(features: TensorLike, beta: TensorLike = 1.0, name: str | None = None) -> Tensor:
     """`x * sigmoid(beta * x)` for each element."""
     x = convert(features)
     return multiply(x, sigmoid(x if isinstance(beta, float) and beta == 1 else x * beta), name)
 
 
+@valuewise
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
     """`x` times the normal distribution function of `x`, or its approximation by `tanh`."""
     x = convert(features)

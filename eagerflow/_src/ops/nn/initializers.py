@@ -75,6 +75,10 @@ class Ones(Initializer):
         return creation.ones(shape, dtype)
 
 
+class _MisfitError(ShapeError, TypeError):
+    """TensorFlow 1 raises `ValueError` for a constant of the wrong size, and 2 `TypeError`."""
+
+
 @dataclass
 class Constant(Initializer):
     """One value everywhere, or one per element."""
@@ -85,7 +89,7 @@ class Constant(Initializer):
         try:
             return constant(self.value, dtype, shape)
         except TypeError as error:
-            raise locate(ShapeError(f"{error}."), "Constant") from None
+            raise locate(_MisfitError(f"{error}."), "Constant") from None
 
 
 @dataclass

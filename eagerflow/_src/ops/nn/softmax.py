@@ -13,7 +13,7 @@ from eagerflow._src.core.convert import convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
 from eagerflow._src.core.op import Kind, Op, Spec, Typed, require_dtype
-from eagerflow._src.core.overrides import overridable
+from eagerflow._src.core.overrides import overridable, valuewise
 from eagerflow._src.core.shapes import show
 from eagerflow._src.core.tensor import (
     Array,
@@ -212,6 +212,7 @@ def sparse_softmax_cross_entropy_with_logits(
     return apply(SPARSE_CROSS_ENTROPY, convert(logits), integer_tensor(labels), name=name)
 
 
+@valuewise
 def sigmoid_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
 ) -> Tensor:

@@ -6,9 +6,10 @@ import functools
 from typing import Any
 
 from eagerflow._src.core import shapes
-from eagerflow._src.core.convert import convert
+from eagerflow._src.core.convert import as_attribute, convert
+from eagerflow._src.core.errors import DTypeError, locate
 from eagerflow._src.core.op import Op
-from eagerflow._src.core.overrides import on_values, overrides
+from eagerflow._src.core.overrides import on_values, overrides, valuewise
 from eagerflow._src.ops.arrays.casts import saturate_cast
 from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least
 from eagerflow._src.ops.arrays.coordinates import gather_nd
@@ -16,7 +17,7 @@ from eagerflow._src.ops.arrays.creation import one_hot, ones_like, zeros_like
 from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.gathering import gather
 from eagerflow._src.ops.arrays.joining import concat, split, stack
-from eagerflow._src.ops.arrays.masking import where
+from eagerflow._src.ops.arrays.masking import dynamic_partition, where
 from eagerflow._src.ops.arrays.repeating import reverse, tile
 from eagerflow._src.ops.arrays.shaping import (
     ensure_shape,
@@ -28,21 +29,36 @@ from eagerflow._src.ops.arrays.shaping import (
 )
 from eagerflow._src.ops.families import binary, unary
 from eagerflow._src.ops.linalg.matmul import matmul
-from eagerflow._src.ops.math.arithmetic import divide
+from eagerflow._src.ops.math.arithmetic import (
+    divide,
+    maximum,
+    quotient_dtype,
+    sqrt,
+    square,
+    summable,
+)
 from eagerflow._src.ops.math.clipping import clip_by_value
 from eagerflow._src.ops.math.exponentials import exp
 from eagerflow._src.ops.math.logic import select
-from eagerflow._src.ops.math.reductions import reduce, reduce_max, reduce_sum
+from eagerflow._src.ops.math.reductions import reduce, reduce_max, reduce_mean, reduce_sum
 from eagerflow._src.ops.math.scans import cumsum
+from eagerflow._src.ops.math.segments import (
+    unsorted_segment_mean,
+    unsorted_segment_sqrt_n,
+    unsorted_segment_sum,
+)
+from eagerflow._src.ops.math.statistics import reduce_std, reduce_variance
 from eagerflow._src.ops.nn.dropouts import dropout
 from eagerflow._src.ops.nn.softmax import softmax
 from eagerflow._src.ops.ragged import slicing
 from eagerflow._src.ops.ragged.joining import concat_ragged, expand_ragged
+from eagerflow._src.ops.ragged.making import stack_dynamic_partitions
 from eagerflow._src.ops.ragged.reductions import BY_ROW, by_segment, reduce_ragged
-from eagerflow._src.ops.ragged.tensor import RaggedTensor, first_ragged
+from eagerflow._src.ops.ragged.tensor import RaggedTensor, first_ragged, map_flat_values
 
 _for_ragged = functools.partial(overrides, RaggedTensor)
 on_values(RaggedTensor, cast, saturate_cast, zeros_like, ones_like, clip_by_value)
+_for_ragged(valuewise)(map_flat_values)
 RaggedTensor.__getitem__ = slicing.get_item
 _for_ragged(tile)(lambda x, multiples, name: slicing.tile_ragged(x, multiples))
 _for_ragged(reverse)(lambda x, axis, name: slicing.reverse_ragged(x, axis))
@@ -117,6 +133,37 @@ def _by_segment(op: Op, data: Any, ids: Any, count: Any, name: Any) -> Any:
 
 for _op, _function in BY_ROW.items():
     _for_ragged(_function)(functools.partial(_by_segment, _op))
+
+
+def _segment_average(weigh: Any, data: Any, ids: Any, count: Any, name: Any) -> Any:
+    wide: Any = summable(data)
+    total, rows = (unsorted_segment_sum(x, ids, count) for x in (wide, ones_like(wide)))
+    return cast(divide(total, weigh(maximum(rows, 1))), quotient_dtype(data.dtype))
+
+
+_for_ragged(unsorted_segment_mean)(functools.partial(_segment_average, lambda count: count))
+_for_ragged(unsorted_segment_sqrt_n)(functools.partial(_segment_average, sqrt))
+
+
+@_for_ragged(reduce_variance)
+def _variance(x: Any, axis: Any, keepdims: bool, name: Any) -> Any:
+    if not x.dtype.is_inexact:
+        raise locate(DTypeError(f"a spread needs floats or complex numbers, got {x.dtype.name}."))
+    wide: Any = in_float32_at_least(x)
+    means = reduce_mean(wide, axis, keepdims=True)
+    axes = shapes.positive_axes(as_attribute(axis), len(x.shape))
+    places = wide.coordinates() * [int(n not in axes) for n in range(x.ragged_rank + 1)]
+    deviations = wide.with_flat_values(wide.flat_values - gather_nd(means, places))
+    return cast(reduce_mean(square(abs(deviations)), axis, keepdims), x.dtype.real_dtype)
+
+
+_for_ragged(reduce_std)(lambda *arguments: sqrt(_variance(*arguments)))
+
+
+@_for_ragged(dynamic_partition)
+def _partition(data: Any, marks: Any, count: int, name: Any) -> Any:
+    parts = stack_dynamic_partitions(data, marks, count)
+    return [parts[number] for number in range(count)]
 
 
 @_for_ragged(one_hot)

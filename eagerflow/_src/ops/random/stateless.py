@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from eagerflow._src.core import dtypes, shapes
-from eagerflow._src.core.convert import as_shape, convert_all, integer_tensor
+from eagerflow._src.core.convert import as_shape, convert, convert_all, integer_tensor
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.dtypes import as_dtype
 from eagerflow._src.core.errors import ShapeError, locate
@@ -29,6 +29,8 @@ from eagerflow._src.ops.random.distributions import (
     shuffle_from,
 )
 from eagerflow._src.ops.random.draws import scaled_draw, uniform_from
+
+_SHUFFLE_ROUNDS = 32  # Each halves the chance that two indices have moved alike.
 
 
 class Algorithm(enum.Enum):
@@ -200,3 +202,24 @@ def stateless_shuffle(
 ) -> Tensor:
     """As `shuffle`."""
     return shuffle_from(key_of(seed, alg), tensor, name)
+
+
+def index_shuffle(index: TensorLike, seed: TensorLike, max_index: TensorLike) -> Tensor:
+    """Where each index goes in a permutation of `[0, max_index]`, which is never stored.
+
+    `seed` is two integers, or a row of two for each index.
+    """
+    given, words = integer_tensor(index), integer_tensor(seed)
+    if words.shape[-1:].as_list() not in ([2], [None]):
+        raise locate(ShapeError(f"a seed must have shape [..., 2], but has {show(words.dims)}."))
+    last = convert(max_index, None, given.dtype)
+    x, end = cast(given, dtypes.uint64), cast(last, dtypes.uint64)
+    is_valid = (given >= 0) & (last >= 0) & (x <= end) & (end < 2**64 - 1)
+    x = keep_where(require(is_valid, "index {} is outside [0, {}].", given, last), x)
+    key, count = folded(zero_of(dtypes.uint64), *unstack(words, 2, -1)), end + 1
+    # Hoang, Morris and Rogaway's shuffle: a round pairs off all indices, and swaps half the pairs.
+    for _ in range(_SHUFFLE_ROUNDS):
+        pivot = (key := folded(key, 0)) % count
+        partner = select(pivot >= x, pivot - x, count - (x - pivot))
+        x = select(folded(key, 1, maximum(x, partner)) < 2**63, partner, x)
+    return cast(x, given.dtype)

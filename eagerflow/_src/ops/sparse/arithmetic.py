@@ -15,7 +15,7 @@ from eagerflow._src.ops.arrays.conversion import cast, in_float32_at_least, stop
 from eagerflow._src.ops.arrays.coordinates import scatter_nd, tensor_scatter_nd_add
 from eagerflow._src.ops.arrays.creation import range as counting
 from eagerflow._src.ops.arrays.gathering import gather
-from eagerflow._src.ops.arrays.joining import concat
+from eagerflow._src.ops.arrays.joining import concat, stack
 from eagerflow._src.ops.arrays.masking import boolean_mask
 from eagerflow._src.ops.arrays.padding import pad
 from eagerflow._src.ops.arrays.repeating import length_of, take
@@ -26,6 +26,7 @@ from eagerflow._src.ops.math.exponentials import exp
 from eagerflow._src.ops.math.logic import equal, not_equal, select
 from eagerflow._src.ops.math.reductions import reduce_all, reduced_dims
 from eagerflow._src.ops.math.reductions import reduce_max as dense_max
+from eagerflow._src.ops.math.reductions import reduce_sum as dense_sum
 from eagerflow._src.ops.sparse.layout import GROUPS, retain
 from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorValue, as_sparse, checked
 
@@ -202,3 +203,32 @@ segment_mean = _over_segments(segments.unsorted_segment_mean, "Average picked ro
 segment_sqrt_n = _over_segments(
     segments.unsorted_segment_sqrt_n, "Sum the picked rows by segment, over the root of its size."
 )
+
+
+def sampled_addmm(
+    indices: TensorLike,
+    values: TensorLike,
+    dense_shape: TensorLike,
+    mat1: TensorLike,
+    mat2: TensorLike,
+    beta: TensorLike = 1.0,
+    alpha: TensorLike = 1.0,
+    output_type: Any = "float32",
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The parts of `alpha * (mat1 @ mat2) + beta * sparse`, only at the sparse matrix's entries.
+
+    `indices` is `[..., n, 2]`, with the batch axes of the two matrices.
+    """
+    at, sizes = integer_tensor(indices), ensure_shape(integer_tensor(dense_shape), [2])
+    own, left, right = (cast(x, output_type) for x in (values, mat1, mat2))
+    batch = len(left.shape) - 2
+    right = transpose(right, [*range(batch), batch + 1, batch])
+    product = cast(stack([length_of(left, -2), length_of(right, -2)]), sizes.dtype)
+    places = checked(at, equal(sizes, product), "shapes {} and {} differ.", sizes, product)
+    rows = gather(left, places[..., 0], batch_dims=batch)
+    columns = gather(
+        ensure_shape(right, [*[None] * (batch + 1), left.shape[-1]]),
+        places[..., 1],
+        batch_dims=batch,
+    )
+    return at, dense_sum(rows * columns, -1) * alpha + own * beta, sizes

@@ -56,7 +56,7 @@ def _substring(text: bytes, start: int, count: int, *, characters: bool) -> byte
 
 
 def _recased(text: bytes, *, method: str, characters: bool) -> bytes:
-    return encoded(getattr(decoded(text), method)()) if characters else getattr(text, method)()  # type: ignore[no-any-return]
+    return encoded(getattr(decoded(text), method)()) if characters else getattr(text, method)()
 
 
 LENGTH = string_op(

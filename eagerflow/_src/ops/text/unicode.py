@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any
+
+import numpy as np
 
 from eagerflow._src.core import dtypes
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.errors import InvalidArgumentError, locate
 from eagerflow._src.core.op import Kind
+from eagerflow._src.core.tensor import Array
 from eagerflow._src.ops.arrays.conversion import cast
+from eagerflow._src.ops.arrays.gathering import gather
+from eagerflow._src.ops.arrays.shaping import reshape, shape
 from eagerflow._src.ops.math.scans import cumsum
+from eagerflow._src.ops.math.sorting import searchsorted
 from eagerflow._src.ops.ragged.tensor import RaggedTensor
+from eagerflow._src.ops.text import script_runs
 from eagerflow._src.ops.text.editing import length, reduce_join
 from eagerflow._src.ops.text.families import on_strings, split_with, splitting_op, string_op
 
@@ -106,3 +114,21 @@ def unicode_transcode(
     """Each string in another encoding."""
     codes = unicode_decode(input, input_encoding, errors)
     return unicode_encode(codes, output_encoding, errors, name=name)
+
+
+@functools.cache
+def _script_table() -> tuple[Array, Array]:
+    """Where each run of code points starts, and the scripts with -1 on either side."""
+    lengths, scripts = (
+        np.array(script_runs.RUNS.replace(":", " ").split(), np.int32).reshape(-1, 2).T
+    )
+    return np.cumsum([0, *lengths], dtype=np.int32), np.pad(scripts, 1, constant_values=-1)
+
+
+def unicode_script(input: Any, name: str | None = None) -> Any:
+    """The script of each code point as ICU's `UScriptCode`, or -1 if it is out of range."""
+    if isinstance(input, RaggedTensor):
+        return input.with_flat_values(unicode_script(input.flat_values, name))
+    codes, (starts, scripts) = convert(input, dtypes.int32), _script_table()
+    runs = searchsorted(starts, reshape(codes, [-1]), "right")
+    return reshape(gather(scripts, runs), shape(codes), name)

@@ -1,0 +1,3 @@
+"""`tf.saved_model.experimental`."""
+
+from eagerflow._src.saving.resources import TrackableResource
