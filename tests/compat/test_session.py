@@ -147,3 +147,18 @@ def test_counting_stops_at_the_limit(sess):
 
 def test_functions_that_pass_a_python_value_through_can_be_fetched(sess):
     assert sess.run([tf.cast(2, tf.float32), tf.conj(3.0), tf.real(4.0)]) == [2, 3, 4]
+
+
+def test_a_tape_sees_through_a_cache_that_is_keyed_by_tensor():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        v, cache = tf.Variable(3.0), {}
+
+        def squared():
+            x = tf.convert_to_tensor(v)
+            return cache.setdefault(x.ref(), x * x)
+
+        squared()
+        with tf.GradientTape() as tape:
+            y = squared()
+        session.run(v.initializer)
+        assert session.run(tape.gradient(y, v)) == 6

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
 
 import eagerflow as tf
 
@@ -131,3 +131,25 @@ def test_a_sampled_product_has_the_dense_ones_entries():
     np.testing.assert_allclose(values, 2 * (a @ b)[[[0], [1]], at[..., 0], at[..., 1]] + 0.5, 1e-6)
     with pytest.raises(tf.errors.InvalidArgumentError, match="differ"):
         tf.sparse.sampled_addmm(at, np.ones((2, 2)), [3, 4], a, b)
+
+
+@pytest.mark.parametrize("bounds", [(40, np.inf), (-90.02, -90), (35, 35.1), (-1, 50)])
+def test_truncated_normals_far_in_a_tail(bounds):
+    low, high = np.float64(bounds) * 2 + 1
+    draw = tf.random.stateless_parameterized_truncated_normal
+    draws = draw([4000], [1, 2], np.float64(1), 2, low, high)
+    assert stats.kstest(draws, stats.truncnorm(*bounds, 1, 2).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_unique_slices_along_an_axis(axis):
+    x = tf.constant([[1, 11, 1], [11, 1, 11], [1, 11, 1]])
+    y, places, counts = tf.raw_ops.UniqueWithCountsV2(x=x, axis=[axis])
+    np.testing.assert_array_equal(y, np.take(x, [0, 1], axis))
+    assert (places.numpy().tolist(), counts.numpy().tolist()) == ([0, 1, 0], [2, 1])
+
+
+def test_sizes_and_counts_of_axes_may_be_tensors():
+    eyes = tf.function(lambda batch: tf.eye(2, 3, batch), [tf.TensorSpec([None], tf.int32)])
+    np.testing.assert_array_equal(eyes([4, 1]), np.tile(np.eye(2, 3), [4, 1, 1, 1]))
+    assert tf.gather([[1, 2], [3, 4]], [1, 0], batch_dims=tf.constant(1)).numpy().tolist() == [2, 3]

@@ -25,7 +25,10 @@ def watching():
 @pytest.mark.parametrize(
     ("check", "message"),
     [
-        (lambda x: tf.debugging.assert_positive(x, "{0.real} {}"), r"\{0.real\} \{\}: x > y"),
+        (
+            lambda x: tf.debugging.assert_positive(x, "{0.real} {}"),
+            r"\{0.real\} \{\}: Condition x > 0",
+        ),
         (lambda x: tf.debugging.assert_near(x[0], 1.0), "near"),
         (lambda x: tf.Assert(x[0] > 0, ["first", x[0]]), "first 0.0"),
         (lambda x: tf.debugging.assert_shapes([(x, ("N",)), (x[:2], ("N",))]), "shape"),
@@ -99,3 +102,11 @@ def test_placements_are_logged_beside_the_numeric_check(capsys):
     assert capsys.readouterr().err.splitlines() == [
         f"Executing op {name} in device /device:CPU:0" for name in ("Sin", "Exp")
     ]
+
+
+def test_a_sessions_graph_refuses_constants_that_fail_an_assertion():
+    with tf.Graph().as_default():
+        tf.debugging.assert_positive(tf.compat.v1.placeholder_with_default(-1, []))
+        tf.cond(tf.compat.v1.placeholder(tf.bool), lambda: tf.debugging.assert_less(2, 1), tf.no_op)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="Condition x > 0"):
+            tf.debugging.assert_positive(tf.constant([1, -1]))

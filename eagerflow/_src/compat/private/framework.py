@@ -77,7 +77,15 @@ def parameterized_truncated_normal(
 
 
 def pfor(loop_fn: Callable[[Any], Any], iters: Any, fallback_to_while_loop: bool = True) -> Any:
-    return tf.vectorized_map(loop_fn, tf.range(iters), fallback_to_while_loop)
+    """A composite that `loop_fn` gives comes back with a new first axis on each of its tensors."""
+    results = []
+
+    def flat(index: Any) -> list[Any]:
+        results.append(loop_fn(index))
+        return tf.nest.flatten(results[-1], expand_composites=True)
+
+    parts = tf.vectorized_map(flat, tf.range(iters), fallback_to_while_loop)
+    return tf.nest.pack_sequence_as(results[-1], parts, expand_composites=True)
 
 
 def _case_helper(

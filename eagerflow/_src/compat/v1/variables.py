@@ -131,7 +131,8 @@ class GraphVariable(Variable):
             return read_slot(self.slot)
 
     def value(self) -> Tensor:
-        return self.read()
+        """For a tape it is a new tensor, or a cache of results by their input would hide them."""
+        return v2.identity(self.read()) if state.recorders else self.read()
 
     def read_value(self) -> Tensor:
         return v2.identity(self.read(), "read")

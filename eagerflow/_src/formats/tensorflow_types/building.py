@@ -88,9 +88,18 @@ def concat_offsets(axis: Tensor, shapes: list[Tensor]) -> list[Tensor]:
 
 
 def unique(x: Tensor, *axis: Tensor, out_idx: Any) -> Any:
-    if axis and x.ndim != 1:
-        one_of("the rank", x.ndim, 1)
-    return tf.unique_with_counts(x, out_idx)
+    """Along an axis, slices are equal if the numbers of their elements spell the same text."""
+    if not axis or x.ndim == 1 or axis[0].dims == (0,):
+        return tf.unique_with_counts(x, out_idx)
+    (along,) = known(axis[0], "axis")
+    codes = tf.reshape(tf.unique(tf.reshape(x, [-1])).idx, tf.shape(x))
+    others = tf.boolean_mask(every := tf.range(tf.rank(x)), every != along % tf.rank(x))
+    rows = tf.transpose(codes, tf.concat([[along % tf.rank(x)], others], 0))
+    rows = tf.reshape(rows, [tf.shape(x)[along], tf.reduce_prod(tf.shape(rows)[1:])])
+    texts = tf.strings.reduce_join(tf.as_string(rows), 1, separator=" ")
+    _, places, counts = tf.unique_with_counts(texts, out_idx)
+    firsts = tf.math.unsorted_segment_min(tf.range(tf.size(places)), places, tf.size(counts))
+    return tf.gather(x, firsts, axis=along), places, counts
 
 
 def difference(x: Tensor, y: Tensor, *, out_idx: Any) -> list[Tensor]:

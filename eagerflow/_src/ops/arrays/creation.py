@@ -228,4 +228,8 @@ def eye(
     matrix = one_hot(range(rows), columns, dtype=dtype, name=name or "eye")
     if batch_shape is None:
         return matrix
-    return broadcast_to(matrix, [*as_shape(batch_shape), rows, columns])
+    batch = as_shape(batch_shape)
+    if isinstance(batch, Tensor) and batch.shape.num_elements() is None:
+        whole = zeros(batch, dtypes.int8)[..., None, None] + zeros_like(matrix, dtypes.int8)
+        return broadcast_to(matrix, shape_of(whole))
+    return broadcast_to(matrix, [*batch, rows, columns])

@@ -11,7 +11,7 @@ import numpy as np
 from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert, integer_tensor
 from eagerflow._src.core.dispatch import apply
-from eagerflow._src.core.errors import InvalidArgumentError, ShapeError
+from eagerflow._src.core.errors import InvalidArgumentError, ShapeError, locate
 from eagerflow._src.core.nest import Composite
 from eagerflow._src.core.op import UNKNOWN, Kind, Op, Spec, Typed, require_dtype
 from eagerflow._src.core.overrides import on_values, overridable
@@ -177,6 +177,10 @@ def gather(
 ) -> Tensor:
     """The slices of `params` at `indices` along an axis. Indices are always checked."""
     picks = integer_tensor(indices)
+    if type(batch_dims) is not int:
+        if (known := get_static_value(batch_dims)) is None:
+            raise locate(ShapeError("batch_dims must be known when the graph is built."), "gather")
+        batch_dims = int(known)
     if batch_dims < 0:
         batch_dims += len(picks.shape)
     axis = batch_dims if axis is None else single_axis(axis)

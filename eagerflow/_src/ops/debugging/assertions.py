@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from eagerflow._src.core import dtypes
+from eagerflow._src.core.context import overridden, state
 from eagerflow._src.core.convert import as_attribute, convert, convert_pair, integer_tensor
-from eagerflow._src.core.dispatch import apply
+from eagerflow._src.core.dispatch import apply, wrap
 from eagerflow._src.core.dtypes import FLOATS, DType, as_dtype
 from eagerflow._src.core.errors import DTypeError, InvalidArgumentError, OpError, ShapeError, locate
 from eagerflow._src.core.graph import Node
@@ -81,10 +82,18 @@ def _compare(
     summarize: int | None,
     name: str | None,
 ) -> Node | None:
+    other = "0" if type(y) is int and y == 0 else "y"
     if (ragged := next((v for v in (x, y) if hasattr(v, "flat_values")), None)) is not None:
         x, y = (ragged.elementwise(partial(_broadcast_one, n), x, y).flat_values for n in (0, 1))
     x, y = convert_pair(x, y)
-    text = f"x {relation} y does not hold for x = {{}} and y = {{}}."
+    text = f"Condition x {relation} {other} does not hold for x = {{}} and y = {{}}."
+    if state.graph is not None and not state.graph.is_function:
+        # A session might never run the check, so that of constants is made now, as in TensorFlow.
+        known = [static_value(x), static_value(y)]
+        if all(array is not None for array in known):
+            with overridden(graph=None, recorders=()):
+                pair = [wrap(array) for array in known]
+                _assertion(test(*pair), message, text, *pair, summarize=summarize)
     return _assertion(test(x, y), message, text, x, y, summarize=summarize, name=name)
 
 

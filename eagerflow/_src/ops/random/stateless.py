@@ -18,7 +18,8 @@ from eagerflow._src.ops.arrays.creation import zero_of
 from eagerflow._src.ops.arrays.joining import unstack
 from eagerflow._src.ops.arrays.shaping import ensure_shape
 from eagerflow._src.ops.debugging.checks import require
-from eagerflow._src.ops.math.arithmetic import maximum, minimum
+from eagerflow._src.ops.math.arithmetic import maximum, minimum, sqrt
+from eagerflow._src.ops.math.exponentials import expm1, log1p
 from eagerflow._src.ops.math.logic import keep_where, select
 from eagerflow._src.ops.math.special import erfc, ndtri
 from eagerflow._src.ops.random.bits import ABSORB, BITS, NORMAL, TRUNCATED_NORMAL
@@ -30,6 +31,7 @@ from eagerflow._src.ops.random.distributions import (
 )
 from eagerflow._src.ops.random.draws import scaled_draw, uniform_from
 
+_FAR_TAIL = 36  # Deviations. A little further out, the normal distribution underflows.
 _SHUFFLE_ROUNDS = 32  # Each halves the chance that two indices have moved alike.
 
 
@@ -125,6 +127,13 @@ def stateless_truncated_normal(
     return scaled_draw(TRUNCATED_NORMAL, key_of(seed, alg), shape, mean, stddev, dtype, name)
 
 
+def _far_tail(near: Tensor, width: Tensor, share: Tensor) -> Tensor:
+    """At `near + d`, the logarithm of the tail's mass has fallen by `d * slope + d * d / 2`."""
+    slope, width = near + 1 / near, minimum(width, _FAR_TAIL)
+    fall = -log1p(share * expm1(-width * (slope + width / 2)))
+    return near + 2 * fall / (slope + sqrt(slope * slope + 2 * fall))
+
+
 def stateless_parameterized_truncated_normal(
     shape: Any,
     seed: TensorLike,
@@ -134,20 +143,20 @@ def stateless_parameterized_truncated_normal(
     maxvals: TensorLike = 2.0,
     name: str | None = None,
 ) -> Tensor:
-    """Normal draws between bounds, which must come within 37 deviations of the mean."""
+    """Normal draws between bounds."""
     parameters = convert_all([means, stddevs, minvals, maxvals])
     mean, stddev, low, high = [cast(x, dtypes.float64) for x in parameters]
     # Mirrored into the lower tail, where the distribution function keeps its digits.
     scale = select(low - mean > mean - high, -stddev, stddev)
     start, end = [0.5 * erfc((mean - bound) / scale * math.sqrt(0.5)) for bound in (low, high)]
-    is_valid = require(
-        (low < high) & (stddev > 0) & (start + end > 0),
-        "bounds {} and {} leave nothing to draw.",
-        low,
-        high,
-    )
+    message = "bounds {} and {} leave nothing to draw."
+    is_valid = require((low < high) & (stddev > 0), message, low, high)
     share = stateless_uniform(shape, seed, 2.0**-53, 1, dtypes.float64)
-    draws = mean + scale * ndtri(keep_where(is_valid, start * (1 - share) + end * share))
+    near = maximum(low - mean, mean - high) / stddev
+    is_far = near > _FAR_TAIL
+    within = ndtri(select(is_far, 0.5, start * (1 - share) + end * share))
+    beyond = _far_tail(maximum(near, _FAR_TAIL), select(is_far, high - low, 1) / stddev, share)
+    draws = mean + scale * keep_where(is_valid, select(is_far, -beyond, within))
     return cast(minimum(maximum(draws, low), high), parameters[0].dtype, name)
 
 
