@@ -1,8 +1,14 @@
 import os
+from pathlib import Path
 
 import pytest
 
 os.environ.setdefault("EAGERFLOW_DEVICE", "cpu")  # Tests that want a GPU ask for it.
+os.environ["EAGERFLOW_CACHE_MB"] = "0"  # Or tests of the compiler would not reach it.
+# A Python that a test starts finds this checkout too.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+)
 
 import eagerflow as tf
 from eagerflow._src.core.settings import settings

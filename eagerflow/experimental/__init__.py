@@ -20,6 +20,6 @@ if TYPE_CHECKING:
     )
     from eagerflow._src.ops.ragged.row_partition import RowPartition
     from eagerflow._src.ops.ragged.structured import StructuredTensor
-    from eagerflow.experimental import dlpack
-
-__getattr__, __dir__ = lazy_names(__name__)
+    from eagerflow.experimental import dlpack, idx, numpy
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -90,5 +90,5 @@ if TYPE_CHECKING:
     from eagerflow._src.train.ctc import ctc_loss
     from eagerflow._src.train.isotonic import isotonic_regression
     from eagerflow.nn import experimental
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -34,5 +34,5 @@ if TYPE_CHECKING:
         contains_saved_model,
     )
     from eagerflow.saved_model import experimental
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -29,5 +29,5 @@ if TYPE_CHECKING:
     from eagerflow._src.saving.views import CheckpointView, TrackableView
     from eagerflow._src.train.coordinator import Coordinator
     from eagerflow._src.train.moving_average import ExponentialMovingAverage
-
-__getattr__, __dir__ = lazy_names(__name__)
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -21,6 +21,7 @@ from keras.src.utils.python_utils import is_default, pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 import eagerflow as tf
+from eagerflow._src.core.context import overridden
 from eagerflow._src.core.replicas import Workers
 from eagerflow._src.tracing.autograph.calls import converted
 from keras_eagerflow.src import distributed
@@ -80,6 +81,17 @@ def _listens(callbacks: Any, mode: str) -> bool:
     )
 
 
+def _warn_of_untracked(model: Any) -> None:
+    for layer in model._flatten_layers():
+        for name, value in vars(layer).items() if layer.trainable else ():
+            if isinstance(value, tf.Variable) and value.trainable:
+                warnings.warn(
+                    f"`fit` does not train {layer.name}.{name}, since Keras does not track a "
+                    "tf.Variable. Make it with `add_weight`, or with `trainable=False`.",
+                    stacklevel=1,
+                )
+
+
 class Trainer(BaseTrainer):
     def __init__(self) -> None:
         super().__init__()
@@ -114,7 +126,10 @@ class Trainer(BaseTrainer):
         return self(x, training=training) if self._call_has_training_arg else self(x)
 
     def _tracked_loss(self, x: Any, y: Any, y_pred: Any, weight: Any, training: bool) -> Any:
-        loss = self._compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=weight, training=training)
+        with overridden(part="the loss"):
+            loss = self._compute_loss(
+                x=x, y=y, y_pred=y_pred, sample_weight=weight, training=training
+            )
         count = shape(next(part for part in tree.flatten(x) if part is not None))[0]
         self._loss_tracker.update_state(distributed.unscaled(loss), sample_weight=count)
         return loss
@@ -128,7 +143,8 @@ class Trainer(BaseTrainer):
                 loss = self.optimizer.scale_loss(loss)
         if weights := self.trainable_weights:
             gradients = tape.gradient(loss, [weight._value for weight in weights])
-            self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
+            with overridden(part="the optimizer"):
+                self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
         else:
             warnings.warn("The model does not have any trainable weights.", stacklevel=1)
         return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
@@ -251,7 +267,10 @@ class Trainer(BaseTrainer):
         for number in range(self._initial_epoch or initial_epoch, epochs):
             self.reset_metrics()
             callbacks.on_epoch_begin(number)
+            is_first = logs is None
             logs = self._epoch_logs("train", "stop_training", epoch, callbacks)
+            if is_first and type(self).train_step is Trainer.train_step:  # Now it is built.
+                _warn_of_untracked(self)
             if validate is not None and self._should_eval(number, validation_freq):
                 logs |= {f"val_{name}": value for name, value in validate(callbacks).items()}
             callbacks.on_epoch_end(number, logs)
@@ -356,4 +375,5 @@ class Trainer(BaseTrainer):
 
     def predict_on_batch(self, x: Any) -> Any:
         self.make_predict_function()
-        return as_arrays(self.predict_function([_as_tensors((x,))]))
+        outputs = self.predict_function([_as_tensors((x,))])
+        return tree.map_structure(lambda y: y if y is None else convert_to_numpy(y), outputs)

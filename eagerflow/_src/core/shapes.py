@@ -28,7 +28,7 @@ def is_static(dims: Dims) -> bool:
 
 
 def element_count(dims: Dims) -> int | None:
-    return None if dims is None or None in dims else int(math.prod(dims))
+    return None if dims is None or None in dims else math.prod(dims)
 
 
 def compatible(a: Dims, b: Dims) -> bool:
@@ -64,7 +64,7 @@ def generalise(a: Dims, b: Dims) -> Dims:
 def broadcast(a: Dims, b: Dims) -> Dims:
     if a is None or b is None:
         return None
-    if a == b or not b:
+    if a is b or not b:
         return a
     sizes = []
     for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):

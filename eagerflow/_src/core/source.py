@@ -17,6 +17,9 @@ _PACKAGE = str(Path(__file__).parents[2])
 OWN_FOLDERS = (_PACKAGE + os.sep, os.path.join(os.path.dirname(_PACKAGE), "keras_eagerflow", ""))
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _KERAS = os.path.join(os.sep + "keras", "src", "")
+# These give their caller what they read: AutoGraph's hooks, and functions with such names.
+_AUTOGRAPH = os.path.join(_PACKAGE, "_src", "tracing", "autograph", "")
+_HANDING_ON = ("TensorShape.", "Operand.get_shape", "int_shape", "ABCMeta.")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -32,10 +35,13 @@ class SourceLine(NamedTuple):
     code: CodeType
     number: int
     gradient_of: str = ""  # The op at this line, if it is its gradient that is running.
+    part: str = ""  # Of a Keras model, whose own lines are not the user's.
 
     def __str__(self) -> str:
         path = self.code.co_filename
         place = f"in {os.path.basename(path)}:{self.number}, {self.code.co_name}"
+        if self.part:
+            place = f"in {self.part}, called {place}"
         if self.gradient_of:
             place = f"in the gradient of {self.gradient_of}, which ran {place}"
         text = linecache.getline(path, self.number).strip()
@@ -52,7 +58,25 @@ def user_line() -> SourceLine | None:
         or frame.f_code.co_qualname[:14] == "__create_fn__."  # Written by `dataclasses`.
     ):
         frame = frame.f_back
-    return None if frame is None else SourceLine(frame.f_code, frame.f_lineno)
+    return None if frame is None else SourceLine(frame.f_code, frame.f_lineno, "", state.part)
+
+
+def is_read_by_user(depth: int = 2) -> bool:
+    """Whether the caller's result goes to code that is neither eagerflow's nor Keras's."""
+    frame: FrameType | None = sys._getframe(depth)
+    while frame is not None and _passes_calls_on((code := frame.f_code).co_filename):
+        if not (
+            code.co_filename.startswith(_AUTOGRAPH) or code.co_qualname.startswith(_HANDING_ON)
+        ):
+            return False
+        frame = frame.f_back
+    return True
+
+
+def note_unknown_size() -> None:
+    """The caller is about to tell that a size is unknown."""
+    if state.sizes is not None and is_read_by_user(3):
+        state.sizes.note_unknown()
 
 
 def signature_of(function: Any) -> inspect.Signature:

@@ -7,7 +7,7 @@ import inspect
 import traceback
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
@@ -18,11 +18,14 @@ from eagerflow._src.core.convert import convert
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.errors import OperatorNotAllowedInGraphError
 from eagerflow._src.core.forking import lock_freed_by_fork
+from eagerflow._src.core.profiling import timing
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import signature_of
 from eagerflow._src.core.tensor import EagerTensor, Tensor
+from eagerflow._src.core.tensor_shape import TensorShape
 from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow._src.tracing.autograph import conversion
+from eagerflow._src.tracing.autograph.calls import converted
 from eagerflow._src.tracing.concrete import ConcreteFunction, as_outputs
 from eagerflow._src.tracing.explaining import explanation
 from eagerflow._src.tracing.guards.recording import active
@@ -37,7 +40,16 @@ from eagerflow._src.tracing.signature import (
     quick_key,
     tensors_in,
 )
+from eagerflow._src.tracing.sizes.generalising import (
+    OpenSizes,
+    Spot,
+    UnknownSizeError,
+    changing_spots,
+)
 from eagerflow._src.tracing.traces import Runner, Trace, Traces
+
+if TYPE_CHECKING:
+    from eagerflow._src.tracing.typed_function import Decorator, Parameters, Result, TypedFunction
 
 _MOST_ROUTES = 1024
 _UNREPEATABLE = "state that it advances, or a debugger,", "as traced", "not"
@@ -68,8 +80,7 @@ class Function:
         self._has_defaults = any(p.default is not p.empty for p in parameters)
         self._traces = Traces()
         self._history = History(self.name)
-        self._eager_calls = tiers.Ledger()
-        self._needs_graph = False
+        self._rigid: set[Spot] = set()  # The sizes that Python has acted on.
         self._bound: dict[int, Function] = {}
         self._lock = lock_freed_by_fork()
         # What earlier calls found out, so that later ones need not bind and describe arguments.
@@ -115,9 +126,10 @@ class Function:
         call = self._describe(arguments)
         if any(isinstance(tensor, TensorSpec) for tensor in call.tensors):
             raise TypeError(f"{self.name} got a TensorSpec; pass it to get_concrete_function")
-        if self._is_rare(call):
+        if state.sizes is not None and self.input_signature is None and not _are_static(call):
+            # Only the trace around this call knows the sizes.
             args, kwargs = nest.map_structure(_as_tensor, arguments)
-            return as_outputs(self.python_function(*args, **kwargs))
+            return as_outputs(converted(self._called, self._options.autograph)(*args, **kwargs))
         with self._lock:
             trace, hidden = self._trace_for(arguments, call)
             # Defaults, and conversion to the input signature, can add or change tensors.
@@ -130,16 +142,6 @@ class Function:
                 if is_flat and later.executable.whole:
                     self._recent = (check, later.executable.entry, later.wrap)
         return trace.run(arguments, call.tensors, hidden)
-
-    def _is_rare(self, call: Call) -> bool:
-        """Whether to run eagerly: shapes keep changing, and these have not yet earned a trace."""
-        if state.graph is not None or not self._history.do_shapes_vary:
-            return False
-        with self._lock:
-            if self._options.reduce_retracing or self._traces.matching(call):
-                return False
-            is_known = bool(self._traces.shapes_for(call)) and not self._needs_graph
-            return is_known and not tiers.is_trace_due(self._eager_calls, call[:2])
 
     @staticmethod
     def _are_same(operands: Sequence[Any], tensors: Sequence[Tensor]) -> bool:
@@ -199,7 +201,8 @@ class Function:
         self._history.note(named, (stale.guards.change() or _UNREPEATABLE) if stale else None)
         if self._options.reduce_retracing and not exactly:
             call = _relaxed(call, self._traces.shapes_for(call))
-        first = later = self._trace(arguments, call)
+        general = None if exactly else self._general_trace(arguments, call)
+        first = later = general or self._trace(arguments, call)
         if first.concrete.graph.new_variables and first.moves.are_set_ups:
             # Code that makes variables usually takes another path from then on.
             later = self._trace(arguments, call)
@@ -209,7 +212,8 @@ class Function:
                     f"{self.name} makes a new variable on every call. Make it once, outside "
                     "the function or on its first call."
                 )
-        self._needs_graph |= later.guards.needs_graph
+        is_rare = tiers.is_trace_rare(len(self._traces.shapes_for(call)))
+        later.concrete.graph.is_rare = is_rare and general is None
         self._traces.add(later)
         self._routes.clear()
         self._recent = None
@@ -219,19 +223,65 @@ class Function:
             return later, None
         return first, first.runner.check() if first is later and not first.moves.list else None
 
-    def _trace(self, arguments: Any, call: Call) -> Trace:
-        called, own = self.python_function, weakref.ref(self)
+    def _general_trace(self, arguments: Any, call: Call) -> Trace | None:
+        """One that also serves other sizes, if they keep changing and Python lets it."""
+        earlier = self._traces.shapes_for(call)
+        if not tiers.is_general_trace_due(len(earlier)) or not _are_static(call):
+            return None
+        if (
+            state.graph is not None
+            or TensorShape.size_class
+            or not all(map(_is_plain, self._traces))
+        ):
+            return None
+        if not (spots := changing_spots(call.dims, earlier, self._rigid)):
+            return None
+        sizes = OpenSizes(call.dims, spots)
+        try:
+            trace = self._trace(arguments, call._replace(dims=sizes.dims), sizes)
+        except (Exception, UnknownSizeError):  # A true fault shows in the trace for these sizes.
+            trace = None
+        admits = sizes.close()
+        if (
+            trace
+            and trace.is_reusable
+            and not (trace.moves.list or trace.concrete.graph.new_variables)
+        ):
+            trace.admits = admits
+            self._rigid |= sizes.acted_on
+            return trace
+        if trace is not None:
+            trace.moves.undo(only_tensors=False)
+        self._rigid.update(spots)
+        return None
+
+    @property
+    def _called(self) -> Any:
+        called = self.python_function
+        return called.bound() if isinstance(called, WeakMethod) else called
+
+    def _trace(self, arguments: Any, call: Call, sizes: OpenSizes | None = None) -> Trace:
+        own = weakref.ref(self)
 
         def forget(trace: Trace, label: str) -> None:
             if (function := own()) is not None:
                 function._traces.drop(trace)
                 function._routes, function._recent, function._history.lost = {}, None, label
 
-        called = called.bound() if isinstance(called, WeakMethod) else called
         self._history.count += 1
         try:
             arguments, converts = self._with_specs(arguments), self._options.autograph
-            trace = Trace(self.name, called, arguments, call, self._signature, converts, forget)
+            with timing("trace", self.name):
+                trace = Trace(
+                    self.name,
+                    self._called,
+                    arguments,
+                    call,
+                    self._signature,
+                    converts,
+                    forget,
+                    sizes,
+                )
         except OperatorNotAllowedInGraphError as error:
             _advise(error)
             raise
@@ -295,6 +345,15 @@ def _is_operand(value: Any) -> bool:
     return type(value) is EagerTensor or type(value) is np.ndarray
 
 
+def _is_plain(trace: Trace) -> bool:
+    """Whether tracing it again would leave Python's state as it was."""
+    return trace.is_reusable and (not trace.moves.list or trace.moves.are_set_ups)
+
+
+def _are_static(call: Call) -> bool:
+    return all(map(shapes.is_static, call.dims))
+
+
 def _as_tensor(leaf: Any) -> Any:
     return convert(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
 
@@ -331,16 +390,18 @@ def as_function(value: Any) -> Function | None:
 def explain(func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """What `func` becomes for these arguments, as text.
 
-    It gives the reason for the last trace, the guards, the graph, the fused kernels with their
-    times, and what stays in the interpreter and why.
+    It starts with the costliest lines and with what is not native. Then come the guards, the graph,
+    and the fused kernels with their times.
     """
     return (as_function(func) or Function(func)).explain(*args, **kwargs)
 
 
 @overload
-def function(func: Callable[..., Any], *args: Any, **options: Any) -> Function: ...
+def function(
+    func: Callable[Parameters, Result], *args: Any, **options: Any
+) -> TypedFunction[Parameters, Result]: ...
 @overload
-def function(func: None = None, *args: Any, **options: Any) -> Callable[..., Function]: ...
+def function(func: None = None, *args: Any, **options: Any) -> Decorator: ...
 def function(
     func: Callable[..., Any] | None = None,
     input_signature: Sequence[Any] | None = None,

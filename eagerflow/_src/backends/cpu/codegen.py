@@ -7,24 +7,28 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from eagerflow._src.backends.cpu.builder import Module
+from eagerflow._src.backends.cpu.builder import Function, Module, Routine
 from eagerflow._src.backends.cpu.contraction import Contraction
 from eagerflow._src.backends.cpu.cost_model import choose_tiling
 from eagerflow._src.backends.cpu.emitter import Emitter, for_cpu
-from eagerflow._src.backends.cpu.jit import COMPILE_LOCK, Library, Target, host_target
+from eagerflow._src.backends.cpu.jit import COMPILE_LOCK, Library, Target
 from eagerflow._src.backends.cpu.linking import compile_functions
 from eagerflow._src.backends.cpu.nests import Nest, Work
 from eagerflow._src.backends.cpu.packers import Packer, emit_packers
+from eagerflow._src.backends.cpu.pairs import in_pairs
 from eagerflow._src.backends.cpu.sparse_contraction import SparseContraction
 from eagerflow._src.compiler.kernels import Kernel
+from eagerflow._src.loops.extents import Extent
 
 
 @dataclass(eq=False)
 class CompiledKernel:
-    address: int
+    name: str
     work: Work
     library: Library
+    given: Sequence[Extent | Routine] = ()  # What it takes after its buffers.
     packers: list[tuple[Packer, CompiledKernel]] = field(default_factory=list)  # These run first.
+    is_packer: bool = False
 
 
 # A kernel's code is freed with the last step that uses its library.
@@ -34,14 +38,17 @@ _COMPILED: weakref.WeakValueDictionary[Hashable, CompiledKernel] = weakref.WeakV
 class Emitted(NamedTuple):
     """A kernel's functions in a module."""
 
-    name: str
+    code: Function
     work: Work
-    packers: Sequence[Packer] = ()
+    packers: Sequence[tuple[Function, Work, Packer]] = ()
 
     def linked(self, libraries: dict[str, Library]) -> CompiledKernel:
-        library = libraries[self.name]
-        packers = [(each, Emitted(each.name, each.work).linked(libraries)) for each in self.packers]
-        return CompiledKernel(library.address(self.name), self.work, library, packers)
+        name, given = self.code.name, self.code.given
+        packers = [
+            (packer, CompiledKernel(f.name, work, libraries[f.name], f.given, is_packer=True))
+            for f, work, packer in self.packers
+        ]
+        return CompiledKernel(name, self.work, libraries[name], given, packers)
 
 
 def emit_kernel(
@@ -57,11 +64,16 @@ def emit_kernel(
     nest = Nest(emitter, target)
     is_free_to_reorder = not kernel.is_ordered or kernel.stores[-1].combine is not None
     if anchor is not None and anchor.kind == "contract" and is_free_to_reorder:
-        t = choose_tiling(emitter, target, prepacked, nest.cycles)
+        t = choose_tiling(emitter, target, prepacked, False, nest.cycles)
+        if target.multiplies_pairs and (paired := in_pairs(emitter.kernel)) is not None:
+            trial = Emitter(Module(), name, paired)
+            if quicker := choose_tiling(trial, target, prepacked, True, (t or nest).cycles):
+                module.functions.pop()
+                emitter, t = Emitter(module, name, paired), quicker
         if t is not None:
             work = (SparseContraction if t.skips_zeros else Contraction)(emitter, t, target).emit()
-            return Emitted(name, work, emit_packers(module, name, emitter.kernel, t))
-    return Emitted(name, nest.emit())
+            return Emitted(emitter.code, work, emit_packers(module, name, emitter.kernel, t))
+    return Emitted(emitter.code, nest.emit())
 
 
 def compile_kernels(
@@ -81,9 +93,3 @@ def compile_kernels(
         for key, functions in emitted.items():
             found[key] = _COMPILED[key] = functions.linked(libraries)
     return {kernel: compiled for kernel, key in keys.items() if (compiled := found[key])}
-
-
-def llvm_source(kernel: Kernel) -> str:
-    module = Module()
-    emit_kernel(module, "kernel", kernel, host_target())
-    return str(module)

@@ -25,6 +25,7 @@ class Target:
     registers: int
     threads: int
     has_slow_subnormals: bool = False
+    multiplies_pairs: bool = False  # Of bfloat16, in vectors of this size; see `pairs.py`.
 
     def lanes(self, itemsize: int = 4) -> int:
         return self.vector_bytes // itemsize
@@ -63,10 +64,17 @@ def host_target() -> Target:
     # Intel's cores multiply a subnormal number by microcode, some hundred times more slowly.
     others = intra_op_threads(), is_x86() and not _cpu_name().startswith("znver")
     if has_feature("avx512f"):
-        return Target(64, 32, *others)
+        return Target(64, 32, *others, has_feature("avx512bf16"))
     if has_feature("avx"):
         return Target(32, 16, *others)
-    return Target(16, 16 if is_x86() else 32, *others)
+    return Target(16, 16 if is_x86() else 32, *others, has_feature("bf16"))
+
+
+def identity() -> str:
+    """All that generated code depends on, besides what it is generated from."""
+    llvm = _llvm()
+    machine = llvm.get_process_triple(), _cpu_name(), _features().flatten()
+    return repr((host_target(), machine, llvm.llvm_version_info))
 
 
 def c_address(name: str) -> int:
@@ -101,10 +109,17 @@ class Library:
             if optimises_ir:
                 _optimise(parsed, machine)
             self._engine = llvm.create_mcjit_compiler(parsed, machine)
+            self._objects: list[bytes] = []
+            self._engine.set_object_cache(lambda _, code, kept=self._objects: kept.append(code))
         # The engine has to go before its context, which collecting a cycle would not ensure.
         weakref.finalize(
             self, lambda engine, _: engine.close(), self._engine, context
         ).atexit = False
+
+    @property
+    def object_code(self) -> bytes:
+        """An object file with its functions, once one has an address."""
+        return self._objects[0]
 
     def generate_code(self) -> None:
         """Do the slow part of compiling, which `address` otherwise does. Hold `COMPILE_LOCK`.
@@ -117,3 +132,16 @@ class Library:
         with COMPILE_LOCK:
             self._engine.finalize_object()
         return int(self._engine.get_function_address(name))
+
+
+_LOADED: weakref.WeakValueDictionary[bytes, Library] = weakref.WeakValueDictionary()
+
+
+def library_of(object_code: bytes) -> Library:
+    """The library that gave this `object_code`, perhaps in another process."""
+    with COMPILE_LOCK:
+        if (library := _LOADED.get(object_code)) is None:
+            library = _LOADED[object_code] = Library(Module())
+            library._objects.append(object_code)
+            library._engine.add_object_file(_llvm().ObjectFileRef.from_data(object_code))
+        return library
