@@ -237,6 +237,7 @@ if TYPE_CHECKING:
         metrics,
         nn,
         python_io,
+        ragged,
         random,
         saved_model,
         sparse,
