@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         nest,
         nn,
         optimizers,
+        profiler,
         quantization,
         queue,
         ragged,

@@ -29,6 +29,7 @@ import eagerflow as tf
 from keras_eagerflow.src import ops
 from keras_eagerflow.src.layer import checkpoint_children, module_members
 from keras_eagerflow.src.optimizers import as_keras_optimizer
+from keras_eagerflow.src.profiling import adapt_profiling
 from keras_eagerflow.src.state import adapt_state
 from keras_eagerflow.src.tensors import convert_to_tensor, from_scipy, inexact
 
@@ -42,6 +43,7 @@ def adapt_keras() -> None:
     # KerasHub imports these from where Keras 3.15 had them.
     backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask
     adapt_state()
+    adapt_profiling()
     _accept_own_optimizers()
     _accept_sliced_gradients()
     _keep_preprocessing_here()

@@ -22,6 +22,7 @@ from keras.src.utils.traceback_utils import filter_traceback
 
 import eagerflow as tf
 from eagerflow._src.core.context import overridden
+from eagerflow._src.core.profiling import with_waits_marked
 from eagerflow._src.core.replicas import Workers
 from eagerflow._src.tracing.autograph.calls import converted
 from keras_eagerflow.src import distributed
@@ -202,7 +203,7 @@ class Trainer(BaseTrainer):
         """The result of each execution, with the callbacks called around it."""
         function, is_heard = f"{mode}_function", _listens(callbacks, mode)
         begin, end = (getattr(callbacks, f"on_{mode}_batch_{when}") for when in ("begin", "end"))
-        for first, last, batches in epoch:
+        for first, last, batches in with_waits_marked(epoch):
             if is_heard:
                 begin(first)
             result = getattr(self, function)(batches)  # A callback may replace the function.

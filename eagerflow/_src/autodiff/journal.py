@@ -8,6 +8,7 @@ from typing import Any
 
 from eagerflow._src.autodiff.rules import Ghost, Kept
 from eagerflow._src.autodiff.sweep import Record
+from eagerflow._src.core.context import ThreadState
 from eagerflow._src.core.op import Op, frozen
 from eagerflow._src.core.settings import settings
 from eagerflow._src.core.source import user_line
@@ -47,7 +48,7 @@ class Journal:
             words = [None] * _TENSOR_WORDS * len(held)
         else:
             is_multiple = type(outputs) is list
-            line = None if settings.inspector is None else user_line()
+            line = None if settings.inspector is ThreadState.spans is None else user_line()
             for t in inputs:
                 words += t.uid, t.array.shape, t.dtype
             for position in kept[0]:
@@ -84,6 +85,7 @@ class Journal:
         """What journals of the same eager ops share; its number for each uid; and the arrays."""
         uses, words = self._uses.copy(), self._tensors.copy()
         uses[1::_USE_WORDS] = [frozen(attrs) if attrs else None for attrs in uses[1::_USE_WORDS]]
+        del uses[_USE_WORDS - 1 :: _USE_WORDS]  # Lines, which are kept only at times.
         uids = words[::_TENSOR_WORDS]
         numbers = dict(zip(uids, count()))
         words[::_TENSOR_WORDS] = map(numbers.__getitem__, uids)

@@ -33,7 +33,7 @@ class Record(NamedTuple):
     outputs: Sequence[Any]
     attrs: dict[str, Any]
     is_multiple: bool
-    line: SourceLine | None = None  # Kept in graphs, and while ops are being inspected.
+    line: SourceLine | None = None  # Kept in graphs, and while ops are being inspected or profiled.
 
 
 class Masked(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from eagerflow._src.core.entries import Entry
 from eagerflow._src.core.op import Op, Rule, Spec
+from eagerflow._src.core.profiling import transferring
 
 
 class KernelRun(NamedTuple):
@@ -125,6 +126,13 @@ class Backend(Protocol):
         """The most multiply-adds that it can do in a nanosecond."""
         return math.nan
 
+    def memory_bytes(self) -> tuple[int, int]:
+        """Those in use, and the most that it has held since `reset_peak_memory`."""
+        raise ValueError(f"{self.name} does not count its memory")
+
+    def reset_peak_memory(self) -> None:
+        raise ValueError(f"{self.name} does not count its memory")
+
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     """A value in a device's memory. Code that treats it as a NumPy array gets a host copy."""
@@ -166,8 +174,9 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def host(self) -> Any:
         if (value := self.host_copy) is None:
-            if self.mirror is None or (value := self.mirror()) is None:
-                value = self.backend.to_host(self)
+            with transferring(self.backend.name, "host", self):
+                if self.mirror is None or (value := self.mirror()) is None:
+                    value = self.backend.to_host(self)
             self.host_copy = value
         return value
 

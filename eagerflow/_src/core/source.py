@@ -29,6 +29,15 @@ def _passes_calls_on(path: str) -> bool:
     return is_standard or path.startswith((*OWN_FOLDERS, "<frozen ")) or _KERAS in path
 
 
+def is_users_frame(frame: FrameType) -> bool:
+    """Not so the methods that `dataclasses` and `namedtuple` write."""
+    return not (
+        _passes_calls_on(frame.f_code.co_filename)
+        or frame.f_code.co_qualname.startswith("__create_fn__.")
+        or str(frame.f_globals.get("__name__")).startswith("namedtuple_")
+    )
+
+
 class SourceLine(NamedTuple):
     """A place in the user's program."""
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from eagerflow._src.core import dtypes, nest
-from eagerflow._src.core.context import state
+from eagerflow._src.core.context import ThreadState, state
 from eagerflow._src.core.convert import convert
 from eagerflow._src.core.dispatch import apply_multiple
 from eagerflow._src.core.errors import InvalidArgumentError, OpError, locate
@@ -113,7 +113,10 @@ class Iterator(Handled):
             return self.get_next()
         reader = self._handle.array.item()
         try:
-            with reader.lock:
+            if ThreadState.spans is None:
+                with reader.lock:
+                    return self._structure.wrap(next(reader.cursor))
+            with reader.waiting(), reader.lock:
                 return self._structure.wrap(next(reader.cursor))
         except OpError as error:
             raise locate(error).with_traceback(None) from None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
 
 from eagerflow._src.compiler.executable import own_cell
 from eagerflow._src.core import dtypes
+from eagerflow._src.core.context import ThreadState
 from eagerflow._src.core.dispatch import apply
 from eagerflow._src.core.errors import (
     DataLossError,
@@ -18,6 +19,7 @@ from eagerflow._src.core.errors import (
     OutOfRangeError,
 )
 from eagerflow._src.core.op import Effect, Kind, Op, Spec
+from eagerflow._src.core.profiling import marking
 from eagerflow._src.core.tensor import Array, Tensor
 from eagerflow._src.data import encoding
 from eagerflow._src.data.draws import CellSource, Pass
@@ -48,11 +50,18 @@ class Reader:
 
     def take(self) -> Element | None:
         try:
-            with self.lock:
+            if ThreadState.spans is None:
+                with self.lock:
+                    return next(self.cursor, None)
+            with self.waiting(), self.lock:
                 return next(self.cursor, None)
         except BaseException:
             self.let_go()
             raise
+
+    @staticmethod
+    def waiting() -> AbstractContextManager[Any]:
+        return marking("data", "wait for an element")
 
     def let_go(self) -> None:
         """After an exception. On Python 3.14, Ctrl-C can keep `with` from releasing a lock."""

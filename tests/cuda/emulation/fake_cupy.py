@@ -7,6 +7,7 @@ the installed CuPy has are accepted. What it was seen to do unlike NumPy on a ca
 import contextlib
 import itertools
 import math
+import weakref
 from types import SimpleNamespace
 
 import cupy as real
@@ -68,8 +69,31 @@ class Mirror:
         return wrapped(result, first)
 
 
+class Pool:
+    """Counts as CuPy's does: what is freed stays in the total."""
+
+    def __init__(self):
+        self.used = self.total = 0
+
+    def lend(self, memory):
+        self.used += memory.size
+        self.total = max(self.total, self.used)
+        if memory.size:
+            weakref.finalize(memory.base, self._take_back, memory.size).atexit = False
+
+    def _take_back(self, size):
+        self.used -= size
+
+    def shrink(self):
+        self.total = self.used
+
+
+pool = Pool()
+
+
 def alloc(size):
     memory = machine.allocate(size)
+    pool.lend(memory)
     return SimpleNamespace(ptr=memory.ctypes.data, mem=memory, device=this_thread.device)
 
 
@@ -203,7 +227,12 @@ def widening_where(*operands):
 Stream.null = Stream()
 cupy = Mirror(real, np)
 cupy.ndarray, cupy.from_dlpack = ndarray, lambda producer: producer
-cupy.get_default_memory_pool = lambda: like(real.cuda.MemoryPool, free_all_blocks=dict)
+cupy.get_default_memory_pool = lambda: like(
+    real.cuda.MemoryPool,
+    free_all_blocks=pool.shrink,
+    used_bytes=lambda: pool.used,
+    total_bytes=lambda: pool.total,
+)
 cupy.where = Mirror(real.where, widening_where)
 cupy.argsort = Mirror(real.argsort, lambda x, axis: np.argsort(x, axis, kind="stable"))
 cupy.linalg = Mirror(real.linalg, np.linalg)

@@ -93,6 +93,14 @@ class Gpu(Backend):
         with self.hardware.in_use():
             return array.data.get()
 
+    def memory_bytes(self) -> tuple[int, int]:
+        with self.hardware.in_use():
+            return self.hardware.memory_bytes()
+
+    def reset_peak_memory(self) -> None:
+        with self.hardware.lock, self.hardware.in_use():
+            self.hardware.reset_peak_memory()
+
     def from_dlpack(self, producer: Any, copy: bool = False) -> DeviceArray:
         with self.hardware.in_use():
             data = self.hardware.cupy.from_dlpack(producer)

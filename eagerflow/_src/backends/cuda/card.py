@@ -17,6 +17,7 @@ from eagerflow._src.backends.cuda.modules import Modules
 from eagerflow._src.core.backend import Backend, DeviceArray, on_host
 from eagerflow._src.core.dtypes import OF_NUMPY
 from eagerflow._src.core.errors import ResourceExhaustedError, locate
+from eagerflow._src.core.profiling import transferring
 
 _FEWEST_STAGING_BYTES, _MOST_STAGING_BYTES = 4 << 20, 128 << 20
 _STAGED_PIECE, _STAGING_THREADS = 2 << 20, 4
@@ -36,6 +37,7 @@ class Card:
         self.retired: list[Any] = []  # What dead steps left, which queued work may still use.
         self._scratch: DeviceArray | None = None
         self._scratch_size = 0
+        self._peak = 0  # Of CuPy's pool, as of the last time that it shrank or was looked at.
         with self.in_use():
             device = self._cuda.Device(self.number)
             self.capability = int(device.compute_capability)
@@ -86,10 +88,21 @@ class Card:
         if (scratch := self._scratch) is None or self._scratch_size < size:
             scratch = self._scratch = None
             if size > _MOST_STAGING_BYTES:  # Smaller blocks would stay in CuPy's pool, unused.
+                self.memory_bytes()
                 self.cupy.get_default_memory_pool().free_all_blocks()
             scratch = self.empty((max(size, 1),), np.dtype(np.uint8))
             self._scratch, self._scratch_size = scratch, size
         return scratch
+
+    def memory_bytes(self) -> tuple[int, int]:
+        """The pool keeps what is freed, so its size is a peak that no allocation has to count."""
+        pool = self.cupy.get_default_memory_pool()
+        self._peak = max(self._peak, int(pool.total_bytes()))
+        return int(pool.used_bytes()), self._peak
+
+    def reset_peak_memory(self) -> None:
+        self.cupy.get_default_memory_pool().free_all_blocks()
+        self._peak = 0
 
     def pinned(self, size: int) -> Any:
         """Bytes of the host's memory, which kernels can use at the same address."""
@@ -105,7 +118,8 @@ class Card:
 
     def upload(self, address: int, array: Any) -> None:
         """The array may change as soon as this returns."""
-        self._staging.upload(address, np.ravel(array).view(np.uint8))
+        with transferring("host", self.owner.name, array):
+            self._staging.upload(address, np.ravel(array).view(np.uint8))
 
     def copy(self, target: int, source: int, size: int) -> None:
         if size:

@@ -16,6 +16,8 @@ from eagerflow._src.backends.cuda.frames import CHECKED, PUBLISHED, Frame, Memor
 from eagerflow._src.backends.cuda.launcher import Launcher
 from eagerflow._src.compiler.lowering import Lowered
 from eagerflow._src.core.backend import DeviceArray
+from eagerflow._src.core.context import ThreadState
+from eagerflow._src.core.profiling import transferring
 
 _MOST_GRAPHS = 8
 _POLLS = range(300)  # About as long as a small step takes to answer.
@@ -71,7 +73,11 @@ class Replay:
             self._wait_for(PUBLISHED)
             self._wait_for(CHECKED)
         for n, staged in self._staged:
-            staged[...] = arrays[n]
+            if ThreadState.spans is None:
+                staged[...] = arrays[n]
+            else:
+                with transferring("host", card.owner.name, staged):
+                    staged[...] = arrays[n]
         for n in frame.listed:
             table[n + 1] = arrays[n].address
         for n, result in enumerate(results, len(arrays) + 1):

@@ -58,7 +58,7 @@ class ConfigProto:
 
 @dataclass(kw_only=True, slots=True)
 class RunOptions:
-    """Requests for profiling, which are ignored: a compiled step has no separate ops to time."""
+    """Requests for profiling, which are ignored: `tf.profiler.experimental` times runs."""
 
     NO_TRACE: ClassVar = 0
     SOFTWARE_TRACE: ClassVar = 1

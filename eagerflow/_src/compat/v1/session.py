@@ -14,16 +14,17 @@ from eagerflow._src.compat.v1.pruning import prune
 from eagerflow._src.compat.v1.values import packed
 from eagerflow._src.compiler.executable import Executable
 from eagerflow._src.core import dtypes, nest, shapes
-from eagerflow._src.core.context import QUIET, overridden, state
+from eagerflow._src.core.context import QUIET, ThreadState, overridden, state
 from eagerflow._src.core.convert import to_array
 from eagerflow._src.core.devices import require_device
 from eagerflow._src.core.errors import DTypeError, ShapeError, locate
 from eagerflow._src.core.graph import Node
+from eagerflow._src.core.profiling import marking
 from eagerflow._src.core.storage import UNSET, Cell, Slot
 from eagerflow._src.core.tensor import Array, EagerTensor, Operand, SymbolicTensor
 from eagerflow._src.ops.random.streams import UNSEEDED, first_key
 
-_MOST_PLANS = 256
+_MOST_PLANS, _MOST_FETCHES_NAMED = 256, 8
 _NO_FEEDS: Mapping[Any, Any] = {}
 
 
@@ -58,6 +59,7 @@ class _Plan:
             require_device(node.device, session.soft_placement)
         self.executable = Executable(body, session.cell_of)
         self.entry = self.executable.entry
+        self.label = ", ".join(element.name for element in elements[:_MOST_FETCHES_NAMED])
         self.slow_runs, self.may_use_gpus = 0, session.may_use_gpus
         # For each fetch: which output it is, or None for an operation.
         outputs = iter(range(len(body.outputs)))
@@ -67,15 +69,22 @@ class _Plan:
         arrays = self.entry.call(*values)
         if type(arrays) is not tuple:
             self.slow_runs += 1
-            converted = list(map(_fed_array, self.feeds, values))
-            arrays = self.entry.call(*converted)
-            if type(arrays) is not tuple:
-                # Outside native code, results and variables may share memory with the inputs.
-                # A scope around `run` has no say: nodes do.
-                default = type(state).device if self.may_use_gpus else ""
-                with nullcontext() if state.device == default else overridden(device=default):
-                    arrays = [a.copy() for a in self.executable.run([a.copy() for a in converted])]
+            if ThreadState.spans is None:  # The profiler keeps the entry closed.
+                arrays = self._run_converted(values)
+            else:
+                with marking("session", "Session.run", {"fetches": self.label}):
+                    arrays = self._run_converted(values)
         return [None if place is None else arrays[place][()] for place in self.places]
+
+    def _run_converted(self, values: Any) -> Sequence[Array]:
+        converted = list(map(_fed_array, self.feeds, values))
+        if type(arrays := self.entry.call(*converted)) is tuple:
+            return arrays
+        # Outside native code, results and variables may share memory with the inputs.
+        # A scope around `run` has no say: nodes do.
+        default = type(state).device if self.may_use_gpus else ""
+        with nullcontext() if state.device == default else overridden(device=default):
+            return [a.copy() for a in self.executable.run([a.copy() for a in converted])]
 
 
 class Session:
@@ -140,7 +149,7 @@ class Session:
     ) -> Any:
         """The values of `fetches`, in the same structure, with None for an operation.
 
-        `options` and `run_metadata` only concern profiling, and are ignored.
+        `options` and `run_metadata` are ignored: `tf.profiler.experimental` times runs.
         """
         self.graph.was_run = True
         feeds = feed_dict or _NO_FEEDS

@@ -235,7 +235,7 @@ class FileWriter:
         self.add_event(protos.Event(session_log=session_log), global_step)
 
     def add_run_metadata(self, run_metadata: Any, tag: str, global_step: Any = None) -> None:
-        """Does nothing: runs are not profiled."""
+        """Does nothing: `tf.profiler.experimental` writes profiles."""
 
     def flush(self) -> None:
         self._writer.flush()

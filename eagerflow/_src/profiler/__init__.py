@@ -1,0 +1,1 @@
+"""The profiler: what it keeps, and the file that it writes."""

@@ -1,0 +1,3 @@
+"""`tf.profiler`."""
+
+from eagerflow.profiler import experimental
