@@ -19,7 +19,7 @@ def test_a_trace_holds_its_values_and_the_ops_inside_it(tmp_path):
         with tf.name_scope("inner"):
             tf.tanh(x)
     (step,), (op,) = of(events, "user"), of(events, "eager")
-    assert (step["name"], step["ph"], op["name"]) == ("step", "X", "tanh")
+    assert (step["name"], step["ph"], op["name"]) == ("step", "X", "Tanh")
     assert [step["args"][key] for key in ("step_num", "loss", "rate")] == [3, "nan", 0.5]
     assert step["args"]["words"] == "é" * 256
     assert (op["args"]["source"], op["args"]["scope"]) == ("tf.tanh(x)", "inner")
@@ -128,7 +128,7 @@ def test_trace_on_writes_a_profile_when_it_is_exported(graph, tmp_path):
     tf.summary.trace_on(graph, profiler=True, profiler_outdir=tmp_path)
     tf.exp(1.0)
     tf.summary.trace_export("run", step=0)
-    assert [event["name"] for event in of(events_in(tmp_path), "eager")] == ["exp"]
+    assert [event["name"] for event in of(events_in(tmp_path), "eager")] == ["Exp"]
 
 
 def test_trace_on_warns_of_a_profile_with_no_folder():

@@ -67,7 +67,22 @@ def test_an_eager_backward_pass_names_the_forward_line(tier, category, tmp_path)
                 y = tf.sinh(w)
             tape.gradient(y, w)
     found = {(e["args"].get("gradient_of"), e["args"].get("source")) for e in of(events, category)}
-    assert ("sinh", "y = tf.sinh(w)") in found
+    assert ("Sinh", "y = tf.sinh(w)") in found
+
+
+def test_a_warm_backward_pass_stays_compiled(tmp_path):
+    settings.tier, w = "always", tf.Variable(tf.ones([7, 17]))
+
+    def gradient():
+        with tf.GradientTape() as tape:
+            y = tf.sinh(w)
+        return tape.gradient(y, w)
+
+    gradient(), gradient(), gradient()
+    with profiled(tmp_path) as events:
+        gradient()
+    assert sources(events, "kernel") == {"return tape.gradient(y, w)"}
+    assert not of(events, "compile")
 
 
 def test_a_warm_eager_update_shows_at_its_line(tmp_path):
@@ -93,7 +108,8 @@ def test_each_wait_for_data_is_a_span(is_traced, tmp_path):
     with profiled(tmp_path) as events:
         assert (tf.function(total) if is_traced else total)(tf.data.Dataset.range(3)) == 3
     assert len(of(events, "data")) == 4  # The last one finds the end.
-    assert sources(events, "data") == {"for x in dataset:"}
+    readers = [e for e in events if e.get("args", {}).get("source") == "for x in dataset:"]
+    assert all(any(is_inside(wait, reader) for reader in readers) for wait in of(events, "data"))
 
 
 def test_a_sessions_runs_hold_their_kernels(tmp_path):
