@@ -61,6 +61,17 @@ def test_gather_gradients_along_inner_axes_do_not_drift(run, dtype, length, batc
     assert_close(run(slopes, x, ids), np.broadcast_to(counts * tenth, x.shape), dtype)
 
 
+@each_tier
+@each_dtype
+@pytest.mark.parametrize("is_crowded", [False, True])
+def test_sums_into_many_segments_do_not_drift(run, dtype, is_crowded):
+    random, tenths = np.random.default_rng(0), tf.fill([8000, 3], tf.constant(0.1, dtype)).numpy()
+    ids = crowded(random, 8000, 5000) if is_crowded else random.integers(-3, 5000, 8000)
+    sums = run(lambda x, ids: tf.math.unsorted_segment_sum(x, ids, 5000), tenths, ids)
+    counts = np.bincount(ids[ids >= 0], minlength=5000)
+    assert_close(sums, counts[:, None] * tenths[0].astype(np.float64), dtype)
+
+
 @each_dtype
 def test_a_step_stays_accurate_when_its_rows_begin_to_repeat(tier, dtype):
     table, count = tf.Variable(tf.zeros([100_000, 2], dtype)), 4096

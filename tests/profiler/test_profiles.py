@@ -7,8 +7,10 @@ import threading
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.backends.cpu.program import Program
 from eagerflow._src.profiler import recording
 from eagerflow.profiler.experimental import Profile, ProfilerOptions, Trace, start, stop
+from tests.modes import in_tier
 from tests.profiles import events_in, is_inside, of, profiled
 
 
@@ -134,3 +136,19 @@ def test_trace_on_writes_a_profile_when_it_is_exported(graph, tmp_path):
 def test_trace_on_warns_of_a_profile_with_no_folder():
     with pytest.warns(UserWarning, match="profiler_outdir"):
         tf.summary.trace_on(graph=False, profiler=True)
+
+
+def test_a_step_outlives_the_profile_that_it_began_under(tmp_path, monkeypatch):
+    run = Program.run_sized
+
+    def run_and_stop(*arguments):
+        outcome = run(*arguments)
+        stop(save=False)
+        return outcome
+
+    with in_tier(compiled=True):
+        double = tf.function(lambda x: 2 * x)
+        double(tf.ones(3))
+        monkeypatch.setattr(Program, "run_sized", run_and_stop)
+        start(tmp_path)
+        assert double(tf.ones(3)).numpy().tolist() == [2, 2, 2]

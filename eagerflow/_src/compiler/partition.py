@@ -98,6 +98,13 @@ def partition(body: Body, refused: Mapping[Node, str], cuts: Collection[Node] = 
     return parts
 
 
+def _may_have_code(node: Node) -> bool:
+    op = node.op
+    if op.lower or node.bodies or op.reads_shape or not node.operands:
+        return True
+    return op.may_have_rule is not None and op.may_have_rule(*node.inputs)
+
+
 def _parts(body: Body, refused: Mapping[Node, str], cuts: Collection[Node]) -> Iterator[Part]:
     run, given = _Run(), set(body.inputs)
     # Constants, and reads whose variable is unchanged, are repeated in each run that uses them.
@@ -127,9 +134,7 @@ def _parts(body: Body, refused: Mapping[Node, str], cuts: Collection[Node]) -> I
             yield from close()
         if not reason:
             take_repeatable(node)
-            has_code = node.op.lower or node.bodies or node.op.reads_shape or not node.operands
-            has_code = has_code or (node.op.may_have_rule and node.op.may_have_rule(*node.inputs))
-            if not has_code and run.sources_of(node.operands) != frozenset():
+            if not _may_have_code(node) and run.sources_of(node.operands) != frozenset():
                 reason = "it has no native form"
             elif run.sources_of(late) is None:
                 yield from close()

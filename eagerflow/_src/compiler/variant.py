@@ -98,8 +98,8 @@ class Variant:
     def run(self, arrays: Sequence[Array], entry: Entry, sizes: Sizes = ()) -> Any:
         """As `Program.run`. If the data broke an assumption, it is compiled without and retried."""
         while (program := self.program) is not None:  # Another thread may evict it.
-            if state.spans is not None:
-                outcome = self._run_timed(program, arrays, sizes)
+            if (spans := state.spans) is not None:  # Another thread may stop the profiler.
+                outcome = self._run_timed(program, arrays, sizes, spans)
             else:
                 outcome = program.run_sized(arrays, sizes) if sizes else program.run(arrays, entry)
             if type(outcome) is not int or outcome < SPECULATION_FAILED:
@@ -134,7 +134,7 @@ class Variant:
 
         return call
 
-    def _run_timed(self, program: Any, arrays: Sequence[Array], sizes: Sizes) -> Any:
+    def _run_timed(self, program: Any, arrays: Sequence[Array], sizes: Sizes, spans: Any) -> Any:
         """It opens no entry, by which later calls would pass the profiler."""
         if not self.backend.times_kernels:
             with timing("launch", f"a step on {self.backend.name}"):
@@ -144,9 +144,7 @@ class Variant:
         nodes, thread = [*self.body.all_nodes()], threading.get_ident()
         for number, summary, start, duration, products in runs:
             line, scope = origin_of(nodes[number]) if number >= 0 else (None, "")
-            state.spans.append(
-                Span("kernel", summary, start, duration, thread, line, scope, products)
-            )
+            spans.append(Span("kernel", summary, start, duration, thread, line, scope, products))
         return outcome
 
     def admits(self, sizes: Sizes) -> bool:

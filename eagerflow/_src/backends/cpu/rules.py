@@ -19,6 +19,7 @@ from eagerflow._src.ops.arrays.gathering import SCATTER
 from eagerflow._src.ops.linalg.matmul import MATMUL
 from eagerflow._src.ops.linalg.solving import CHOLESKY, TRIANGULAR_SOLVE
 from eagerflow._src.ops.math.scans import CUMPROD, CUMSUM
+from eagerflow._src.ops.math.segments import SEGMENT_SUM
 from eagerflow._src.ops.nn.convolution_ops import (
     CONVOLUTION,
     CONVOLUTION_BY_FILTERS,
@@ -60,7 +61,7 @@ SURE_RULES: dict[Any, Any] = {
 }
 ALL_RULES: dict[Op, Rule] = {
     **SURE_RULES,
-    **_lowered_with(SCATTER, SCATTER_ND, method=unless_crowded),
+    **_lowered_with(SCATTER, SCATTER_ND, SEGMENT_SUM, method=unless_crowded),
     CONVOLUTION: winograd.convolution,
     CONVOLUTION_BY_INPUT: _by_input_if_sound,
 }

@@ -20,12 +20,13 @@ from eagerflow._src.core.tensor import Array, Tensor, TensorLike
 from eagerflow._src.loops import expressions as ex
 from eagerflow._src.loops import fields
 from eagerflow._src.loops.extents import surely_less
-from eagerflow._src.loops.fields import Field
+from eagerflow._src.loops.fields import Field, Indices
 from eagerflow._src.ops.arrays import creation
 from eagerflow._src.ops.arrays.conversion import cast, identity
 from eagerflow._src.ops.arrays.creation import ones_like, zeros
 from eagerflow._src.ops.arrays.gathering import gather
 from eagerflow._src.ops.arrays.joining import concat
+from eagerflow._src.ops.arrays.scattered_sums import Scattering
 from eagerflow._src.ops.arrays.shaping import (
     ensure_shape,
     requested_dims,
@@ -51,7 +52,7 @@ def _start(combine: str, dtype: DType) -> Any:
     return dtype.min if combine == "max" else dtype.max
 
 
-def _working_type(dtype: Any, combine: str, rows: int) -> Any:
+def _working_type(dtype: Any, combine: str | None, rows: int) -> Any:
     if dtype.kind in "iu":
         return dtype
     is_long_sum = combine == "add" and not surely_less(rows, _LONGEST_NARROW_SUM + 1)
@@ -84,19 +85,29 @@ def _combine(xp: Any, data: Array, ids: Array, *, combine: str, count: int) -> A
     return result[: count * width].reshape(count, *row_shape).astype(data.dtype, copy=False)
 
 
-def _lower(out: Any, data: Field, ids: Field, *, combine: str, count: int) -> Field:
-    wide, start = _working_type(data.dtype, combine, ids.size), _start(combine, out.dtype)
+def _widely(scattering: Scattering) -> Field:
+    x, updates = scattering.x, scattering.updates
+    wide = _working_type(x.dtype, scattering.combine, scattering.repeats)
+    result = scattering.into(fields.stored_as(x, wide), lambda at: updates[at].astype(wide))
+    return fields.stored_as(result, x.dtype)
+
+
+def _lower(
+    out: Any, data: Field, ids: Field, *, combine: str, count: int, method: Rule = _widely
+) -> Any:
+    start = _start(combine, out.dtype)
     segment = fields.index_table(
         fields.pointwise(lambda i: ex.maximum(i, 0), ids, dtype=ids.dtype), count
     )
-    result = fields.patched(
-        fields.full(out.dims, wide, start),
-        data.shape,
-        lambda at: (segment(at[: ids.rank]), *at[ids.rank :]),
-        lambda at: ex.select(ids[at[: ids.rank]] < 0, start, data[at].astype(wide)),
-        combine,
+    kept = fields.tabulate(
+        data.shape, lambda at: ex.select(ids[at[: ids.rank]] < 0, start, data[at]), data.dtype
     )
-    return fields.stored_as(result, data.dtype)
+
+    def target(at: Indices) -> Indices:
+        return segment(at[: ids.rank]), *at[ids.rank :]
+
+    empty = fields.full(out.dims, data.dtype, start)
+    return method(Scattering(empty, data.shape, target, kept, combine, 1, ids.size))
 
 
 def _spread(segments: Tensor, ids: Tensor) -> Tensor:
