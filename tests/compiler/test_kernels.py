@@ -68,7 +68,7 @@ def test_large_products_with_epilogues_zeros_and_transposes(target, m, k, n):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_long_sums_down_large_arrays_are_taken_in_halves(dtype):
+def test_long_sums_down_large_arrays_are_taken_in_parts(dtype):
     if dtype is np.float16 and not HAS_FLOAT16:
         pytest.skip("this CPU has no float16 conversions")
 
@@ -81,8 +81,8 @@ def test_long_sums_down_large_arrays_are_taken_in_halves(dtype):
     # Small whole numbers, so that every order of adding gives one result.
     x, y = (random.integers(-2, 3, (6, 30, 30, n)).astype(dtype) for n in (8, 40))
     plan = gradients.explain(x, y)
-    assert "over [3, 30, 30]: contract" in plan
-    assert "over [2700]: contract" in plan
+    assert "over [30, 30]: contract" in plan
+    assert "over [540]: contract" in plan
     results = [mode(gradients.python_function, x, y) for mode in (compiled, eager)]
     for got, expected in zip(*results, strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.autodiff import compiled_sweep
 from eagerflow._src.backends.cuda import card
 from tests.cuda.sizes import taken
 from tests.modes import assert_agree
@@ -181,7 +182,8 @@ def test_eager_ops_at_new_shapes_compile_nothing_more(emulated):
 
 
 @offline
-def test_an_eager_backward_pass_is_one_launch(emulated):
+def test_an_eager_backward_pass_is_one_launch(emulated, monkeypatch):
+    monkeypatch.setattr(compiled_sweep, "_sweeps", [])  # Displacing another would take longer.
     weights, x = [tf.Variable(tf.ones([8, 8]) / 8) for _ in range(3)], tf.ones([8, 8])
     for _ in range(5):
         with tf.GradientTape() as tape:

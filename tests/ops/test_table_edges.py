@@ -15,10 +15,11 @@ ROWS = all_rows()
 # For each kind of value, the rows whose result is not specified.
 UNSPECIFIED = {
     # What overflows or cancels depends on the order of the terms.
-    "extremes": "reduce_(sum|prod)|cumprod|matmul|einsum|convolution|qr|pinv|softmax cross",
+    "extremes": "reduce_(sum|prod)|cumprod|matmul|einsum|convolution|qr|pinv|softmax cross"
+    "|cholesky$|lu$|triangular_solve",
     "subnormals": "qr",  # Its gradient divides by them.
-    # Padding may be left out, or multiplied by the filter.
-    "infinities": "convolution",
+    # Padding may be left out, or multiplied by the filter. So may a solver's zeros.
+    "infinities": "convolution|cholesky$|triangular_solve",
     "nan": "convolution",
 }
 

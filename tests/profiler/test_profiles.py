@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.backends.cpu.program import Program
+from eagerflow._src.backends.cpu.binding import Binding
 from eagerflow._src.profiler import recording
 from eagerflow.profiler.experimental import Profile, ProfilerOptions, Trace, start, stop
 from tests.modes import in_tier
@@ -139,7 +139,7 @@ def test_trace_on_warns_of_a_profile_with_no_folder():
 
 
 def test_a_step_outlives_the_profile_that_it_began_under(tmp_path, monkeypatch):
-    run = Program.run_sized
+    run = Binding.run_sized
 
     def run_and_stop(*arguments):
         outcome = run(*arguments)
@@ -149,6 +149,6 @@ def test_a_step_outlives_the_profile_that_it_began_under(tmp_path, monkeypatch):
     with in_tier(compiled=True):
         double = tf.function(lambda x: 2 * x)
         double(tf.ones(3))
-        monkeypatch.setattr(Program, "run_sized", run_and_stop)
+        monkeypatch.setattr(Binding, "run_sized", run_and_stop)
         start(tmp_path)
         assert double(tf.ones(3)).numpy().tolist() == [2, 2, 2]

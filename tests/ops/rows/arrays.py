@@ -99,8 +99,8 @@ ROWS = [
     ),
     row(
         "pad by a computed amount",
-        lambda x: tf.pad(x, [[0, 12 - tf.shape(x)[0]], [1, 0]]),
-        lambda x: np.pad(x, [[0, 12 - len(x)], [1, 0]]),
+        lambda x: tf.pad(x, [[0, 24 - tf.shape(x)[0]], [1, 0]]),
+        lambda x: np.pad(x, [[0, 24 - len(x)], [1, 0]]),
         matrix,
     ),
     *[
@@ -224,8 +224,8 @@ ROWS = [
     ),
     row(
         "unravel_index",
-        lambda _, n: tf.unravel_index(n, [2, 3, 2]),
-        lambda _, n: np.stack(np.unravel_index(n, [2, 3, 2])),
+        lambda _, n: tf.unravel_index(n, [4, 3, 2]),
+        lambda _, n: np.stack(np.unravel_index(n, [4, 3, 2])),
         with_counts,
         ("int32",),
         False,

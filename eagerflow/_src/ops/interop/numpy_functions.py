@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+import numpy
 
 from eagerflow._src.core import dtypes, shapes
 from eagerflow._src.core.convert import convert, convert_all, convert_pair
@@ -46,6 +46,8 @@ from eagerflow._src.ops.math import (
     statistics,
     trigonometry,
 )
+
+np: Any = numpy  # Or mypy spends minutes on a common type for the keys of `IN_OPS`.
 
 
 def _matmul(a: Any, b: Any) -> Tensor:
