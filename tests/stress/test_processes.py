@@ -32,6 +32,17 @@ def test_the_import_prints_nothing():
     assert output_of(started("import eagerflow.compat.v1 as tf; tf.constant(1) + 1")) == ""
 
 
+def test_compiling_float32_loads_no_slow_module():
+    script = """
+    import sys
+    import eagerflow as tf
+
+    tf.function(lambda x: tf.nn.softmax(x @ x))(tf.ones([64, 64]))
+    print(*{"ml_dtypes", "scipy", "google.protobuf"} & sys.modules.keys())
+    """
+    assert output_of(started(script, EAGERFLOW_COMPILE="always")).split() == []
+
+
 @pytest.mark.parametrize(
     ("package", "use", "extra"),
     [("onnx", "export", "onnx"), ("hypothesis", "testing.strategies", "testing")],

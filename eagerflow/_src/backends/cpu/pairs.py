@@ -13,13 +13,13 @@ import numpy as np
 from eagerflow._src.backends.cpu import jit
 from eagerflow._src.backends.cpu.builder import Value, vector_of
 from eagerflow._src.compiler.kernels import Kernel
-from eagerflow._src.core import dtypes
+from eagerflow._src.core.dtypes import OF_NUMPY, bfloat16
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.expressions import FLOAT32, Expr, rewrite
 from eagerflow._src.loops.extents import exact_quotient, same
 from eagerflow._src.loops.indices import Index
 
-_BFLOAT16, _WORD = dtypes.bfloat16.numpy, np.dtype(np.uint32)
+_WORD = np.dtype(np.uint32)
 
 
 def add_products(total: Value, a: Value, b: Value) -> Value:
@@ -41,7 +41,9 @@ def in_pairs(kernel: Kernel) -> Kernel | None:
     anchor, (*outer, last) = kernel.anchor, kernel.inner_axes
     assert anchor is not None
     types = list(kernel.buffer_types)
-    is_narrow = all(x.kind == "load" and types[x.detail[0]] == _BFLOAT16 for x in anchor.args)
+    is_narrow = all(
+        x.kind == "load" and OF_NUMPY[types[x.detail[0]]] is bfloat16 for x in anchor.args
+    )
     half = exact_quotient(last.extent, 2)
     if not is_narrow or half is None or same(half, 1) or any(x.args for x in anchor.args):
         return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from eagerflow._src.backends.cpu.emitter import Emitter
 from eagerflow._src.compiler.kernels import Kernel
-from eagerflow._src.core import dtypes
+from eagerflow._src.core.dtypes import OF_NUMPY, bfloat16
 from eagerflow._src.loops.expressions import Expr, in_order
 from eagerflow._src.loops.extents import Size, ceil_div, larger, same, smaller
 from eagerflow._src.loops.indices import Axis, Index
@@ -210,4 +210,4 @@ def runs_along(operand: Expr, axis: Axis) -> bool:
 def is_widened(emitter: Emitter, operand: Expr, axis: Axis) -> bool:
     """Whether it is bfloat16 in rows along the axis, which a tile routine can widen as it reads."""
     is_load = operand.kind == "load" and runs_along(operand, axis)
-    return is_load and emitter.kernel.buffer_types[operand.detail[0]] == dtypes.bfloat16.numpy
+    return is_load and OF_NUMPY[emitter.kernel.buffer_types[operand.detail[0]]] is bfloat16
