@@ -1,6 +1,7 @@
 """Moving between tiers, and sharing variables safely with native code."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -198,3 +199,37 @@ def test_a_constant_that_several_parts_make_reaches_each_interpreted_op(run):
 
     x = np.ones((2, 2), np.float32)
     assert_agree(run(function, x), [function(x)[0].numpy()])
+
+
+def test_a_loop_s_gradient_does_not_copy_its_list_in_each_round():
+    def slopes(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            items, h = tf.TensorArray(tf.float32, 40, element_shape=[300]), x
+            for i in tf.range(40):
+                items = items.write(i, h := tf.tanh(h + x))
+            loss = tf.reduce_sum(items.stack() ** 2)
+        return tape.gradient(loss, x)
+
+    x = tf.linspace(-1.0, 1.0, 300)
+    moves = re.findall(r"48000 bytes: move(?:, (\d+) times)?", tf.explain(tf.function(slopes), x))
+    assert sum(int(count or 1) for count in moves) < 4
+    with in_tier(compiled=True):
+        np.testing.assert_allclose(tf.function(slopes)(x), slopes(x), 1e-4, 1e-4)
+
+
+def test_an_interpreted_op_reads_a_large_variable_without_a_copy():
+    v = tf.Variable(2 * tf.eye(300))
+
+    @tf.function
+    def step(x):
+        before, y = v.read_value(), x + 1
+        inverse = tf.linalg.inv(before)
+        v.assign(2 * v)
+        return y * inverse[0, 0], tf.linalg.inv(before)[0, 0], tf.linalg.inv(v)[0, 0]
+
+    with in_tier(compiled=True):
+        for scale in (1, 2, 4):
+            assert [scale * float(x) for x in step(tf.constant(1.0))] == [1, 0.5, 0.25]
+    plan = tf.explain(tf.function(lambda x: (tf.linalg.inv(v), x + 1)), tf.constant(1.0))
+    assert "360000 bytes: move" not in plan and "would copy the variable" in plan

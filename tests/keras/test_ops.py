@@ -113,3 +113,23 @@ def test_losses_pass_over_impossible_classes(dtype):
     for loss in losses:
         np.testing.assert_allclose(tape.gradient(loss, z), [[-0.5, 0, 0.5]], 1e-3)
     np.testing.assert_allclose(ops.binary_crossentropy(labels, labels), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [None, 2, 0])
+def test_slice_update_at_a_moving_place_is_native(size):
+    specs = [tf.TensorSpec(X.shape), tf.TensorSpec([3, size, 5]), tf.TensorSpec([], tf.int32)]
+    update = tf.function(lambda x, new, at: ops.slice_update(x, [0, at, 0], new), specs)
+    for rows in [0, 1, 4] if size is None else [size]:
+        for at in range(-1, 5):
+            wanted, start = X.copy(), np.clip(at, 0, 4 - rows)
+            wanted[:, start : start + rows] = new = -X[:, :rows]
+            np.testing.assert_array_equal(update(X, new, at), wanted)
+
+    def in_loop(x):
+        for at in tf.range(2):
+            x = update(x, x[:, : 1 if size is None else size], at)
+        return x
+
+    assert "All of it is native" in tf.explain(tf.function(in_loop), X)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="larger than the inputs"):
+        ops.slice_update(X[:, :2], [0, 0, 0], X)

@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from eagerflow._src.compiler.ordering import overwriters_last
 from eagerflow._src.compiler.recipes import Recipes
 from eagerflow._src.loops import indices as ix
 from eagerflow._src.loops.control import Call, Loop, Region
@@ -81,7 +82,7 @@ def fuse(roots: Iterable[Field], first_serial: int = 0, recomputes: bool = False
 
     If it `recomputes`, a field is repeated in its readers wherever that moves fewer bytes.
     """
-    return _Fusion(first_serial, recomputes).run(list(roots))
+    return overwriters_last(_Fusion(first_serial, recomputes).run(list(roots)))
 
 
 class _Fusion:

@@ -3,14 +3,56 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
-from eagerflow._src.compiler.fusion import Group
 from eagerflow._src.loops.extents import typical
 from eagerflow._src.loops.fields import Field
 
+if TYPE_CHECKING:
+    from eagerflow._src.compiler.fusion import Group
+
 _FEW_ELEMENTS = 64
+
+
+def overwriters_last(groups: list[Group]) -> list[Group]:
+    """A group that changes part of a field waits for its readers if it can, to need no copy."""
+    bases = {base for group in groups for base in group.bases}
+    if not any(field in bases for group in groups for field in group.reads):
+        return groups
+    made_at = {field: number for number, group in enumerate(groups) for field in group.results}
+    unread = Counter(field for group in groups for field in group.reads)
+    followers: list[list[int]] = [[] for _ in groups]
+    overwriters: dict[Field, list[int]] = defaultdict(list)
+    waiting: list[int | None] = []  # For how many others; None once it has run.
+    for number, group in enumerate(groups):
+        before = {made_at[field] for field in group.sources if field in made_at}
+        for other in before:
+            followers[other].append(number)
+        for base in group.bases:
+            overwriters[base].append(number)
+        waiting.append(len(before))
+
+    def rank(number: int) -> tuple[bool, int]:
+        group = groups[number]
+        return any(unread[base] > (base in group.reads) for base in group.bases), number
+
+    ready, order = sorted(rank(n) for n, count in enumerate(waiting) if not count), []
+    while ready:
+        _, number = heapq.heappop(ready)
+        if waiting[number] is None:
+            continue
+        order.append(group := groups[number])
+        waiting[number] = None
+        unread.subtract(group.reads.keys())
+        for follower in followers[number]:
+            waiting[follower] -= 1  # type: ignore[operator]
+        freed = [n for field in group.reads if unread[field] <= 1 for n in overwriters[field]]
+        for other in followers[number] + freed:
+            if waiting[other] == 0:
+                heapq.heappush(ready, rank(other))
+    return order
 
 
 def in_running_order(

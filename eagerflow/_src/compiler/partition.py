@@ -14,6 +14,7 @@ from eagerflow._src.core.tensor import SymbolicTensor
 
 NATIVE_DTYPES = REALS | BOOLS
 _MOST_FIXED_ELEMENTS = 64
+_MOST_COPIED_ELEMENTS = 1 << 15  # Sharing a variable's array costs as much as copying these.
 _Sources = frozenset[SymbolicTensor]
 
 
@@ -105,6 +106,11 @@ def _may_have_code(node: Node) -> bool:
     return op.may_have_rule is not None and op.may_have_rule(*node.inputs)
 
 
+def _is_large_read(node: Node) -> bool:
+    count = shapes.element_count(node.outputs[0].dims)
+    return node.effect is Effect.READ and (count is None or count > _MOST_COPIED_ELEMENTS)
+
+
 def _parts(body: Body, refused: Mapping[Node, str], cuts: Collection[Node]) -> Iterator[Part]:
     run, given = _Run(), set(body.inputs)
     # Constants, and reads whose variable is unchanged, are repeated in each run that uses them.
@@ -142,6 +148,9 @@ def _parts(body: Body, refused: Mapping[Node, str], cuts: Collection[Node]) -> I
                 reason = "" if run.sources_of(late) is not None else "its shape depends on data"
         if reason:
             yield from close()
+            for source in dict.fromkeys(map(repeatable.get, node.operands)):
+                if source is not None and _is_large_read(source):
+                    yield Part(Body([source], [], []), "native code would copy the variable")
             yield Part(Body([node], [], []), reason)
         else:
             run.part.fixed |= run.sources_of(late) or frozenset()

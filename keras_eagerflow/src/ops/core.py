@@ -65,10 +65,20 @@ def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Any:
     inputs = tensors.convert_to_tensor(inputs)
     updates = tensors.cast(updates, inputs.dtype)
     room = tf.shape(inputs) - tf.shape(updates)
+    tf.debugging.assert_non_negative(room, "slice_update: the updates are larger than the inputs")
     before = tf.clip_by_value(tensors.cast(start_indices, "int32"), 0, room)
-    paddings = tf.stack([before, room - before], 1)
-    is_new = tf.pad(tf.ones_like(updates, tf.bool), paddings)
-    return tf.ensure_shape(tf.where(is_new, tf.pad(updates, paddings), inputs), inputs.shape)
+    is_new, rank = tf.constant(True), inputs.ndim
+    # By gathers, so that no shape depends on the start and one program serves every place.
+    for axis, (whole, part) in enumerate(zip(shape(inputs), shape(updates), strict=True)):
+        if type(whole) is type(part) is int and whole == part:
+            continue
+        if type(part) is not int or not part:  # There may be nothing to gather.
+            updates = tf.pad(updates, [(0, int(n == axis)) for n in range(rank)])
+        places = tf.range(whole) - before[axis]
+        is_inside = (places >= 0) & (places < part)
+        updates = tf.gather(updates, tf.where(is_inside, places, 0), axis=axis)
+        is_new &= tf.reshape(is_inside, [-1] + [1] * (rank - 1 - axis))
+    return tf.ensure_shape(tf.where(is_new, updates, inputs), inputs.shape)
 
 
 def stop_gradient(variable: Any) -> Any:

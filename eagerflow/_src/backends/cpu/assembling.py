@@ -168,6 +168,11 @@ class _Assembler:
         node = makers[bisect.bisect(makers, (serial, 0)) - 1][1] if makers else -1
         self._launches.append((len(self._words), node, summary, _formula(products)))
 
+    def _note_copy(self, step: Copy) -> None:
+        """It counts for the node of the kernel before it."""
+        node = self._launches[-1][1] if self._launches else -1
+        self._launches.append((len(self._words), node, f"{step.target.size} bytes: move", 0))
+
     def _assemble(self, steps: Sequence[Step]) -> float:
         """Append the instructions, and give a rough count of their cycles."""
         cycles = 0.0
@@ -175,6 +180,7 @@ class _Assembler:
             if isinstance(step, Launch):
                 cycles += self._launch(step) + 20
             elif isinstance(step, Copy):
+                self._note_copy(step)
                 self._instruction(Opcode.COPY, step.target.size, step.target, step.source)
                 cycles += typical(step.target.size) / 16 + 20
             elif isinstance(step, Repeat):
