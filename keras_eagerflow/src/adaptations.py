@@ -12,7 +12,7 @@ from keras.src import backend, optimizers
 from keras.src.backend import config
 from keras.src.backend.common import masking
 from keras.src.callbacks import tensorboard
-from keras.src.layers import AugMix
+from keras.src.layers import AugMix, TimeDistributed
 from keras.src.layers.preprocessing import (
     feature_space,
     hashed_crossing,
@@ -51,6 +51,7 @@ def adapt_keras() -> None:
     _accept_own_optimizers()
     _accept_sliced_gradients()
     _keep_preprocessing_here()
+    _distribute_over_open_lengths()
 
 
 def _stand_in_for_tensorflow() -> None:
@@ -105,3 +106,22 @@ def _keep_preprocessing_here() -> None:
     backend_utils.in_tf_graph = in_real_graph
     is_tracing = AugMix._is_tracing  # It knows only TensorFlow's traces and JAX's.
     AugMix._is_tracing = lambda self, index: not tf.executing_eagerly() or is_tracing(self, index)
+
+
+def _distribute_over_open_lengths() -> None:
+    """Where the number of steps is unknown, `TimeDistributed` takes the batch's size for it."""
+    call = TimeDistributed.call
+
+    @functools.wraps(call)
+    def over_steps(self: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        if inputs.shape[1] is not None:
+            return call(self, inputs, training, mask)
+
+        def step(index: Any) -> Any:
+            its_mask = None if mask is None else mask[:, index, None]
+            return call(self, inputs[:, index, None], training, its_mask)[:, 0]
+
+        steps = tf.vectorized_map(step, tf.range(tf.shape(inputs)[1]))
+        return ops.numpy.swapaxes(steps, 0, 1)
+
+    TimeDistributed.call = over_steps

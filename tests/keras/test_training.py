@@ -171,3 +171,20 @@ def test_a_crop_in_a_function_keeps_its_size_too():
     crop = tf.function(lambda images: layer(images))
     for side in (5, 6, 7, 8, 9, 10, 3):
         assert crop(tf.ones([1, side, side, 1])).shape == (1, 4, 4, 1)
+
+
+@pytest.mark.parametrize("signature", [None, [tf.TensorSpec([None, None, 4])]])
+@pytest.mark.parametrize("kind", ["dense", "normalising"])
+def test_time_distributed_takes_every_step_of_any_length(kind, signature):
+    def results(decorate):
+        keras.utils.set_random_seed(0)
+        inner = layers.Dense(2) if kind == "dense" else layers.BatchNormalization()
+        layer = layers.TimeDistributed(inner)
+        layer.build((None, None, 4))
+        run = decorate(lambda x: layer(x, training=True))
+        batches = [np.random.default_rng(n).random((3, n, 4), "f") for n in range(2, 9)]
+        return [*(run(tf.constant(batch)) for batch in batches), *layer.get_weights()]
+
+    traced = results(lambda f: tf.function(f, input_signature=signature))
+    for actual, expected in zip(traced, results(lambda f: f), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
