@@ -39,5 +39,8 @@ def compiled_code_runs(device="/device:CPU:0"):
     ):
         yield
     plain = [n for n in interpreted if {t.dtype for t in (*n.inputs, *n.outputs)} <= NATIVE_DTYPES]
+    # A large variable is read where it is used, so as not to be copied.
+    used = {tensor for node in interpreted for tensor in node.operands}
+    plain = [n for n in plain if not (n.type == "ReadVariableOp" and n.outputs[0] in used)]
     assert not {node.type for node in plain} - INTERPRETED_OPS
     assert devices <= {device}

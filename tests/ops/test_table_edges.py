@@ -12,14 +12,14 @@ from tests.ops.table import EDGES, EdgeDraw, all_rows
 from tests.ops.test_table import weighted_gradient, widened
 
 ROWS = all_rows()
-# For each kind of value, the rows whose result is not specified.
+# For each kind of value, the rows whose result is not specified, as `name:dtype`.
 UNSPECIFIED = {
     # What overflows or cancels depends on the order of the terms.
     "extremes": "reduce_(sum|prod)|cumprod|matmul|einsum|convolution|qr|pinv|softmax cross"
-    "|cholesky$|lu$|triangular_solve",
+    "|cholesky:|lu:|triangular_solve|reduce_mean.*:bfloat16",
     "subnormals": "qr",  # Its gradient divides by them.
     # Padding may be left out, or multiplied by the filter. So may a solver's zeros.
-    "infinities": "convolution|cholesky$|triangular_solve",
+    "infinities": "convolution|cholesky:|triangular_solve",
     "nan": "convolution",
 }
 
@@ -51,7 +51,7 @@ def assert_same(got, wanted, slack, label):
 def assert_tiers_agree(row, function, dtype):
     seed, traced = zlib.crc32(f"{row.name} {dtype}".encode()), tf.function(function)
     for kind, edge in EDGES.items():
-        if kind in UNSPECIFIED and re.match(UNSPECIFIED[kind], row.name):
+        if kind in UNSPECIFIED and re.match(UNSPECIFIED[kind], f"{row.name}:{dtype}"):
             continue
         inputs = row.inputs(EdgeDraw(seed, dtype, edge, smallest=3, largest=7))
         wanted = outcome(eager, function, *inputs)
