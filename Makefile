@@ -64,5 +64,5 @@ $(READY): pyproject.toml
 .venv-3.14/.installed: pyproject.toml
 	python3.14 -m venv .venv-3.14 2>/dev/null || \
 	  micromamba create -y -q -p "$(CURDIR)/.venv-3.14" -c conda-forge python=3.14 pip
-	.venv-3.14/bin/python -m pip install -q -e ".[testing]" pytest pytest-xdist
+	.venv-3.14/bin/python -m pip install -q -e ".[testing]" einops pytest pytest-xdist
 	touch $@
