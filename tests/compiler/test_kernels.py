@@ -188,3 +188,48 @@ def test_products_of_bfloat16_in_every_layout(m, k, n, fence_after):
             got, [left @ right, left @ np.flip(left, int(flip_a)).T], strict=True
         ):
             np.testing.assert_array_equal(np.float32(result), np.float32(expected.astype(a.dtype)))
+
+
+@pytest.mark.parametrize("fence_after", [False, True])
+@pytest.mark.parametrize(("batch", "height", "width"), [(6, 7, 7), (3, 8, 5), (3, 5, 7), (2, 9, 9)])
+def test_filter_gradients_of_bfloat16_on_images_of_odd_sizes(batch, height, width, fence_after):
+    def gradient(x, g):
+        return tf.compat.v1.nn.conv2d_backprop_filter(x, [3, 3, 24, 40], g, [1] * 4, "SAME")
+
+    random = np.random.default_rng(batch)
+    wide = [np.float32(random.integers(-3, 4, (batch, height, width, n))) for n in (24, 40)]
+    arrays, graph = [array.astype(tf.bfloat16.numpy) for array in wide], FunctionGraph()
+    with graph.tracing():
+        graph.outputs = [gradient(*(graph.parameter(spec_of(array)) for array in arrays))]
+    (result,) = run_fenced(graph.body(), arrays, host_target(), fence_after)
+    np.testing.assert_array_equal(result, eager(gradient, *wide).astype(result.dtype))
+
+
+@pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16])
+def test_half_types_are_rounded_once_for_each_op(dtype):
+    """Choosing among rounded values needs no rounding, unless a constant or a type differs."""
+
+    def chain(x, y):
+        other = tf.float16 if dtype is tf.bfloat16 else tf.bfloat16
+        mixed = tf.where(x > 0, tf.cast(x * y, tf.float32), 0.1234567)
+        chosen = tf.maximum(-abs(x * y), tf.nn.relu(x + y))
+        return (
+            chosen * x,
+            chosen,
+            tf.cast(mixed, dtype) * y,
+            tf.cast(tf.cast(-x, tf.float32), other),
+        )
+
+    x, y = np.random.default_rng(0).normal(size=(2, 1000)).astype(dtype.numpy)
+    for got, wanted in zip(compiled(chain, x, y), eager(chain, x, y), strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+def test_a_large_product_of_bfloat16_is_stored_narrow():
+    @tf.function
+    def centred(x, w):
+        y = tf.cast(tf.matmul(x, w), tf.float32)
+        return tf.cast(y - tf.reduce_mean(y, 0), tf.bfloat16)
+
+    plan = str(tf.explain(centred, tf.ones([4096, 64], "bfloat16"), tf.ones([64, 64], "bfloat16")))
+    assert "[4096, 64] over [64]: contract, cast" in plan

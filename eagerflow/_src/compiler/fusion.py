@@ -242,7 +242,7 @@ class _Fusion:
             return False
         if field.body.kind in ("reduce", "contract") and not _can_anchor(group, use.at):
             return False
-        narrows = self.recomputes and field.dtype.itemsize < 4
+        narrows = field.dtype.itemsize < 4
         is_apart = (
             not _can_anchor(group, use.at) if narrows else group.inner_axes and not use.is_inner
         )

@@ -80,6 +80,7 @@ class Emitter:
         self.buffers = [self.buffer(number) for number in range(len(kernel.buffer_types))]
         code.first_given = len(self.buffers) + PANEL_BUFFERS
         self.axes_of = axes_used(kernel.nodes)
+        self._rounded = halves.already_rounded(kernel)
         self.counters: dict[Axis, Value] = {}
         self.vector_axis: Axis | None = None
         self.width = 1
@@ -203,7 +204,7 @@ class Emitter:
                 value = self.operate(
                     store.combine, store.value.dtype, self._load(store.target), value
                 )
-            self._store(store.target, value)
+            self._store(store.target, value, None if store.combine else store.value)
 
     def offset(self, index: Index) -> Value:
         """An affine index at the first lane."""
@@ -256,12 +257,12 @@ class Emitter:
             return self.operate("ne", np.dtype(np.uint8), value, code.constant("i8", 0))
         return value if dtype == load.dtype else halves.widen(code, value, dtype)
 
-    def _store(self, target: Expr, value: Value) -> None:
+    def _store(self, target: Expr, value: Value, source: Expr | None) -> None:
         code, dtype = self.code, self.kernel.buffer_types[target.detail[0]]
         if dtype == BOOL:
             value = code.convert("zext", value, "i8")
         elif dtype != target.dtype:
-            value = halves.narrow(code, value, dtype)
+            value = halves.narrow(code, value, dtype, self._is_rounded(source, dtype))
         addresses, stride = self._addresses(target, value.element)
         if len(addresses) > 1:
             for lane, address in enumerate(addresses):
@@ -272,6 +273,9 @@ class Emitter:
             code.store_some(value, addresses[0], self._mask())
         else:
             code.store(value, addresses[0])
+
+    def _is_rounded(self, node: Expr | None, dtype: Type) -> bool:
+        return node in self._rounded and self._rounded[node] == dtype
 
     def _emit(self, node: Expr) -> Value:
         code, kind = self.code, node.kind
@@ -287,6 +291,8 @@ class Emitter:
         if kind == "bitcast":
             return code.convert("bitcast", args[0], register_type(node.dtype))
         if kind == "round_to_half":
+            if self._is_rounded(node.args[0], node.detail):
+                return args[0]
             return halves.widen(code, halves.narrow(code, args[0], node.detail), node.detail)
         if kind == "call":
             return self._call(node, args)

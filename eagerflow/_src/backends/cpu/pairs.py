@@ -38,24 +38,27 @@ def add_products(total: Value, a: Value, b: Value) -> Value:
 
 def in_pairs(kernel: Kernel) -> Kernel | None:
     """The contraction over words, if it is one of bfloat16 with an even number of terms."""
-    anchor, (*outer, last) = kernel.anchor, kernel.inner_axes
+    anchor, types = kernel.anchor, list(kernel.buffer_types)
     assert anchor is not None
-    types = list(kernel.buffer_types)
     is_narrow = all(
         x.kind == "load" and OF_NUMPY[types[x.detail[0]]] is bfloat16 for x in anchor.args
     )
-    half = exact_quotient(last.extent, 2)
-    if not is_narrow or half is None or same(half, 1) or any(x.args for x in anchor.args):
+    if not is_narrow or any(x.args for x in anchor.args):
         return None
-    pair = last._replace(extent=half)
-    inner = (*outer, pair)
+    for cut in reversed(kernel.inner_axes):
+        if (half := exact_quotient(cut.extent, 2)) is not None and not same(half, 1):
+            break
+    else:
+        return None
+    pair = cut._replace(extent=half)
+    inner = tuple(pair if axis is cut else axis for axis in kernel.inner_axes)
 
     def term(load: Expr, second: int) -> Index:
-        return load.detail[1].substitute({last: ix.of(pair) * 2 + second})  # type: ignore[no-any-return]
+        return load.detail[1].substitute({cut: ix.of(pair) * 2 + second})  # type: ignore[no-any-return]
 
     def in_words(load: Expr) -> Index | None:
         """Its index from the buffer's origin, if each pair is a word there."""
-        if load not in anchor.args or not same(load.detail[1].stride(last), 1):
+        if load not in anchor.args or not same(load.detail[1].stride(cut), 1):
             return None
         index = term(load, 0) - kernel.origins[load.detail[0]]
         halved: list[Any] = [exact_quotient(n, 2) for n in (index.constant, *index.terms.values())]
