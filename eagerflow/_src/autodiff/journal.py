@@ -8,6 +8,8 @@ from typing import Any
 
 from eagerflow._src.autodiff.rules import Ghost, Kept
 from eagerflow._src.autodiff.sweep import Record
+from eagerflow._src.autodiff.symbolic_tapes import SIZE_ATTRIBUTES, with_sizes
+from eagerflow._src.compiler.patterns import Form
 from eagerflow._src.core.context import ThreadState
 from eagerflow._src.core.op import Op, frozen
 from eagerflow._src.core.settings import settings
@@ -94,6 +96,23 @@ class Journal:
         uses += words
         uses += map(places.__getitem__, ids)
         return uses, numbers, [*map(self._kept.__getitem__, places.values())]
+
+    def form(self, key: list[Any]) -> Form:
+        """A key from `structure`, with its sizes set apart: the tensors', then the attributes'."""
+        outline, width = key.copy(), _USE_WORDS - 1
+        sizes: list[int] = []
+
+        def taken(size: int) -> type:
+            sizes.append(size)
+            return int
+
+        for number, attrs in enumerate(self._uses[1::_USE_WORDS]):
+            if not SIZE_ATTRIBUTES.isdisjoint(attrs):
+                outline[number * width + 1] = frozen(with_sizes(attrs, taken))
+        start = len(self) * width
+        dims = slice(start + 1, start + len(self._tensors), _TENSOR_WORDS)
+        del outline[dims]
+        return Form((*key[dims], tuple(sizes)), (), tuple(outline))
 
 
 def _revived(ghost: Ghost, kept: Any) -> Tensor:

@@ -92,7 +92,8 @@ class Pattern:
             sizes += np.frombuffer(form.values[number], dtype).tolist()
         return sizes
 
-    def _filled(self, values: Sequence[Size]) -> list[Size]:
+    def filled(self, values: Sequence[Any]) -> list[Any]:
+        """All the sizes of a form, in order, where the symbols have these values."""
         return [*map([*values, *self._numbers].__getitem__, self._places)]
 
     def match(self, form: Form) -> tuple[int, ...] | None:
@@ -101,7 +102,7 @@ class Pattern:
             return None
         sizes = self._sizes(form)
         values = tuple([sizes[place] for place in self._sources])
-        return values if self.reaches(values) and self._filled(values) == sizes else None
+        return values if self.reaches(values) and self.filled(values) == sizes else None
 
     def reaches(self, values: Sequence[int]) -> bool:
         return min(values) >= LEAST_SIZE and all(map(operator.le, values, self._limits))
@@ -113,7 +114,7 @@ class Pattern:
 
     def stand_ins(self, arrays: Sequence[Array], extents: Sequence[Size]) -> list[Any]:
         """The arguments, with these extents in place of the sizes that change."""
-        sizes = iter(self._filled(extents))
+        sizes = iter(self.filled(extents))
         found: list[Any] = [
             StandIn(tuple(itertools.islice(sizes, a.ndim)), a.dtype) for a in arrays
         ]

@@ -73,6 +73,11 @@ def is_sweep_due(key: Hashable, displaces_another: bool) -> bool:
     return ledger.is_due(key, 1, _SWEEP_PRICE * (100 if displaces_another else 1))
 
 
+def is_general_sweep_due(shapes: int, attempts: int) -> bool:
+    """For tapes that have had so many new shapes since the last of those attempts to serve all."""
+    return shapes > _OWN_SHAPES << max(0, attempts - 1) and not _is_free()
+
+
 def is_scanner_due(rows: int) -> bool:
     """For a parser of records or lines."""
     return may_compile() and ledger.is_due("scanners", rows, _SCANNER_PRICE)
