@@ -10,7 +10,7 @@ from eagerflow._src.autodiff import compiled_sweep
 from eagerflow._src.compiler import tiers
 from eagerflow._src.core.settings import settings
 from tests.modes import eager, to_numpy
-from tests.ops.table import Draw
+from tests.ops.table import Resized
 from tests.ops.test_table import DIFFERENTIABLE, weighted_gradient
 
 
@@ -36,18 +36,6 @@ def assert_right(function, *inputs):
         assert np.shape(got) == np.shape(wanted)
         if wanted is not None:
             np.testing.assert_allclose(got, wanted, 1e-4, 1e-5 * max(1, abs(wanted).max(initial=0)))
-
-
-class Resized(Draw):
-    """Each round has the same ranks and choices, with other sizes and values."""
-
-    def __init__(self, seed, dtype, number):
-        super().__init__(seed, dtype)
-        self.changing = Draw(seed + number, dtype, smallest=3, largest=9)
-        self.size, self.indices = self.changing.size, self.changing.indices
-
-    def array(self, shape=None, low=-2.0, high=2.0):
-        return self.changing.array(self.shape() if shape is None else shape, low, high)
 
 
 @pytest.mark.parametrize("row", DIFFERENTIABLE, ids=[row.name for row in DIFFERENTIABLE])

@@ -69,6 +69,22 @@ class Draw:
         return pair if self.random.random() < 0.5 else pair[::-1]
 
 
+class Resized(Draw):
+    """Each round has the same ranks and choices, and other values. `changing` sizes differ too."""
+
+    def __init__(self, seed, dtype, round_, changing=99):
+        super().__init__(seed, dtype, smallest=3, largest=9)
+        self.own, self.changing = Draw(seed + round_, dtype, smallest=3, largest=14), changing
+        self.indices = self.own.indices
+
+    def size(self):
+        self.changing -= 1
+        return self.own.size() if self.changing >= 0 else super().size()
+
+    def array(self, shape=None, low=-2.0, high=2.0):
+        return self.own.array(self.shape() if shape is None else shape, low, high)
+
+
 def subnormals(dtype):
     if not dtype.is_floating:
         return []

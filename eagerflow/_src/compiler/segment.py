@@ -74,8 +74,6 @@ class Segment:
                 except OverBudgetError:
                     pass
         outcome = self._run_compiled(arrays, chosen, sizes)
-        if sizes and type(outcome) is tuple and not self.fixed and state.spans is None:
-            self.entry.call = chosen.entry_for_any_sizes(self.entry, self.prices.is_special_due)
         if chosen.fallback is not None:
             return chosen.fallback(arrays)
         # After a failed check the interpreter meets the same fault, and names it.
@@ -111,6 +109,14 @@ class Segment:
     def run_natively(self, arrays: Sequence[Array]) -> Any:
         """Compile now if need be. Gives a tuple of results, or anything else if it cannot run."""
         return self._run_compiled(arrays, self.variant_for(arrays))
+
+    def run_for_any_sizes(self, arrays: Sequence[Array]) -> Any:
+        """As `run_natively`, but only by a program with symbols, once one is due."""
+        form, variant = self._form_and_variant(arrays)
+        if general := self._general_for(form, variant, arrays):
+            return self._run_compiled(arrays, *general)
+        variant.calls += 1
+        return None
 
     def variant_for(self, arrays: Sequence[Array]) -> Variant:
         return self._form_and_variant(arrays)[1]
@@ -160,7 +166,11 @@ class Segment:
                 with timing("compile", f"{self.prices.node_count} nodes"):
                     variant.compile(arrays, sizes)
                 self._evict_for(variant)
-            return variant.run(arrays, self.entry, sizes)
+            outcome = variant.run(arrays, self.entry, sizes)
+            if sizes and type(outcome) is tuple and not self.fixed and state.spans is None:
+                is_special = self.prices.is_special_due
+                self.entry.call = variant.entry_for_any_sizes(self.entry, is_special)
+            return outcome
         except (RefusedError, CannotLowerError) as error:
             refusal = error.with_traceback(None)
         if isinstance(refusal, RefusedError) and refusal.is_fault:

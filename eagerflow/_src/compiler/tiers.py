@@ -68,6 +68,11 @@ def is_op_due(key: Hashable, elements: int, compiled: int) -> bool:
     return ledger.is_due(key, min(_WORK_PER_CALL + _WORK_PER_ELEMENT * elements, price // 3), price)
 
 
+def is_general_op_due(sizes: int) -> bool:
+    """For an eager op whose calls have had so many values of one size, the others being equal."""
+    return sizes > _OWN_SHAPES and not _is_free()
+
+
 def is_sweep_due(key: Hashable, displaces_another: bool) -> bool:
     """For a tape's backward pass."""
     return ledger.is_due(key, 1, _SWEEP_PRICE * (100 if displaces_another else 1))
