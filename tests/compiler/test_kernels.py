@@ -233,3 +233,11 @@ def test_a_large_product_of_bfloat16_is_stored_narrow():
 
     plan = str(tf.explain(centred, tf.ones([4096, 64], "bfloat16"), tf.ones([64, 64], "bfloat16")))
     assert "[4096, 64] over [64]: contract, cast" in plan
+
+
+@pytest.mark.parametrize("size", [1, 40])
+def test_a_constant_nan_wins_on_either_side_of_an_extremum(size):
+    def extrema(x):
+        return [f(*pair) for f in (tf.minimum, tf.maximum) for pair in [(np.nan, x), (x, np.nan)]]
+
+    assert np.isnan(compiled(extrema, np.ones(size, np.float32))).all()

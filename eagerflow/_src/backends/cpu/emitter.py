@@ -344,7 +344,7 @@ class Emitter:
             y = rest[0]
             beats = self.operate("lt", dtype, *((y, x) if kind == "max" else (x, y)))
             best = code.select(beats, x, y)
-            if dtype.kind != "f" or x.name[0] != "%":
+            if dtype.kind != "f":
                 return best
             return code.select(self.operate("ne", dtype, x, x), x, best)
         if dtype.kind == "f":
