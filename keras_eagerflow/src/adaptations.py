@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from keras.src import backend, optimizers
 from keras.src.backend import config
-from keras.src.backend.common import masking
+from keras.src.backend.common import dtypes, masking
 from keras.src.callbacks import tensorboard
 from keras.src.layers import AugMix, TimeDistributed
 from keras.src.layers.preprocessing import (
@@ -46,6 +46,7 @@ def adapt_keras() -> None:
     # KerasHub imports these from where Keras 3.15 had them.
     backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask
     BaseImagePreprocessingLayer._needs_sizes = True  # Such as `CenterCrop`.
+    dtypes.PYTHON_DTYPES_MAP["int"] = "int64"  # For counters, as on TensorFlow.
     adapt_state()
     adapt_profiling()
     _accept_own_optimizers()

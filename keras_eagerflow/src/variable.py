@@ -49,7 +49,8 @@ class Variable(KerasVariable):
                 synchronization=tf.VariableSynchronization[self.synchronization.upper()],
                 aggregation=tf.VariableAggregation[self.aggregation.upper()],
             )
-        vars(self._value)["_is_counter"] = self._dtype == "int32"  # For TensorFlow's checkpoints.
+        if self._dtype == "int64":  # Checkpoints of Keras's counters may have fewer bits.
+            vars(self._value)["_saved_dtype"] = tf.int32
 
     def _initialize_with_initializer(self, initializer: Any) -> None:
         with tf.init_scope():

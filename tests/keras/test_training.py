@@ -188,3 +188,12 @@ def test_time_distributed_takes_every_step_of_any_length(kind, signature):
     traced = results(lambda f: tf.function(f, input_signature=signature))
     for actual, expected in zip(traced, results(lambda f: f), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_counters_have_64_bits_and_load_from_32(tmp_path):
+    iou = keras.metrics.MeanIoU(2)
+    narrow = tf.train.Checkpoint(total_cm=tf.Variable([[2_000_000_000, 0], [1, 1]]))
+    tf.train.Checkpoint(iou=iou).read(tf.train.Checkpoint(iou=narrow).write(tmp_path / "state"))
+    iou.update_state([0], [0], [2e9])
+    assert iou.total_cm.numpy().tolist() == [[4_000_000_000, 0], [1, 1]]
+    assert keras.optimizers.SGD().iterations.dtype == "int64"

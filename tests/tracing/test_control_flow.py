@@ -225,3 +225,40 @@ def test_a_loops_gradient_follows_control_dependencies_in_a_session(tier):
     with v1.Session() as session:
         session.run(w.initializer)
         assert session.run([cube, *tf.gradients(cube, w)]) == [8, 12]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function])
+@pytest.mark.parametrize("rows", [[[2.0, 0, 0], [0, 0, 0], [3, 0, 4], [0, 0, 0]], [[0.0, 0]] * 2])
+def test_map_fn_takes_and_gives_sparse_tensors(wrap, rows):
+    @wrap
+    def mapped(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x.values)
+            doubled = tf.map_fn(lambda row: row * 2.0, x)
+            sums = tf.map_fn(tf.sparse.reduce_sum, doubled, fn_output_signature=tf.float32)
+        spec = tf.SparseTensorSpec(None, tf.float32)
+        eyes = tf.map_fn(tf.sparse.eye, tf.constant([2, 1]), fn_output_signature=spec)
+        slopes = tape.gradient(sums, x.values, unconnected_gradients="zero")
+        return tf.sparse.to_dense(doubled), sums, tf.sparse.to_dense(eyes), slopes
+
+    doubled, sums, eyes, slopes = mapped(tf.sparse.from_dense(rows))
+    np.testing.assert_array_equal(doubled, 2 * np.array(rows))
+    np.testing.assert_array_equal(sums, 2 * np.sum(rows, 1))
+    np.testing.assert_array_equal(eyes, [[[1, 0], [0, 1]], [[1, 0], [0, 0]]])
+    np.testing.assert_array_equal(tf.convert_to_tensor(slopes), [2] * np.count_nonzero(rows))
+
+
+def test_a_list_that_stays_empty_has_a_gradient():
+    @tf.function
+    def gradient(x, count):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            items = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+            for i in tf.range(count):
+                items = items.write(i, 2 * x[i])
+            total = tf.reduce_sum(items.stack())
+        return tape.gradient(total, x)
+
+    for count in (0, 0, 0, 2):
+        found = tf.convert_to_tensor(gradient(tf.ones([3]), tf.constant(count)))
+        np.testing.assert_array_equal(found, 2 * (np.arange(3) < count))

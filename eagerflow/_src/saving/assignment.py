@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eagerflow._src.core import shapes
-from eagerflow._src.core.dtypes import DType, int64
+from eagerflow._src.core.dtypes import DType
 from eagerflow._src.core.errors import DTypeError, InvalidArgumentError, ShapeError, locate
 from eagerflow._src.core.shapes import Dims
 from eagerflow._src.core.storage import WRITE_LOCK, Cell
@@ -41,15 +41,12 @@ def check_fits(variable: Variable, dims: Dims, dtype: DType, subject: str) -> No
 def in_own_dtype(reader: BundleReader, key: str, variable: Variable) -> Array | None:
     """The saved value, if it is in another dtype that the variable's kind may be saved in.
 
-    An optimizer's float32 slot may be in its variable's half type. Keras's counters are int64 on
-    TensorFlow and int32 here.
+    An optimizer's float32 slot may be in its variable's half type, and Keras's counters in int32.
     """
-    dtype, notes = reader.dtype(key), vars(variable)
-    is_count = notes.get("_is_counter") and (reader.dims(key), dtype) == ((), int64)
-    if dtype is variable.dtype or not (is_count or dtype is notes.get("_saved_dtype")):
+    dtype = reader.dtype(key)
+    if dtype is variable.dtype or dtype is not vars(variable).get("_saved_dtype"):
         return None
-    converted = (saved := reader.read(key)).astype(variable.dtype.numpy)
-    return None if is_count and converted != saved else converted
+    return reader.read(key).astype(variable.dtype.numpy)
 
 
 def assign_all(reader: BundleReader, targets: Sequence[tuple[Any, Mapping[str, str]]]) -> None:

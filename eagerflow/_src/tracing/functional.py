@@ -14,11 +14,16 @@ from eagerflow._src.core.tensor import Tensor
 from eagerflow._src.core.tensor_spec import TensorSpec, TypeSpec
 from eagerflow._src.ops.arrays.conversion import cast, stop_gradient
 from eagerflow._src.ops.arrays.creation import range as counting
+from eagerflow._src.ops.arrays.creation import zeros
+from eagerflow._src.ops.arrays.joining import concat
 from eagerflow._src.ops.arrays.shaping import shape
 from eagerflow._src.ops.debugging.checks import require
 from eagerflow._src.ops.math.arithmetic import add_n
 from eagerflow._src.ops.math.logic import equal
+from eagerflow._src.ops.math.reductions import reduce_max
 from eagerflow._src.ops.ragged.tensor import RaggedTensor, RaggedTensorSpec
+from eagerflow._src.ops.sparse.layout import retain
+from eagerflow._src.ops.sparse.tensor import SparseTensor, SparseTensorSpec
 from eagerflow._src.tracing.control_flow import Hooks, cond, while_loop
 from eagerflow._src.tracing.tensor_array import TensorArray
 
@@ -65,7 +70,9 @@ class _Elements:
         leaves = nest.flatten(elems)
         self.parts: list[Any] = [x if isinstance(x, nest.Composite) else convert(x) for x in leaves]
         firsts = [nest.flatten(x, hasattr(x, "_type_spec"))[0] for x in self.parts]
-        all_dims = [x.dims if isinstance(x, Tensor) else (x.shape[0],) for x in firsts]
+        all_dims = [
+            x.dims if isinstance(x, Tensor | SparseTensor) else (x.shape[0],) for x in firsts
+        ]
         if not leaves or () in all_dims:
             raise locate(ShapeError("elems must be tensors of rank 1 or more."), user)
         sizes: list[Any] = [dims and dims[0] for dims in all_dims]
@@ -104,12 +111,17 @@ class _Elements:
 
 
 def _row(x: Any, index: Any) -> Any:
+    if isinstance(x, SparseTensor):
+        row = retain(x, equal(x.indices[:, 0], cast(index, dtypes.int64)))
+        return SparseTensor(row.indices[:, 1:], row.values, x.dense_shape[1:])
     if hasattr(x, "_type_spec"):
         return nest.pack_sequence_as(_row_spec(x), [t[index] for t in nest.flatten(x, True)], True)
     return x[index]
 
 
 def _length(value: Any) -> Tensor:
+    if isinstance(value, SparseTensor):
+        return cast(value.dense_shape[0], dtypes.int32)
     value = nest.flatten(value, hasattr(value, "_type_spec"))[0]
     return cast(value.nrows() if hasattr(value, "nrows") else shape(value)[0], dtypes.int32)
 
@@ -155,13 +167,18 @@ def map_fn(
 
 
 def _row_spec(x: Any) -> Any:
+    if isinstance(x, SparseTensor):
+        return SparseTensorSpec(x.shape[1:], x.dtype)
     if isinstance(x, RaggedTensor):
         return RaggedTensorSpec(None, x.dtype, x.ragged_rank - 1)
     return x.dtype if isinstance(x, Tensor) else x.type_spec._unbatch()
 
 
 def _arrays_for(spec: Any, length: Any, infer_shape: bool) -> list[TensorArray]:
-    """A ragged result is kept as its flat values and the lengths of its rows."""
+    """A ragged result is kept as its flat values and its rows' lengths; a sparse one by entry."""
+    if isinstance(spec, SparseTensorSpec):
+        kinds = [dtypes.int64, spec.dtype, dtypes.int64]
+        return [TensorArray(dtype, 0, dynamic_size=True) for dtype in kinds]
     if isinstance(spec, RaggedTensorSpec):
         kinds = [spec.dtype, *[dtypes.int64] * (spec.ragged_rank + 1)]
         return [TensorArray(dtype, 0, dynamic_size=True) for dtype in kinds]
@@ -174,20 +191,25 @@ def _arrays_for(spec: Any, length: Any, infer_shape: bool) -> list[TensorArray]:
 
 
 def _stored(index: Any, spec: Any, arrays: Sequence[TensorArray], value: Any) -> list[TensorArray]:
-    if not isinstance(spec, RaggedTensorSpec):
+    if isinstance(spec, SparseTensorSpec):
+        rows = cast(index, dtypes.int64) + zeros([_length(value.values), 1], dtypes.int64)
+        parts = [concat([rows, value.indices], 1), value.values, value.dense_shape[None]]
+    elif isinstance(spec, RaggedTensorSpec):
+        lengths: Any = getattr(value, "nested_row_lengths", tuple)()
+        count = cast(_length(value), dtypes.int64)[None]
+        parts = [getattr(value, "flat_values", value), count, *lengths]
+    else:
         parts = [value] if isinstance(spec, TensorSpec) else nest.flatten(value, True)
         return _written(arrays, index, parts, parts)
-    lengths: Any = getattr(value, "nested_row_lengths", tuple)()
-    parts = [
-        getattr(value, "flat_values", value),
-        cast(_length(value), dtypes.int64)[None],
-        *lengths,
-    ]
     pairs = zip(arrays, parts, strict=True)
     return [array.scatter(array.size() + counting(_length(x)), x) for array, x in pairs]
 
 
 def _joined(spec: Any, arrays: Sequence[TensorArray]) -> Any:
+    if isinstance(spec, SparseTensorSpec):
+        indices, values, sizes = [array.stack() for array in arrays]
+        count = shape(sizes, dtypes.int64)[:1]
+        return SparseTensor(indices, values, concat([count, reduce_max(sizes, 0)], 0))
     if isinstance(spec, RaggedTensorSpec):
         values, *lengths = [array.stack() for array in arrays]
         return RaggedTensor.from_nested_row_lengths(values, lengths, validate=False)

@@ -133,11 +133,11 @@ def _gather_gradient(
 ) -> Tensor | IndexedSlices:
     if isinstance(axis, Tensor) or axis != 0 or batch_dims:
         return scatter(zeros(x_shape, g.dtype), indices, g, "add", axis, batch_dims)
-    if isinstance(x_shape, tuple):
-        count = shapes.element_count(indices.dims)
-        rows: Any = (-1 if count is None else count, *x_shape[1:])
-    else:
-        rows = concat([[-1], x_shape[1:]], 0)
+    count: Any = shapes.element_count(indices.dims)
+    count = size(indices) if count is None else count  # Empty rows would not tell it.
+    rows = (
+        (count, *x_shape[1:]) if isinstance(x_shape, tuple) else concat([[count], x_shape[1:]], 0)
+    )
     dense_shape = convert_to_tensor(x_shape, None, dtypes.int32)
     return IndexedSlices(reshape(g, rows), reshape(indices, -1), dense_shape)
 
