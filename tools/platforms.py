@@ -44,7 +44,7 @@ SLICES = {
 
 def requirements(*extras: str) -> list[str]:
     optional = [line for extra in extras for line in PROJECT["optional-dependencies"][extra]]
-    return [*PROJECT["dependencies"], *optional, "pytest"]
+    return [*PROJECT["dependencies"], *optional, "einops", "pytest"]
 
 
 def run(*command: object, cwd: Path | None = None) -> None:

@@ -37,5 +37,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install -e ".[keras,onnx,tensorboard,testing]" onnxruntime pytest
+      - run: python -m pip install -e ".[keras,onnx,tensorboard,testing]" einops onnxruntime pytest
       - run: python tools/platforms.py here

@@ -19,7 +19,9 @@ ROWS = [[[3], [], [1, 4, 1]], [], [[5, 9]]]
 
 
 def features(record):
-    return {"feature": {key: {"int64_list": {"value": x}} for key, x in record.items()}}
+    return {
+        "feature": {key: tf.train.Feature(int64_list={"value": x}) for key, x in record.items()}
+    }
 
 
 SERIALIZED = [tf.train.Example(features=features(x)).SerializeToString() for x in RECORDS]
