@@ -1,5 +1,6 @@
 """Ctrl-C at a chosen moment, a full disk, and a forked worker."""
 
+import gc
 import itertools
 import multiprocessing
 import os
@@ -42,6 +43,8 @@ def interrupted_runs(start, step=1):
         if not is_interrupted(action, moment):
             assert moment > 3 * step
             return
+        if sys.platform == "win32":  # It cannot replace a file that was left to the collector.
+            gc.collect()
         yield subject
 
 

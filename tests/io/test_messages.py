@@ -54,7 +54,10 @@ def test_partitions_nest():
 
 def test_each_step_of_a_list_is_divided():
     steps = {"v": [[1, 2, 3], [4]], "n": [[2, 1], [1]]}
-    lists = {k: {"feature": [{"int64_list": {"value": x}} for x in v]} for k, v in steps.items()}
+    lists = {
+        k: tf.train.FeatureList(feature=[{"int64_list": {"value": x}} for x in v])
+        for k, v in steps.items()
+    }
     record = tf.train.SequenceExample(feature_lists={"feature_list": lists}).SerializeToString()
     wanted = {"v": Ragged(tf.int64, partitions=[Ragged.RowLengths("n")])}
     found = tf.io.parse_sequence_example([record] * 2, None, wanted)[1]["v"]
