@@ -105,7 +105,7 @@ def install() -> None:
         Event=_nothing,
         get_current_stream=lambda: stream,
     )
-    pool = SimpleNamespace(free_all_blocks=_nothing)
+    pool = SimpleNamespace(free_all_blocks=_nothing, total_bytes=_nothing, used_bytes=_nothing)
     backend.library = {
         "cupy": SimpleNamespace(
             cuda=cuda,

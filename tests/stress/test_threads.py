@@ -3,14 +3,18 @@
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 
 import eagerflow as tf
+from eagerflow._src.backends.cpu import pool
+from eagerflow._src.backends.cpu.runtime import runtime
+from eagerflow._src.core.cores import keep_to_one_core
 from eagerflow._src.core.settings import settings
 from eagerflow.compat import v1
-from tests.modes import assert_agree
+from tests.modes import assert_agree, compiled
 
 THREADS = 8
 WEIGHTS = np.random.default_rng(0).normal(size=(96, 96)).astype(np.float32) / 10
@@ -32,8 +36,8 @@ def on_every_thread(work):
         barrier.wait()
         return work(number)
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(together, range(THREADS)))
+    with ThreadPoolExecutor(THREADS) as threads:
+        return list(threads.map(together, range(THREADS)))
 
 
 def check_layer_and_count(call):
@@ -127,8 +131,8 @@ def test_no_two_threads_get_the_same_random_draw():
 
 def test_a_tape_does_not_record_another_thread():
     x = tf.Variable(3.0)
-    with tf.GradientTape() as tape, ThreadPoolExecutor(1) as pool:
-        product = x * pool.submit(lambda: x * x).result()
+    with tf.GradientTape() as tape, ThreadPoolExecutor(1) as threads:
+        product = x * threads.submit(lambda: x * x).result()
     assert float(tape.gradient(product, x)) == 9
 
 
@@ -136,7 +140,18 @@ def test_a_trace_does_not_capture_another_threads_ops():
     def elsewhere():
         return tf.executing_eagerly(), int(tf.constant(2) + 3)
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as threads:
         seen = []
-        tf.function(lambda: seen.append(pool.submit(elsewhere).result()))()
+        tf.function(lambda: seen.append(threads.submit(elsewhere).result()))()
     assert seen == [(True, 5)]
+
+
+@pytest.mark.parametrize("has_one_core", [False, True])
+def test_a_thread_that_keeps_to_one_core_posts_no_job(has_one_core):
+    x = np.random.default_rng(0).normal(size=(4000, 96)).astype(np.float32)
+    layer = partial(compiled, lambda x: (tf.tanh(x @ WEIGHTS),), x)
+    expected, job = layer(), runtime().pool.table[pool._FIRST_THREAD + pool._KERNEL :][:1]
+    job[:] = 0
+    with ThreadPoolExecutor(1, initializer=keep_to_one_core if has_one_core else None) as thread:
+        np.testing.assert_array_equal(thread.submit(layer).result(), expected)
+    assert job.any() != has_one_core

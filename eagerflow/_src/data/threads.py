@@ -14,12 +14,15 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+from eagerflow._src.core.cores import available_cores, keep_to_one_core
 from eagerflow._src.core.interrupts import uninterrupted
 
 _Jobs = SimpleQueue[Callable[[], None] | None]
 
 
-def _work(jobs: _Jobs) -> None:
+def _work(jobs: _Jobs, has_one_core: bool) -> None:
+    if has_one_core:
+        keep_to_one_core()
     while (job := jobs.get()) is not None:
         job()
         del job  # It may hold a whole pipeline.
@@ -50,7 +53,9 @@ class Threads:
     def run(self, job: Callable[[], None]) -> None:
         if len(self._started) < self.most:
             with uninterrupted():
-                thread = threading.Thread(None, _work, self.name, [self.jobs], daemon=True)
+                # With a thread for each core, the pool's workers would only take their time.
+                arguments = self.jobs, self.most >= available_cores()
+                thread = threading.Thread(None, _work, self.name, arguments, daemon=True)
                 thread.start()
                 self._started.append(thread)
         self.jobs.put(job)

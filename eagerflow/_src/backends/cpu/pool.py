@@ -15,6 +15,7 @@ from eagerflow._src.backends.cpu import jit
 from eagerflow._src.backends.cpu.builder import Function, Module, Value
 from eagerflow._src.backends.cpu.jit import c_address
 from eagerflow._src.backends.cpu.tiling import SCRATCH_BYTES
+from eagerflow._src.core.cores import one_core_key
 from eagerflow._src.core.storage import aligned_empty
 
 MOST_THREADS = 256
@@ -135,7 +136,12 @@ class Pool:
         kernel, buffers, units, chunks, scratch = code.parameters
         owner = self._word(code, _OWNER)
         threads = code.load(self._word(code, _THREADS))
-        with code.when((chunks > 1) & (threads > 1)), code.when(code.swap_if(owner, 0, 1)):
+        key = code.constant("i64", one_core_key())
+        with (
+            code.when((chunks > 1) & (threads > 1)),
+            code.when(code.call(c_address("PyThread_tss_get"), "i64", key).eq(0)),
+            code.when(code.swap_if(owner, 0, 1)),
+        ):
             sharers = code.smaller(threads, chunks)
             chunks = code.smaller(chunks - chunks % sharers, sharers * CHUNKS_PER_THREAD)
             chunks = code.select(units <= sharers * CHUNKS_PER_THREAD, units, chunks)

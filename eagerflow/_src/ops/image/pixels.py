@@ -66,14 +66,6 @@ def stored_shape(data: bytes) -> tuple[int, int, int]:
     return image.height, image.width, len(image.getbands())
 
 
-def _without_padding(pixels: Array) -> Array:
-    """Three bytes of each four. A copy for each channel is far quicker than one for each pixel."""
-    packed = np.empty((*pixels.shape[:2], 3), np.uint8)
-    for channel in range(3):
-        packed[..., channel] = pixels[..., channel]
-    return packed
-
-
 def _jpeg(data: bytes, channels: int, ratio: int, fancy_upscaling: bool) -> Array:
     """Calls the codec itself: `Image.draft` cannot shrink a side that is shorter than `ratio`."""
     from PIL import Image
@@ -83,15 +75,10 @@ def _jpeg(data: bytes, channels: int, ratio: int, fancy_upscaling: bool) -> Arra
     if channels and mode != "CMYK":
         mode = "L" if channels < 3 else "RGB"
     size = -(-header.width // ratio), -(-header.height // ratio)
-    # Pillow decodes into our array, in its own layout, without Python's lock.
-    pixels = np.zeros((*size[::-1], 1 if mode == "L" else 4), np.uint8)
-    layout = "RGBX" if mode == "RGB" else mode
-    image = Image.frombuffer(layout, size, pixels, "raw", layout, 0, 1)
-    image.frombytes(data, "jpeg", layout, "", ratio, not fancy_upscaling)
-    if not image.readonly:  # It has made a copy first.
-        pixels = np.atleast_3d(np.asarray(image))
+    image = Image.frombytes(mode, size, data, "jpeg", mode, "", ratio, not fancy_upscaling)
+    pixels = np.atleast_3d(np.asarray(image))
     if mode != "CMYK":
-        return pixels if mode == "L" else _without_padding(pixels)
+        return pixels
     light = (pixels if "adobe" in header.info else ~pixels).astype(np.uint16)  # Adobe inverts inks.
     return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
 
