@@ -20,7 +20,8 @@ def _loaded(layer: Any, weights: list[Any], *inputs: Any, **options: Any) -> Any
 
 
 def gpt2(w: list[Any], x: Any, heads: int) -> Any:
-    width, words = w[0].shape[1], layers.ReversibleEmbedding(*w[0].shape)
+    narrow = keras.config.dtype_policy().compute_dtype  # Or Keras gives the logits float32 work.
+    width, words = w[0].shape[1], layers.ReversibleEmbedding(*w[0].shape, reverse_dtype=narrow)
 
     def norm(x: Any, weights: list[Any]) -> Any:
         return _loaded(layers.LayerNormalization(epsilon=1e-5), weights, x)

@@ -225,6 +225,27 @@ def test_half_types_are_rounded_once_for_each_op(dtype):
         np.testing.assert_array_equal(got, wanted)
 
 
+def test_a_cast_of_transposed_weights_does_not_shuffle_them():
+    @tf.function
+    def logits(x, w):
+        return x @ tf.cast(tf.transpose(w), tf.bfloat16)
+
+    plan = str(tf.explain(logits, tf.ones([64, 96], "bfloat16"), tf.ones([500, 96])))
+    assert "[48000]: cast" in plan
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (4, 4, 4), (1, 5, 1), (6, 1, 2)])
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_casts_of_transposed_arrays_and_of_their_parts(shape, order):
+    def casts(x):
+        views = [tf.transpose(part, order) for part in (x, x[:2], x[:, :1], x[::-1], x * 2)]
+        return [tf.cast(view, dtype) for view in views for dtype in (tf.int32, tf.bfloat16)]
+
+    x = np.random.default_rng(0).normal(0, 50, shape).astype(np.float32)
+    for got, wanted in zip(compiled(casts, x), eager(casts, x), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
 def test_a_large_product_of_bfloat16_is_stored_narrow():
     @tf.function
     def centred(x, w):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -221,6 +222,17 @@ def pointwise(formula: Callable[..., Expr], *fields: Field, dtype: Any = None) -
 def view(field: Field, shape: Sequence[int], source: Callable[[Indices], Sequence[Any]]) -> Field:
     """The field whose element at `at` is `field[source(at)]`. Nothing is copied."""
     return tabulate(shape, lambda at: field[list(source(at))], field.dtype)
+
+
+def in_stored_order(change: Callable[[Field], Field], field: Field) -> Field:
+    """An elementwise `change`. That of a transposed view is a view too, so nothing is shuffled."""
+    if field.is_free and field.body is not None and field.body.kind == "read":
+        (source, at), own = field.body.detail, ix.counters(field.shape)
+        if source.dtype == field.dtype and at != own and Counter(at) == Counter(own):
+            order = [*map(own.index, at)]
+            if all_same(source.shape, [field.shape[axis] for axis in order]):
+                return view(change(source), field.shape, lambda to: [to[axis] for axis in order])
+    return change(field)
 
 
 def reshape(field: Field, shape: Sequence[int]) -> Field:

@@ -151,14 +151,19 @@ def _infer_cast(x: Typed, *, dtype: DType) -> Spec:
     return Spec(x.dims, dtype)
 
 
+def _lower_cast(out: Spec, x: fields.Field, *, dtype: DType) -> fields.Field:
+    def converted(field: fields.Field) -> fields.Field:
+        return fields.pointwise(lambda e: e.astype(dtype.numpy), field, dtype=dtype.numpy)
+
+    return fields.in_stored_order(converted, x)
+
+
 CAST = Op(
     "Cast",
     impl=_cast,
     infer=_infer_cast,
     gradient=(lambda g, x_dtype: cast(g, x_dtype),),
-    lower=lambda out, x, dtype: fields.pointwise(
-        lambda e: e.astype(dtype.numpy), x, dtype=dtype.numpy
-    ),
+    lower=_lower_cast,
     elementwise=True,
     attributes={"dtype": Kind.DTYPE},
 )
