@@ -608,3 +608,44 @@ def test_frames_look_as_they_would():
         _, names, name = tf.function(program)(ONE)
     assert [caught[0].filename, names] == [__file__, [b"Inner", b"x"]]
     assert name.numpy().decode().endswith("program.<locals>.Inner")
+
+
+def test_finalizers_of_earlier_garbage_are_not_part_of_a_trace(request):
+    freed = 0
+
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            nonlocal freed
+            freed = freed * 2 + 1
+
+    @tf.function
+    def count(x):
+        for _ in tf.range(3):
+            x += len([[] for _ in range(30_000)])
+        return x
+
+    tf.function(count.python_function)(tf.constant(0))  # Rewriting it would collect too early.
+    gc.collect()
+    before = gc.get_threshold()
+    gc.set_threshold(20_000)
+    request.addfinalizer(lambda: gc.set_threshold(*before))
+    Cycle()
+    assert int(count(tf.constant(0))) == 90_000
+    assert gc.isenabled()
+    gc.collect()
+    assert (type(freed), freed) == (int, 1)
+
+
+def test_a_trace_leaves_the_garbage_collector_as_it_was():
+    with pytest.raises(ZeroDivisionError):
+        tf.function(lambda: 1 / 0)()
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        tf.function(lambda: 1)()
+        assert not gc.isenabled()
+    finally:
+        gc.enable()

@@ -10,6 +10,7 @@ import gc
 import os
 import re
 import sys
+import threading
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -33,7 +34,7 @@ _CONVERT, _SEARCH = convert.__code__, Module._members.__code__
 # Code that mentions one of these may read any attribute.
 _REFLECTIVE = {"vars", "dir", "getattr", "hasattr", "attrgetter", "__dict__", "AttributeError"}
 _REFLECTIVE |= {"__getattribute__", "__match_args__"}
-# Code that mentions one of these may fail, or act differently, outside a graph.
+_pausing: set[int] = set()  # The threads that have turned the garbage collector off.
 
 
 def is_rewritten(code: types.CodeType) -> bool:
@@ -46,6 +47,29 @@ def _names_in(code: types.CodeType) -> set[str]:
     text = " ".join(c for c in constants if type(c) is str and len(c) < 200)
     names = {*code.co_names, *re.findall(r"[^\W\d]\w*", text)}
     return names | {"vars"} if _REFLECTIVE.intersection(code.co_names) else names - {"vars"}
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A collection runs the finalizers of other objects, which would pass for the trace's code."""
+    try:
+        if gc.isenabled():
+            _pausing.add(threading.get_ident())
+            gc.disable()
+        yield
+    finally:
+        if threading.get_ident() in _pausing:
+            _resume_collections()
+
+
+def _resume_collections() -> None:
+    if _pausing:
+        _pausing.clear()
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):  # The thread that would resume them may not be in the child.
+    os.register_at_fork(after_in_child=_resume_collections)
 
 
 class _Observer:
@@ -71,7 +95,8 @@ class _Observer:
         install(hook := self.on_event if self.debugger is None else self.on_shared_event)
         self.recording.is_complete = lambda: get() is hook  # Until a breakpoint takes over.
         try:
-            yield
+            with _without_collections():
+                yield
         finally:
             self.recording.is_complete = bool  # Breaks a cycle, so that all it holds dies now.
             if get() is hook:
