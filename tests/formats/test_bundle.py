@@ -2,16 +2,19 @@
 
 import random
 import shutil
+import struct
 import tracemalloc
 from pathlib import Path
 
+import cramjam
 import numpy as np
 import pytest
 
 import eagerflow as tf
-from eagerflow._src.formats import protos
+from eagerflow._src.formats import protos, sorted_table
 from eagerflow._src.formats.bundle import BundleReader, write_bundle
-from eagerflow._src.formats.sorted_table import decode_table, encode_table
+from eagerflow._src.formats.records import masked_crc32c
+from eagerflow._src.formats.sorted_table import decode_table, encode_table, varint
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "tensorflow"
 
@@ -47,6 +50,41 @@ def test_many_keys_and_strided_arrays_round_trip(tmp_path):
     arrays["broadcast"] = np.broadcast_to(np.float32(1), (300, 500))
     write_bundle(tmp_path / "[x]", arrays)
     assert read_all(tmp_path / "[x]") == {key: array.tolist() for key, array in arrays.items()}
+
+
+def write_compressed(monkeypatch, prefix, arrays, compress, kind=1):
+    append_plain = sorted_table._append_block
+
+    def append(table, entries):
+        append_plain(plain := bytearray(), entries)
+        block = bytes(compress(bytes(plain[:-5]))) + bytes([kind])
+        handle = varint(len(table)) + varint(len(block) - 1)
+        table += block + struct.pack("<I", masked_crc32c(block))
+        return handle
+
+    monkeypatch.setattr(sorted_table, "_append_block", append)
+    write_bundle(prefix, arrays)
+
+
+def test_an_index_that_is_compressed_with_snappy_is_read(tmp_path, monkeypatch):
+    arrays = {f"model/layer/{n}/kernel": np.arange(3) * n for n in range(200)}
+    write_compressed(monkeypatch, tmp_path / "b", arrays, cramjam.snappy.compress_raw)
+    assert read_all(tmp_path / "b") == {key: array.tolist() for key, array in arrays.items()}
+
+
+@pytest.mark.parametrize(
+    ("block", "kind", "cause"),
+    [
+        (varint(2**32 - 1) + b"\0a", 1, "compressed block is damaged"),
+        (b"\x09\xff\xff", 1, "compressed block is damaged"),
+        (b"\x01\0a", 1, "too short"),
+        (b"12345", 2, "unknown kind of compression"),
+    ],
+)
+def test_a_bad_compressed_block_is_refused(tmp_path, monkeypatch, block, kind, cause):
+    write_compressed(monkeypatch, tmp_path / "b", {"x": np.arange(3)}, lambda _: block, kind)
+    with pytest.raises(tf.errors.DataLossError, match=rf"b\.index.*{cause}"):
+        read_all(tmp_path / "b")
 
 
 @pytest.mark.parametrize("name", ["sliced.index", "sliced.data-00002-of-00003"])

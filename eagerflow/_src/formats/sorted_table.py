@@ -14,6 +14,8 @@ from eagerflow._src.formats.records import masked_crc32c
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5  # After each block: its compression and its checksum.
+_PLAIN, _SNAPPY = 0, 1
+_MOST_SNAPPY_EXPANSION = 22  # Three bytes can stand for 64.
 _ENTRIES_PER_BLOCK = 64
 # Keys leave out the start that they share with the key before. Writers repeat it every 16 keys.
 _MOST_KEY_EXPANSION = 64
@@ -52,7 +54,7 @@ def _append_block(table: bytearray, entries: Sequence[tuple[bytes, bytes]]) -> b
     starts = starts or [0]
     block += struct.pack(f"<{len(starts) + 1}I", *starts, len(starts))
     handle = varint(len(table)) + varint(len(block))
-    block.append(0)  # Not compressed.
+    block.append(_PLAIN)
     table += block + struct.pack("<I", masked_crc32c(bytes(block)))
     return handle
 
@@ -66,24 +68,41 @@ def encode_table(entries: Mapping[bytes, bytes]) -> bytes:
     return bytes(table) + footer.ljust(_FOOTER_BYTES - len(_MAGIC), b"\0") + _MAGIC
 
 
-def _block_entries(table: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+def _expanded(block: bytes) -> bytes:
+    import cramjam
+
+    try:
+        if cramjam.snappy.decompress_raw_len(block) <= _MOST_SNAPPY_EXPANSION * len(block):
+            return bytes(cramjam.snappy.decompress_raw(block))
+    except cramjam.DecompressionError:
+        pass
+    raise DataLossError("a compressed block is damaged")
+
+
+def _block_at(table: bytes, offset: int, size: int) -> bytes:
     end = offset + size
-    if size < 4 or end + _TRAILER_BYTES > len(table):
+    if end + _TRAILER_BYTES > len(table):
         raise DataLossError("a block lies outside the file")
     if masked_crc32c(table[offset : end + 1]) != struct.unpack_from("<I", table, end + 1)[0]:
         raise DataLossError(f"the block at byte {offset} does not match its checksum")
-    if table[end]:
-        raise DataLossError("it is compressed, which TensorFlow's checkpoints are not")
-    end -= 4 * (struct.unpack_from("<I", table, end - 4)[0] + 1)
-    key, position, allowance = b"", offset, _MOST_KEY_EXPANSION * size
+    if table[end] not in (_PLAIN, _SNAPPY):
+        raise DataLossError(f"the block at byte {offset} has an unknown kind of compression")
+    return _expanded(table[offset:end]) if table[end] == _SNAPPY else table[offset:end]
+
+
+def _block_entries(table: bytes, offset: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+    if len(block := _block_at(table, offset, size)) < 4:
+        raise DataLossError(f"the block at byte {offset} is too short")
+    end = len(block) - 4 * (struct.unpack("<I", block[-4:])[0] + 1)
+    key, position, allowance = b"", 0, _MOST_KEY_EXPANSION * size
     while position < end:
-        (shared, own, value_size), position = read_varints(table, position, 3)
+        (shared, own, value_size), position = read_varints(block, position, 3)
         allowance -= shared
         if shared > len(key) or position + own + value_size > end or allowance < 0:
             raise DataLossError(f"the block at byte {offset} has an impossible entry")
-        key = key[:shared] + table[position : position + own]
+        key = key[:shared] + block[position : position + own]
         position += own + value_size
-        yield key, table[position - value_size : position]
+        yield key, block[position - value_size : position]
 
 
 def decode_table(table: bytes) -> dict[bytes, bytes]:
