@@ -11,6 +11,7 @@ from eagerflow._src.backends.cpu.assembling import assemble
 from eagerflow._src.backends.cpu.blueprint import Place
 from eagerflow._src.backends.cpu.instance import Instance
 from eagerflow._src.backends.cpu.program import Layout, Program
+from eagerflow._src.compiler.lowering import FIRST_OVERFLOW
 from eagerflow._src.compiler.partition import slots_of
 from eagerflow._src.compiler.variant import Variant
 from eagerflow._src.core.devices import Devices
@@ -105,11 +106,17 @@ class FencedStep:
         """The outputs, then the variables' new values. The real variables do not change."""
         given = [*arrays, *[cell.array for cell in self.variant.cells.values()]]
         final = self.program.run(given, sizes)
-        if final == SPECULATION_FAILED and self.variant.may_speculate:
+        if type(final) is not int:
+            return final[len(given) :] + final[len(arrays) : len(given)]
+        if final >= FIRST_OVERFLOW:
+            capacities = self.variant.capacities
+            capacities[list(capacities)[final - FIRST_OVERFLOW]] *= 4
+        else:
+            assert final == SPECULATION_FAILED
+            assert self.variant.may_speculate
             self.variant.may_speculate = False
-            self.program = self.compile()
-            return self.run(arrays, sizes) if self.program.admits(*sizes) else None
-        return final[len(given) :] + final[len(arrays) : len(given)]
+        self.program = self.compile()
+        return self.run(arrays, sizes) if self.program.admits(*sizes) else None
 
 
 def run_fenced(body, arrays, target, fence_after):
