@@ -133,10 +133,11 @@ def old_x86() -> tuple[list[str], dict[str, str]]:
 
 
 def windows() -> tuple[list[str], dict[str, str]]:
-    """Later versions of Python and safetensors call functions that Wine 8 lacks."""
+    """Later versions of Python, cramjam and safetensors call functions that Wine 8 lacks."""
     home = conda("win-64", "python=3.11")
     # pip evaluates markers for the running system, so it misses colorama.
-    packages = [*requirements(*EXTRAS), "onnxruntime", "safetensors<0.4.2", "colorama"]
+    packages = [*requirements(*EXTRAS), "onnxruntime", "colorama"]
+    packages += ["cramjam<2.8.4", "safetensors<0.4.2"]
     site = wheels("3.11", ["win_amd64"], packages)
     # Python under Wine needs pipes for its streams.
     piped = 'set -o pipefail; wine "$@" </dev/null 2>&1 | cat'
