@@ -3,10 +3,6 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-import pytest
-
-pytest.importorskip("cuda.bindings")
-
 from benchmarks.gpu.estimate import predicted
 
 

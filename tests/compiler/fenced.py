@@ -108,13 +108,10 @@ class FencedStep:
         final = self.program.run(given, sizes)
         if type(final) is not int:
             return final[len(given) :] + final[len(arrays) : len(given)]
-        if final >= FIRST_OVERFLOW:
-            capacities = self.variant.capacities
-            capacities[list(capacities)[final - FIRST_OVERFLOW]] *= 4
-        else:
-            assert final == SPECULATION_FAILED
-            assert self.variant.may_speculate
-            self.variant.may_speculate = False
+        assert final >= FIRST_OVERFLOW or (
+            final == SPECULATION_FAILED and self.variant.may_speculate
+        )
+        self.variant.drop_assumption(final, arrays, sizes)
         self.program = self.compile()
         return self.run(arrays, sizes) if self.program.admits(*sizes) else None
 

@@ -104,13 +104,17 @@ class Variant:
                 outcome = program.run_sized(arrays, sizes) if sizes else program.run(arrays, entry)
             if type(outcome) is not int or outcome < SPECULATION_FAILED:
                 return outcome
-            if outcome == SPECULATION_FAILED:
-                self.may_speculate = False
-            else:
-                self.lowered(arrays, sizes)  # A program from the cache has not named its lists.
-                self.capacities[list(self.capacities)[outcome - FIRST_OVERFLOW]] *= 4
+            self.drop_assumption(outcome, arrays, sizes)
             self.compile(arrays, sizes)
         return None
+
+    def drop_assumption(self, status: int, arrays: Sequence[Array], sizes: Sizes) -> None:
+        """The next program will do without the assumption whose failure gave `status`."""
+        if status == SPECULATION_FAILED:
+            self.may_speculate = False
+        else:
+            self.lowered(arrays, sizes)  # A program from the cache has not named its lists.
+            self.capacities[list(self.capacities)[status - FIRST_OVERFLOW]] *= 4
 
     def entry_for_any_sizes(
         self, entry: Entry, is_special: Callable[[Sizes], bool]
